@@ -1,0 +1,32 @@
+"""Programs and data that some tests need. Without one, those tests skip by name; in CI they fail."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / ".tools"
+_CORPUS = os.environ.get("SHUNTER_CORPUS")
+_REQUIRED = bool(os.environ.get("SHUNTER_TEST_NO_SKIPS"))
+
+
+def missing(what):
+    (pytest.fail if _REQUIRED else pytest.skip)(f"needs {what}")
+
+
+def program(name):
+    """A program other than an agent CLI, from `.tools/bin` or PATH."""
+    return shutil.which(name, path=f"{TOOLS / 'bin'}:{os.environ['PATH']}") or missing(name)
+
+
+def agent_cli(name):
+    """The pinned copy that `.ci/install` fetches. One on PATH is never used: it may be logged in."""
+    path = TOOLS / "clis" / "node_modules" / ".bin" / name
+    return str(path) if path.exists() else missing(f"the pinned {name} CLI (run .ci/install)")
+
+
+def corpus():
+    """The folder of outside samples named by SHUNTER_CORPUS. They are not ours to ship, so it is optional."""
+    return Path(_CORPUS) if _CORPUS else pytest.skip("needs the sample corpus named by SHUNTER_CORPUS")

@@ -1,0 +1,1 @@
+"""The part of Shunter that runs agents. Nothing here is public: use the `shunter` command."""

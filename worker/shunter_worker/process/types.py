@@ -1,0 +1,63 @@
+"""What to run, within which bounds, and how it ended."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal, Protocol
+
+Stream = Literal["stdout", "stderr"]
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    """The whole environment: nothing else is inherited, and its PATH finds `argv[0]`."""
+    cwd: Path
+    stdin: bytes = b""
+    stdout_to_file: bool = False
+    """For programs that drop output when it goes to a pipe. The watcher still gets it as it is written."""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    total_seconds: float
+    silence_seconds: float | None = None
+    exit_seconds: float = 5
+    """How long the program may stay once the watcher has its answer."""
+    output_bytes: int | None = None
+
+
+class Ending(StrEnum):
+    EXITED = "exited"
+    """By itself, or by a signal that was not ours."""
+    NOT_STARTED = "not_started"
+    TIMED_OUT = "timed_out"
+    SILENT = "silent"
+    LINGERED = "lingered"
+    """It answered, and then did not exit."""
+    FLOODED = "flooded"
+    STOPPED = "stopped"
+    """The watcher asked for it."""
+    ABANDONED = "abandoned"
+    """This process froze, or the guardian died, so the program was killed."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    ending: Ending
+    code: int | None = None
+    """Negative for a signal; None if the program never started."""
+    detail: str = ""
+    """For a person: why it did not start, or which bound it passed."""
+
+
+class Watcher(Protocol):
+    """Follows one run, in the thread that called `Supervisor.run`."""
+
+    def feed(self, stream: Stream, data: bytes) -> None:
+        """Take the next piece of output, cut at any byte."""
+
+    def poll(self) -> Literal["running", "answered", "stop"]:
+        """Called after each piece of output, and at least five times a second."""
