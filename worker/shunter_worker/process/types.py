@@ -27,6 +27,7 @@ class Bounds:
     exit_seconds: float = 5
     """How long the program may stay once the watcher has its answer."""
     output_bytes: int | None = None
+    """For both streams together. If absent, only `stdout_to_file` has a limit, of 256 MiB."""
 
 
 class Ending(StrEnum):
@@ -51,6 +52,10 @@ class Exit:
     """Negative for a signal; None if the program never started."""
     detail: str = ""
     """For a person: why it did not start, or which bound it passed."""
+    transient: bool = False
+    """With NOT_STARTED: the host lacked disk, memory, processes or descriptors. Otherwise the command is at fault."""
+    errno: int | None = None
+    """With NOT_STARTED: the system's reason, such as ENOENT or EACCES for a missing or non-executable program."""
 
 
 class Watcher(Protocol):

@@ -1,0 +1,30 @@
+"""Removing whatever an agent left in a folder."""
+
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+
+def remove_tree(path: Path) -> None:
+    """Remove a folder, with read-only or very deep ones inside it. Never follows a link, and never raises."""
+    for remove in (os.rmdir, os.unlink, shutil.rmtree):
+        try:
+            return remove(path)
+        except FileNotFoundError:
+            if not os.path.lexists(path):
+                return None
+        except (OSError, RecursionError):
+            pass
+    # Only folders are made writable: a file may be a hard link into a package manager's store.
+    target = os.path.abspath(path)
+    _quietly("find", target, "-type", "d", "!", "-perm", "-700", "-exec", "chmod", "u+rwx", "{}", ";")
+    _quietly("rm", "-rf", target)
+    return None
+
+
+def _quietly(*argv: str) -> None:
+    nowhere = subprocess.DEVNULL
+    with suppress(OSError):
+        subprocess.run(argv, env={"PATH": os.environ.get("PATH", os.defpath)}, stdin=nowhere, stderr=nowhere)
