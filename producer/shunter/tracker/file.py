@@ -1,0 +1,105 @@
+"""The tracker on disk. A reader sees the old file or the new one, and recorded progress is never lost."""
+
+import itertools
+import json
+import os
+import secrets
+import shutil
+import tempfile
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from shunter.errors import InvalidInput
+from shunter.text import decode, preview
+from shunter.tracker.checks import InvalidTracker, parse
+from shunter.tracker.models import Tracker
+
+MAX_BYTES = 1024 * 1024
+TOO_BIG = "$: is over 1 MiB, the limit for a tracker"
+
+
+def locate(repo: Path) -> Path:
+    if not os.path.isdir(repo):
+        raise InvalidInput(f"The repository is not a folder: {repo}", hint="Give the path of a local checkout.")
+    path = repo / ".aprd" / "tracker.json"
+    if not Path(os.path.realpath(path)).is_relative_to(repo.resolve()):
+        raise InvalidInput(f"{path} leads out of the repository through a symbolic link")
+    return path
+
+
+def encode(tracker: Tracker) -> bytes:
+    return (tracker.to_json() + "\n").encode()
+
+
+def load(path: Path) -> Tracker:
+    """Raises InvalidTracker with every fault, or InvalidInput if the file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise InvalidTracker([TOO_BIG])
+    try:
+        data = json.loads(decode(raw, "the file"), object_pairs_hook=_without_duplicates)
+    except (ValueError, RecursionError) as error:
+        raise InvalidTracker([f"$: invalid JSON: {preview(str(error))}"]) from None
+    return parse(data)
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"duplicate key {key!r}")
+    return dict(pairs)
+
+
+def saved(path: Path) -> Tracker | None:
+    try:
+        return load(path) if os.path.isfile(path) else None
+    except InvalidInput:
+        return None
+
+
+def check_writable(path: Path) -> None:
+    """Find out before an agent is paid. Leaves nothing behind."""
+    if os.path.lexists(path) and not os.path.isfile(path):
+        raise InvalidInput(f"Cannot write {path}: it is not a file")
+    try:
+        tempfile.TemporaryFile(dir=path.parent if os.path.lexists(path.parent) else path.parent.parent).close()
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {path}: {error.strerror}") from None
+
+
+def save(tracker: Tracker, path: Path) -> Path | None:
+    """Returns the backup, if one was needed. Raises OSError."""
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(encode(tracker))
+            file.flush()
+            os.fsync(file.fileno())
+        backup = None
+        if path.exists():
+            shutil.copymode(path, draft)
+            # Read now, for progress may have been recorded while the agent ran. A damaged file may hold some too.
+            old = saved(path)
+            backup = _back_up(path) if old is None or old.has_progress else None
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return backup
+
+
+def _back_up(path: Path) -> Path:
+    stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+    names = (f"tracker.{stamp}{f'-{count}' if count else ''}.bak.json" for count in itertools.count())
+    backup = next(path.with_name(name) for name in names if not os.path.lexists(path.with_name(name)))
+    try:
+        backup.hardlink_to(path.resolve())  # needs no space, and cannot be left half written
+    except OSError:
+        shutil.copy2(path, backup)
+    return backup

@@ -1,0 +1,59 @@
+"""One stretch of text as a JSON value: lenient where only one reading exists, and stricter than `json` elsewhere."""
+
+import json
+import math
+import re
+from collections import Counter
+from typing import Any, NoReturn
+
+from shunter.text import preview
+
+# Possessive quantifiers throughout: no pattern in this package may backtrack over more than one token.
+STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
+COMMENT = r"//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+\*/"
+
+_COMMENTS = re.compile(rf"({STRING})|{COMMENT}")
+_TRAILING_COMMAS = re.compile(rf"({STRING}|[\[{{,]\s*+,)|,(?=\s*+[\]}}])")
+_ELISION = re.compile(r"\.\.\.|…|\b(?:omitted|truncated|elided|brevity|etc|remaining|rest of|more|so on)\b", re.I)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_MAYBE_SURROGATE = re.compile(r"[\ud800-\udfff]|\\u[dD][89a-fA-F]")
+
+
+def parse(source: str) -> Any:
+    """Mends comments, trailing commas and raw line breaks in strings. Raises ValueError with the reason."""
+    try:
+        value = _DECODER.decode(source)
+    except json.JSONDecodeError:
+        mended = _TRAILING_COMMAS.sub(lambda match: match[1] or " ", _COMMENTS.sub(_without_comment, source))
+        value = _DECODER.decode(mended)
+    if _MAYBE_SURROGATE.search(source) and _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+        raise ValueError("a string holds half of a surrogate pair")
+    return value
+
+
+def _without_comment(match: re.Match[str]) -> str:
+    if not match[1] and _ELISION.search(match[0]):
+        raise ValueError(f"a comment stands for content that was left out: {preview(match[0], 60)}")
+    return match[1] or " " + "\n" * match[0].count("\n")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"duplicate key {preview(key, 60)!r}")
+    return value
+
+
+def _float(source: str) -> float:
+    value = float(source)
+    if math.isinf(value) or (value == 0 and source.lower().partition("e")[0].strip("-0.")):
+        raise ValueError(f"the number {preview(source, 30)} is out of range")
+    return value
+
+
+def _constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float, parse_constant=_constant, strict=False)

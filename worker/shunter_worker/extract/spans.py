@@ -1,0 +1,69 @@
+"""Where a bracketed stretch of text ends, whether or not it is good JSON."""
+
+import re
+from typing import NamedTuple
+
+from shunter_worker.extract.parse import COMMENT, STRING
+
+MAX_DEPTH = 128
+"""Deeper values could not be validated, stored or read back by every library on the way."""
+
+_TO_BRACKET = re.compile(rf"(?:[\s,:0-9.eE+-]++|{STRING}|true|false|null|{COMMENT})*+")
+_LAST_TOKEN = re.compile(r'"|/\*|(?:t|tr|tru|f|fa|fal|fals|n|nu|nul|/)?\Z')
+# A string that is not closed on its line is skipped to the line's end.
+_LOOSE_TOKEN = re.compile(
+    r"""(?P<stop>^[ \t]*+(?:```|~~~)|</think)|(?P<open>[{\[])|(?P<close>[}\]])"""
+    r"""|\\.|"(?:[^"\\\n]++|\\.)*+"?|(?<!\w)'(?:[^'\\\n]++|\\.)*+'?""",
+    re.MULTILINE,
+)
+_VALUE_POSITION = re.compile(r"""(?:[\[{,}\]]|["'”]\s*:?|[{,]\s*\w+\s*:|\n[ \t]+\w+:|\*/|//[^\n]*)\s*\Z""")
+_FRESH_START = re.compile(r'\{\s*+"|(?<=\n)\[')
+_LOOKBEHIND_CHARS = 80
+
+
+class Span(NamedTuple):
+    end: int
+    closed: bool
+    fault: str | None = None
+    """None if it is made of JSON's tokens. Such a span that is not closed runs to the end of the text."""
+    read_to: int = 0
+    """How far the text was read, where that is beyond `end`."""
+
+
+def span_at(text: str, start: int) -> Span:
+    depth, position = 0, start
+    while position < len(text) and text[position] in "{}[]":
+        depth += 1 if text[position] in "{[" else -1
+        if depth == 0:
+            return Span(position + 1, closed=True)
+        if depth > MAX_DEPTH:
+            opened, closed = (sum(text.count(bracket, start) for bracket in pair) for pair in ("{[", "}]"))
+            return Span(len(text), closed=closed >= opened, fault=f"nested over {MAX_DEPTH} levels deep")
+        tokens = _TO_BRACKET.match(text, position + 1)
+        assert tokens  # it also matches nothing
+        position = tokens.end()
+    if _LAST_TOKEN.match(text, position):
+        return Span(len(text), closed=False)
+    end, is_closed = _loose_end(text, start)
+    line = text.count("\n", start, position) + 1
+    return Span(end, is_closed, f"unexpected {text[position : position + 20]!r} on its line {line}", position)
+
+
+def _loose_end(text: str, start: int) -> tuple[int, bool]:
+    """Broken JSON is skipped whole, so that no part of it is taken for the answer. It may never close (a draft that
+    was given up, a brace in a sentence), so it also ends where other JSON starts that cannot be a part of it."""
+    depth = 0
+    for token in _LOOSE_TOKEN.finditer(text, start):
+        at = token.start()
+        if token.lastgroup == "stop":
+            return at, False
+        if token.lastgroup == "open":
+            before = max(start, at - _LOOKBEHIND_CHARS)
+            if depth and _FRESH_START.match(text, at) and not _VALUE_POSITION.search(text, before, at):
+                return at, False
+            depth += 1
+        elif token.lastgroup == "close":
+            depth -= 1
+            if depth == 0:
+                return token.end(), True
+    return len(text), False
