@@ -133,12 +133,8 @@ def _draft(schema: Mapping[str, Any]) -> Any:
 
 
 def _check_keywords(schema: Any, draft: Any) -> None:
-    from jsonschema import SchemaError
-
-    try:
-        draft.check_schema(schema, format_checker=None)
-    except SchemaError as error:
-        raise _invalid(_describe(error)) from None
+    if error := next(draft(draft.META_SCHEMA).iter_errors(schema), None):
+        raise _invalid(_describe(error))
 
 
 def _walk(root: dict[str, Any]) -> dict[int, list[int]]:
@@ -147,6 +143,8 @@ def _walk(root: dict[str, Any]) -> dict[int, list[int]]:
     from referencing.jsonschema import specification_with
 
     draft = _draft(root)
+    if draft.__name__ == "Draft3Validator":
+        raise _refused("names draft 3 of JSON Schema, which is not supported", "Use draft 4 or newer.")
     _check_keywords(root, draft)
     specification = specification_with(draft.ID_OF(draft.META_SCHEMA))
     applies: dict[int, list[int]] = {}
@@ -249,7 +247,7 @@ def _hashable(value: Any) -> Any:
     return ("boolean", value) if isinstance(value, bool) else value
 
 
-def _describe(error: "ValidationError | Any") -> str:
+def _describe(error: "ValidationError") -> str:
     from jsonschema.exceptions import best_match
 
     error = best_match([error])

@@ -12,6 +12,7 @@ from typing import Any
 from shunter.failures import Category
 from shunter.schemas import faults
 from shunter.text import preview
+from shunter_worker.extract import wording
 from shunter_worker.extract.rejected import Rejected
 from shunter_worker.extract.scan import Candidate, cut_off, scan
 from shunter_worker.extract.shape import Shape
@@ -19,39 +20,13 @@ from shunter_worker.extract.shape import Shape
 _MAX_RIVALS = 200
 _ONE_VALUE = "Reply with exactly one JSON value that matches the schema, and nothing else."
 
-# Each is matched against the sentence that introduces a value.
-_EXAMPLE = re.compile(
-    r"\b(?:for (?:example|instance)|e\.g|such as|would|(?:something|looks?|looked) like"
-    r"|draft|first (?:guess|attempt|try)|(?:example|sample|template)(?: \w+)?(?=\W*$)"
-    r"|(?<!in )(?:the|this|expected|required) (?:format|shape)(?: is| was)?(?=\W*$))\b",
-    re.I,
-)
-_ASIDE = re.compile(
-    r"\b(?:previous(?:ly)?|earlier|old|original(?:ly)?|initial(?:ly)?|last (?:run|time|week)|used to|for reference"
-    r"|example|had|if|otherwise|input|fixture)\b",
-    re.I,
-)
-_ANSWER = re.compile(
-    r"\b(?:answer|final|result|actual(?:ly)?|real|correct(?:ed|ion)?|revised|updated|again|mine"
-    r"|here(?: is|\Ws| it is))\b",
-    re.I,
-)
-_FINAL = re.compile(
-    r"\b(?:(?:my|final|actual|real|corrected|revised) (?:answer|result|verdict|json)|correction)\W*(?:is\W*)?$", re.I
-)
-_SENTENCE_END = re.compile(r"(?<!e\.g)[.!?]\s+|\n")
-_MARKUP = re.compile(r"(?:```|~~~)\w*")
-_PLACEHOLDER = re.compile(r'"(?:\.\.\.|…|<[\w |-]{1,60}>|string)"')
-_MARK = re.compile(r"\[[\s\d,]{0,12}\]")  # a citation, a check box or an empty list
-_PROVIDER_ERROR = re.compile(r"\berror\b\W*(?:\d{3}\W*)?$", re.I)
-
 
 def choose(candidates: list[Candidate], text: str, schema: Mapping[str, Any]) -> Any:
     shape = Shape.of(schema)
     candidates = [_decoded(each, shape) for each in candidates]
     if candidates and _cuts_answer_short(candidates[-1], shape):
         raise _refusal(candidates[-1])
-    offered = [each for each in candidates if not _is_echo(each, schema, shape) and not _is_mention(each, shape)]
+    offered = [each for each in candidates if not _is_echo(each, schema, shape) and not wording.is_mention(each, shape)]
     attempts = _attempts(offered, schema, shape)
     if not attempts:
         # Of the wrong type, but the schema's own complaint about it is the most useful thing to say.
@@ -60,11 +35,14 @@ def choose(candidates: list[Candidate], text: str, schema: Mapping[str, Any]) ->
         noun = "object" if shape.admits("object") else "object or other value that fits the schema"
         message = f"No JSON {noun} in the reply: {preview(text)}"
         raise Rejected.of(Category.INVALID_OUTPUT, message, f"Your reply held no JSON answer. {_ONE_VALUE}")
-    if text.endswith(":") and _ANSWER.search(_last_sentence(text[-200:])):
+    if wording.ends_in_announcement(text):
         raise cut_off("where it was about to begin")
     answer = _last_word(attempts)
     if answer.state != "whole":
         raise _refusal(answer)
+    if wording.is_taken_back(answer):
+        message = "The reply takes its JSON back, and gives no other"
+        raise Rejected.of(Category.INVALID_OUTPUT, message, f"{message}. {_ONE_VALUE}")
     return answer.value
 
 
@@ -77,27 +55,19 @@ def _refusal(candidate: Candidate) -> Rejected:
 
 def _decoded(candidate: Candidate, shape: Shape) -> Candidate:
     """JSON that was encoded twice, unless a string is what the schema wants."""
-    if candidate.type != "string" or not shape.types or "string" in shape.types or candidate.source[1:2] not in "{[":
+    if candidate.type != "string" or not shape.types or "string" in shape.types:
         return candidate
-    if candidate.state == "cut":
+    if candidate.state == "cut" and candidate.source[1:2] in "{[":
         return replace(candidate, type="object" if candidate.source[1:2] == "{" else "array")
-    inner = scan(candidate.value) if candidate.state == "whole" else []
-    if len(inner) != 1 or inner[0].source != candidate.value.strip():
+    inner = scan(candidate.value) if candidate.state == "whole" and candidate.value[:1] in "{[`" else []
+    if len(inner) != 1 or not inner[0].stands_alone or inner[0].type not in ("object", "array"):
         return candidate
-    return replace(inner[0], lead=candidate.lead, starts_line=candidate.starts_line)
+    return replace(inner[0], lead=candidate.lead, trail=candidate.trail, starts_line=candidate.starts_line)
 
 
 def _cuts_answer_short(last: Candidate, shape: Shape) -> bool:
     could_wrap_it = last.type != "string" and (last.starts_line or "{" in last.source)
     return last.state == "cut" and (shape.admits(last.type) or could_wrap_it)
-
-
-def _last_sentence(prose: str) -> str:
-    return _SENTENCE_END.split(_MARKUP.sub("", prose).rstrip(" \t\r\n`*"))[-1]
-
-
-def _introduction(candidate: Candidate) -> str:
-    return _last_sentence(candidate.lead)
 
 
 def _is_echo(candidate: Candidate, schema: Mapping[str, Any], shape: Shape) -> bool:
@@ -111,41 +81,20 @@ def _is_echo(candidate: Candidate, schema: Mapping[str, Any], shape: Shape) -> b
     )
 
 
-def _is_mention(candidate: Candidate, shape: Shape) -> bool:
-    """JSON that the reply talks about. It is no answer, even if there is no other."""
-    if not candidate.lead and candidate.ends_line:
-        return False
-    said = _introduction(candidate)
-    if _FINAL.search(said):
-        return False
-    if _EXAMPLE.search(said) and (not candidate.ends_line or _PLACEHOLDER.search(candidate.source)):
-        return True
-    if _PROVIDER_ERROR.search(said) and '"error"' in candidate.source:
-        return True
-    if candidate.stands_alone:
-        return False
-    if candidate.type == "object":
-        return bool(shape.keys) and candidate.value == {} and not _ANSWER.search(said)
-    if candidate.type == "array" and not _MARK.fullmatch(candidate.source):
-        return False
-    labelled = said.endswith(":") and candidate.type == "array" and not re.search(r"(?i)source|ref|see|cit", said)
-    return not (candidate.ends_line and (labelled or re.search(r"(?i)\b(?:answer|result)(?: is|\W*:)\W*$", said)))
-
-
 def _attempts(offered: list[Candidate], schema: Mapping[str, Any], shape: Shape) -> list[Candidate]:
     """Those that try to be the answer, rightly or not."""
     typed = [each for each in offered if shape.admits(each.type)]
     if keyed := [each for each in typed if _names_a_key(each, shape)]:
         # A last value with none of the keys is the answer gone wrong if the reply says so, and noise otherwise.
         last = offered[-1]
-        return keyed[-_MAX_RIVALS:] + ([last] if last is not keyed[-1] and _FINAL.search(_introduction(last)) else [])
+        return keyed[-_MAX_RIVALS:] + ([last] if last is not keyed[-1] and wording.is_final(last) else [])
     return [
         each
         for each in typed[-_MAX_RIVALS:]
         if each.stands_alone
-        or (each.ends_line and _introduction(each).endswith(":"))
+        or wording.is_labelled(each)
         or (each.state == "whole" and not (shape.keys and each.type == "object") and not faults(each.value, schema))
-        or (each.state != "whole" and _FINAL.search(_introduction(each)))
+        or (each.state != "whole" and wording.is_final(each))
     ]
 
 
@@ -168,22 +117,17 @@ def _is_misfit(candidate: Candidate, text: str, schema: Mapping[str, Any]) -> bo
 def _last_word(attempts: list[Candidate]) -> Candidate:
     """The one that the reply means, among attempts that may disagree."""
     rivals = [each for each in attempts if each.stands_alone or each.value not in ({}, [])] or attempts
-    rivals = [each for each in rivals if not _is_aside(each)] or rivals
+    rivals = [each for each in rivals if not wording.is_aside(each)] or rivals
     if alone := [each for each in rivals if each.stands_alone]:
         rivals = [each for each in rivals if each.ends_line or _overlaps(each, alone[-1])]
     *earlier, last = rivals
     differing = [each for each in earlier if each.state != "whole" or repr(each.value) != repr(last.value)]
-    announced = _ANSWER.search(last.lead) and not _is_aside(last)
+    announced = wording.is_announced(last)
     outranks = last.stands_alone and not any(each.stands_alone for each in differing)
     if not differing or announced or outranks or last.state != "whole":
         return last
     message = f"The reply holds {len(differing) + 1} different JSON values, and does not say which is the answer"
     raise Rejected.of(Category.INVALID_OUTPUT, message, f"{message}. {_ONE_VALUE}")
-
-
-def _is_aside(candidate: Candidate) -> bool:
-    said = _introduction(candidate)
-    return not _FINAL.search(said) and bool(_EXAMPLE.search(said) or _ASIDE.search(said))
 
 
 def _overlaps(one: Candidate, other: Candidate) -> bool:

@@ -14,7 +14,9 @@ COMMENT = r"//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+\*/"
 
 _COMMENTS = re.compile(rf"({STRING})|{COMMENT}")
 _TRAILING_COMMAS = re.compile(rf"({STRING}|[\[{{,]\s*+,)|,(?=\s*+[\]}}])")
-_ELISION = re.compile(r"\.\.\.|…|\b(?:omitted|truncated|elided|brevity|etc|remaining|rest of|more|so on)\b", re.I)
+_ELISION = re.compile(
+    r"\.\.\.|…|\b(?:omitted|truncated|elided|brevity|etc|remaining|rest of|so on)\b|(?:/|\*|\d|and|add) *more\b", re.I
+)
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _MAYBE_SURROGATE = re.compile(r"[\ud800-\udfff]|\\u[dD][89a-fA-F]")
 

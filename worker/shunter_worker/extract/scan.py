@@ -10,7 +10,9 @@ from shunter_worker.extract.parse import parse
 from shunter_worker.extract.rejected import Rejected
 from shunter_worker.extract.spans import Span, span_at
 
-MAX_CANDIDATES = 100_000
+_MAX_STEPS = 100_000
+"""Brackets, quotes and fences outside sound JSON. No real reply comes near."""
+_WINDOW_CHARS = 256 * 1024
 _CONTEXT_CHARS = 200
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>cM])")
@@ -42,6 +44,8 @@ class Candidate:
     source: str
     lead: str
     """The prose just before it."""
+    trail: str
+    """Whatever comes just after it."""
     starts_line: bool
     ends_line: bool
     state: Literal["whole", "broken", "unclosed", "cut"]
@@ -72,6 +76,16 @@ def scan(text: str) -> list[Candidate]:
     return _Scanner(text).run()
 
 
+def _next_landmark(text: str, position: int) -> re.Match[str] | None:
+    """Searches a window at a time: a search holds the interpreter's lock, and a lease must be renewed meanwhile."""
+    while position < len(text):
+        glimpse = _LANDMARK.search(text, position, position + _WINDOW_CHARS)
+        if glimpse and (landmark := _LANDMARK.match(text, glimpse.start())):
+            return landmark
+        position = glimpse.start() + 1 if glimpse else position + _WINDOW_CHARS - _CONTEXT_CHARS
+    return None
+
+
 class _Scanner:
     def __init__(self, text: str) -> None:
         self.text = text
@@ -80,16 +94,16 @@ class _Scanner:
         self.language: str | None = None  # of the open code block
         self.body_start = 0
         self.never_closed: set[str] = set()
-        self.reread_chars = 0
+        self.steps = self.reread_chars = 0
 
     def run(self) -> list[Candidate]:
-        position = steps = 0
-        while landmark := _LANDMARK.search(self.text, position):
-            steps += 1
-            if steps > MAX_CANDIDATES or self.reread_chars > 2 * len(self.text) + 10_000:
+        position = 0
+        while landmark := _next_landmark(self.text, position):
+            position = self._step(landmark)
+            self.steps += 1
+            if self.steps > _MAX_STEPS or self.reread_chars > 2 * len(self.text) + 10_000:
                 message = f"No JSON object can be told apart in a reply with so many brackets: {preview(self.text)}"
                 raise Rejected.of(Category.INVALID_OUTPUT, message, "Reply with one JSON value and nothing else.")
-            position = self._step(landmark)
         if self.language == "json" and self.body_start == len(self.text):
             raise cut_off("at the start of its code block")
         return self.found
@@ -136,12 +150,13 @@ class _Scanner:
         elif start and text[start - 1] in "\"'`" and text[start - 1] == text[start + 1 : start + 2]:
             return landmark.end()  # a bracket that a sentence quotes
         else:
-            type_, span = "object" if landmark["object"] else "array", span_at(text, start)
+            type_, span = "object" if landmark["object"] else "array", span_at(text, start, _MAX_STEPS)
+        self.steps += span.steps
         self.reread_chars += max(0, span.read_to - span.end)
         candidate = self._candidate(type_, start, span)
         if self.language in (None, *_DATA_LANGUAGES) or self._fills_block(start, candidate):
             self.found.append(candidate)
-        self.prose_start = span.end
+        self.prose_start = span.end if span.closed else start  # JSON that was given up trails off into prose
         return span.end
 
     def _fills_block(self, start: int, candidate: Candidate) -> bool:
@@ -150,7 +165,7 @@ class _Scanner:
     def _candidate(self, type_: str, start: int, span: Span) -> Candidate:
         source = self.text[start : span.end]
         lead = self.text[max(self.prose_start, start - _CONTEXT_CHARS) : start]
-        place = (type_, source, lead, self._starts_line(start))
+        place = (type_, source, lead, self.text[span.end : span.end + _CONTEXT_CHARS], self._starts_line(start))
         if not span.closed:
             ends_line = span.end == len(self.text) or "\n" in source
             return Candidate(*place, ends_line, "unclosed" if span.fault else "cut")

@@ -28,9 +28,11 @@ class Span(NamedTuple):
     """None if it is made of JSON's tokens. Such a span that is not closed runs to the end of the text."""
     read_to: int = 0
     """How far the text was read, where that is beyond `end`."""
+    steps: int = 0
+    """How many tokens of broken JSON were skipped."""
 
 
-def span_at(text: str, start: int) -> Span:
+def span_at(text: str, start: int, max_steps: int) -> Span:
     depth, position = 0, start
     while position < len(text) and text[position] in "{}[]":
         depth += 1 if text[position] in "{[" else -1
@@ -44,26 +46,26 @@ def span_at(text: str, start: int) -> Span:
         position = tokens.end()
     if _LAST_TOKEN.match(text, position):
         return Span(len(text), closed=False)
-    end, is_closed = _loose_end(text, start)
+    end, is_closed, steps = _loose_end(text, start, max_steps)
     line = text.count("\n", start, position) + 1
-    return Span(end, is_closed, f"unexpected {text[position : position + 20]!r} on its line {line}", position)
+    return Span(end, is_closed, f"unexpected {text[position : position + 20]!r} on its line {line}", position, steps)
 
 
-def _loose_end(text: str, start: int) -> tuple[int, bool]:
+def _loose_end(text: str, start: int, max_steps: int) -> tuple[int, bool, int]:
     """Broken JSON is skipped whole, so that no part of it is taken for the answer. It may never close (a draft that
     was given up, a brace in a sentence), so it also ends where other JSON starts that cannot be a part of it."""
-    depth = 0
-    for token in _LOOSE_TOKEN.finditer(text, start):
+    depth = steps = 0
+    for steps, token in enumerate(_LOOSE_TOKEN.finditer(text, start)):
         at = token.start()
-        if token.lastgroup == "stop":
-            return at, False
+        if token.lastgroup == "stop" or steps > max_steps:
+            return at, False, steps
         if token.lastgroup == "open":
             before = max(start, at - _LOOKBEHIND_CHARS)
             if depth and _FRESH_START.match(text, at) and not _VALUE_POSITION.search(text, before, at):
-                return at, False
+                return at, False, steps
             depth += 1
         elif token.lastgroup == "close":
             depth -= 1
             if depth == 0:
-                return token.end(), True
-    return len(text), False
+                return token.end(), True, steps
+    return len(text), False, steps
