@@ -77,6 +77,10 @@ class Credential:
 
 
 class Adapter(Protocol):
+    @property
+    def key_variables(self) -> tuple[str, ...]:
+        """The environment variables from which the CLI takes a key, the preferred one first."""
+
     def command(self, request: Request) -> Command: ...
 
     def reader(self, request: Request) -> Reader: ...

@@ -1,0 +1,214 @@
+"""A scripted stand-in for the Anthropic Messages API (stdlib only, loopback only).
+
+    with MockAnthropic([error(529, "overloaded_error", "Overloaded"), text("hi")]) as api:
+        subprocess.run(["claude", "-p"], env={**env, **api.env()}, input=b"hello")
+
+Each POST /v1/messages takes the next reply of the script; the last one repeats.
+A script entry may also be a callable that maps the request body to a reply.
+"""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Reply:
+    """One answer: an HTTP error when ``status`` is not 200, otherwise a message."""
+
+    blocks: list = field(default_factory=list)
+    stop_reason: str = "end_turn"
+    status: int = 200
+    body: dict | str | None = None
+    headers: dict = field(default_factory=dict)
+    input_tokens: int = 100
+    output_tokens: int = 10
+    # drop: close the socket mid-stream; eof: end the body early but cleanly;
+    # error: send an SSE error event; stall: go silent mid-stream; hang: never answer.
+    fault: str | None = None
+
+
+def text(value, **options):
+    return Reply(blocks=[{"type": "text", "text": value}], **options)
+
+
+def tool(name, arguments, **options):
+    block = {"type": "tool_use", "name": name, "input": arguments}
+    return Reply(blocks=[block], stop_reason="tool_use", **options)
+
+
+def error(status, kind, message, headers=None):
+    body = {"type": "error", "error": {"type": kind, "message": message}, "request_id": "req_mock"}
+    return Reply(status=status, body=body, headers=headers or {})
+
+
+def out_of_credit():
+    return error(400, "invalid_request_error", "Your credit balance is too low to access the Anthropic API.")
+
+
+def search_results(sources):
+    """The reply to the request that the WebSearch tool makes; ``sources`` is a list of (title, url)."""
+    results = [{"type": "web_search_result", "title": title, "url": url} for title, url in sources]
+    return Reply(blocks=[{"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": results}])
+
+
+def _message(reply, model):
+    blocks = [{**b, "id": f"toolu_{uuid.uuid4().hex[:20]}"} if b["type"] == "tool_use" else b for b in reply.blocks]
+    return {
+        "id": f"msg_{uuid.uuid4().hex[:20]}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": blocks,
+        "stop_reason": reply.stop_reason,
+        "stop_sequence": None,
+        "usage": {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens},
+    }
+
+
+def _events(message):
+    """Yield the server-sent events that spell out ``message``."""
+    yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            start = {**block, "text": ""}
+            delta = {"type": "text_delta", "text": block["text"]}
+        elif block["type"] == "web_search_tool_result":
+            start, delta = block, None
+        else:
+            start = {**block, "input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        if delta:
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    yield {
+        "type": "message_delta",
+        "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},
+        "usage": {"output_tokens": message["usage"]["output_tokens"]},
+    }
+    yield {"type": "message_stop"}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *args):
+        pass
+
+    def handle(self):
+        with suppress(ConnectionError):  # the CLI hung up or was killed
+            super().handle()
+
+    def do_GET(self):
+        self.server.mock.other.append(f"{self.command} {self.path}")
+        self._send(404, "")
+
+    do_HEAD = do_CONNECT = do_GET
+
+    def do_POST(self):
+        mock = self.server.mock
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        path = self.path.split("?")[0]
+        if path == "/v1/messages/count_tokens":
+            mock.other.append(f"POST {path}")
+            self._send(200, {"input_tokens": len(raw) // 4})
+            return
+        if path != "/v1/messages":
+            self.do_GET()
+            return
+        request = json.loads(raw)
+        reply = mock.next_reply(request)
+        if reply.fault == "hang":
+            self._go_silent()
+            return
+        if reply.status != 200 or reply.body is not None:
+            self._send(reply.status, reply.body, reply.headers)
+            return
+        message = _message(reply, request["model"])
+        if request.get("stream"):
+            self._stream(reply, list(_events(message)))
+        elif reply.fault == "error":
+            self._send(529, error(529, "overloaded_error", "Overloaded").body)
+        elif reply.fault == "stall":
+            self._go_silent()
+        elif reply.fault:
+            self.close_connection = True
+        else:
+            self._send(200, message, reply.headers)
+
+    def _go_silent(self):
+        self.server.mock.stopped.wait()
+        self.close_connection = True
+
+    def _start(self, status, headers):
+        self.send_response(status)
+        for name, value in {"request-id": "req_mock", **headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def _send(self, status, body, headers=None):
+        is_json = isinstance(body, dict)
+        data = (json.dumps(body) if is_json else body).encode()
+        kind = "application/json" if is_json else "text/html"
+        self._start(status, {"content-type": kind, "content-length": len(data), **(headers or {})})
+        self.wfile.write(data)
+
+    def _stream(self, reply, events):
+        self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked", **reply.headers})
+        if reply.fault:
+            events = events[:3]  # up to and including the first delta
+        if reply.fault == "error":
+            events.append(error(529, "overloaded_error", "Overloaded").body)
+        for event in events:
+            data = f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        if reply.fault == "stall":
+            self._go_silent()
+        elif reply.fault == "drop":
+            time.sleep(0.2)
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
+
+
+class MockAnthropic:
+    """Context manager. ``requests`` holds (monotonic time, body) of every model call."""
+
+    def __init__(self, script):
+        self.script = list(script)
+        self.requests = []
+        self.other = []
+        self.stopped = threading.Event()
+        self._lock = threading.Lock()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.mock = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def env(self):
+        return {
+            "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_API_KEY": "made-up-key",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+
+    def next_reply(self, request):
+        with self._lock:
+            step = self.script[min(len(self.requests), len(self.script) - 1)]
+            self.requests.append((time.monotonic(), request))
+        return step(request) if callable(step) else step
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exc):
+        self.stopped.set()
+        self._server.shutdown()
+        self._server.server_close()

@@ -1,0 +1,213 @@
+"""A scripted stand-in for the Gemini API (stdlib only, loopback only).
+
+    with MockGemini([error(503, "UNAVAILABLE", "overloaded"), text("hi")]) as api:
+        write_settings(home)
+        subprocess.run(["gemini", "-o", "json"], env={**env, **api.env()}, input=b"hello")
+
+Each agent turn (streamGenerateContent) takes the next reply of the script; the last
+one repeats. A script entry may also be a callable that maps the request body to a
+reply. Web searches get ``search``; other side calls (model routing) get ``side``.
+"""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+}
+USAGE = {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}
+
+
+def write_settings(home, extra=None):
+    """Write ~/.gemini/settings.json; ``extra`` is merged one level deep."""
+    settings = {section: dict(values) for section, values in SETTINGS.items()}
+    for section, values in (extra or {}).items():
+        settings.setdefault(section, {}).update(values)
+    path = Path(home, ".gemini", "settings.json")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(settings))
+
+
+@dataclass
+class Reply:
+    """One answer: ``body`` verbatim when given, otherwise a candidate made of ``parts``."""
+
+    parts: list = field(default_factory=list)
+    finish_reason: str = "STOP"
+    grounding: dict | None = None
+    status: int = 200
+    body: dict | str | None = None
+    headers: dict = field(default_factory=dict)
+    # drop: close the socket mid-stream; eof: end the body early but cleanly;
+    # stall: go silent mid-stream; hang: never answer.
+    fault: str | None = None
+
+    def payload(self):
+        if self.body is not None:
+            return self.body
+        candidate = {"content": {"role": "model", "parts": self.parts}, "index": 0}
+        if not self.fault:
+            candidate["finishReason"] = self.finish_reason
+        if self.grounding:
+            candidate["groundingMetadata"] = self.grounding
+        return {"candidates": [candidate], "usageMetadata": USAGE, "responseId": "mock"}
+
+
+def text(value, **options):
+    return Reply(parts=[{"text": value}], **options)
+
+
+def tool(name, arguments, say=None):
+    call = {"functionCall": {"name": name, "args": arguments}}
+    return Reply(parts=[{"text": say}, call] if say else [call])
+
+
+def error(code, status, message, details=(), headers=None):
+    body = {"code": code, "message": message, "status": status}
+    if details:
+        body["details"] = list(details)
+    return Reply(status=code, body={"error": body}, headers=headers or {})
+
+
+def detail(kind, **fields):
+    """A google.rpc error detail such as QuotaFailure, RetryInfo or ErrorInfo."""
+    return {"@type": f"type.googleapis.com/google.rpc.{kind}", **fields}
+
+
+def out_of_quota():
+    violation = {"quotaId": "GenerateRequestsPerDayPerProjectPerModel-FreeTier"}
+    details = [detail("QuotaFailure", violations=[violation])]
+    return error(429, "RESOURCE_EXHAUSTED", "You exceeded your current quota.", details)
+
+
+def blocked_prompt(reason="PROHIBITED_CONTENT"):
+    return Reply(body={"promptFeedback": {"blockReason": reason}, "usageMetadata": USAGE})
+
+
+def grounded(value, sources):
+    """A search answer; ``sources`` is a list of (title, uri)."""
+    segment = {"startIndex": 0, "endIndex": len(value.encode()), "text": value}
+    return text(
+        value,
+        grounding={
+            "groundingChunks": [{"web": {"title": title, "uri": uri}} for title, uri in sources],
+            "groundingSupports": [{"segment": segment, "groundingChunkIndices": list(range(len(sources)))}],
+        },
+    )
+
+
+ROUTER_REPLY = text(json.dumps({"complexity_reasoning": "mock", "complexity_score": 90}))
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *args):
+        pass
+
+    def handle(self):
+        with suppress(ConnectionError):  # the CLI hung up or was killed
+            super().handle()
+
+    def do_GET(self):
+        self.server.mock.other.append(f"{self.command} {self.path}")
+        self._send(404, "")
+
+    def do_POST(self):
+        mock = self.server.mock
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        model, _, method = self.path.split("?")[0].rsplit("/", 1)[-1].partition(":")
+        if method == "countTokens":
+            mock.other.append(f"POST {self.path}")
+            self._send(200, {"totalTokens": len(raw) // 4})
+            return
+        if method not in ("generateContent", "streamGenerateContent"):
+            self.do_GET()
+            return
+        streaming = method == "streamGenerateContent"
+        reply = mock.next_reply({**json.loads(raw), "model": model, "stream": streaming})
+        if reply.fault == "hang":
+            self._go_silent()
+        elif streaming and reply.status == 200:
+            self._stream(reply)
+        else:
+            self._send(reply.status, reply.payload(), reply.headers)
+
+    def _go_silent(self):
+        self.server.mock.stopped.wait()
+        self.close_connection = True
+
+    def _start(self, status, headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def _send(self, status, body, headers=None):
+        is_json = isinstance(body, dict)
+        data = (json.dumps(body) if is_json else body).encode()
+        kind = "application/json" if is_json else "text/html"
+        self._start(status, {"content-type": kind, "content-length": len(data), **(headers or {})})
+        self.wfile.write(data)
+
+    def _stream(self, reply):
+        self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+        data = f"data: {json.dumps(reply.payload())}\r\n\r\n".encode()
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        if reply.fault == "stall":
+            self._go_silent()
+        elif reply.fault == "drop":
+            time.sleep(0.2)
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
+
+
+class MockGemini:
+    """Context manager. ``requests`` holds (monotonic time, body) of every model call."""
+
+    def __init__(self, script, search=None, side=ROUTER_REPLY):
+        self.script = list(script)
+        self.search = search or grounded("No results.", [])
+        self.side = side
+        self.requests = []
+        self.other = []
+        self.stopped = threading.Event()
+        self._turn = 0
+        self._lock = threading.Lock()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.mock = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def env(self):
+        return {"GOOGLE_GEMINI_BASE_URL": self.url, "GEMINI_API_KEY": "made-up-key"}
+
+    def next_reply(self, request):
+        with self._lock:
+            self.requests.append((time.monotonic(), request))
+            if request["stream"]:
+                step = self.script[min(self._turn, len(self.script) - 1)]
+                self._turn += 1
+            elif any("googleSearch" in entry for entry in request.get("tools", [])):
+                step = self.search
+            else:
+                step = self.side
+        return step(request) if callable(step) else step
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exc):
+        self.stopped.set()
+        self._server.shutdown()
+        self._server.server_close()

@@ -1,0 +1,49 @@
+"""Any program: the prompt on stdin, the answer on stdout, and its troubles on stderr."""
+
+from collections.abc import Mapping
+
+from shunter.failures import Failure
+from shunter.settings import BackendSettings
+from shunter_worker.backends import prompts
+from shunter_worker.backends.base import Credential, Request
+from shunter_worker.backends.reader import BaseReader
+from shunter_worker.process.types import Command, Ending, Exit
+
+
+class CommandReader(BaseReader):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._answer = bytearray()
+
+    @property
+    def _overflowed(self) -> bool:
+        return self.stdout.size > self.request.answer_bytes + len(b"\r\n")
+
+    def read_stdout(self, data: bytes) -> None:
+        if self._overflowed:
+            self.give_up(self.too_long())
+        else:
+            self._answer += data
+
+    def outcome(self, exit: Exit) -> str | Failure | None:
+        if self._overflowed and exit.ending is not Ending.FLOODED:
+            return self.too_long()
+        if exit.ending is Ending.LINGERED or (exit.ending is Ending.EXITED and exit.code == 0):
+            return self._answer.decode(errors="replace").rstrip("\r\n")
+        return None
+
+
+class AnyCommand:
+    key_variables: tuple[str, ...] = ()
+
+    def command(self, request: Request) -> Command:
+        model = request.model or request.backend.model
+        env = {**request.env, "AGENT_ACCESS": request.access} | ({"AGENT_MODEL": model} if model else {})
+        stdin = prompts.encode(prompts.with_schema(request.prompt, request.schema))
+        return Command(request.backend.command, env, request.cwd, stdin)
+
+    def reader(self, request: Request) -> CommandReader:
+        return CommandReader(request)
+
+    def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
+        return Credential("whatever the command itself uses", found=True)

@@ -1,0 +1,291 @@
+"""The built-in rules. The first that matches wins, so a named cause comes before the wrapper that carries it.
+
+Patterns see lower-case text without URLs. In them a space also stands for `_` or `-`, or for nothing, so
+`rate limit` covers `rate_limit_error` and `rateLimitExceeded`; `~` stands for up to 60 characters of one line.
+Every repeat is bounded, which keeps matching linear.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from shunter.failures import Category
+
+
+@dataclass(frozen=True)
+class Cause:
+    category: Category
+    hint: str
+    phrases: tuple[str, ...] = ()
+    statuses: tuple[int, ...] = ()
+    ambiguous: bool = False
+    """Providers use these words for a minute's limit and for a day's: a stated wait decides."""
+    daily: bool = False
+    """The limit lasts hours, whatever short wait comes with it."""
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        source = "|".join(self.phrases) or "(?!)"
+        return re.compile(source.replace(" ", "[ _-]?").replace("~", r"[^\n]{0,60}?"))
+
+
+CAUSES = (
+    Cause(
+        Category.CRASHED,
+        "The CLI ran out of memory: give the worker more, or lower its concurrency.",
+        (r"out of memory|heap limit|allocation (of~)?failed|cannot allocate memory|\benomem\b|\boom kill|memoryerror",),
+    ),
+    Cause(
+        Category.CONFIG,
+        "Check the backend's command, and that the CLI is a version that Shunter supports (`shunter doctor`).",
+        (
+            r"(unknown|unexpected|unrecognized|unrecognised|invalid) (option|argument|flag|subcommand|command)s?[:\s]"
+            r"[^\n]{0,3}(-|'|\w{1,40}(,|$|\n))",
+            r"not enough arguments|required arguments? (were|was) not|argument~(missing|cannot be used)",
+            r"invalid values?(:| ~for '-)|option '-~is invalid|requires --|cannot use both|a value is required for",
+            r"no (input|prompt) provided|input must be provided|failed to read (prompt|output schema)",
+        ),
+    ),
+    Cause(
+        Category.CONFIG,
+        "Run the worker as a user other than root, or give the job less than unsafe access.",
+        ("cannot be used with root",),
+    ),
+    Cause(
+        Category.LIMIT,
+        "The CLI stopped at a limit on turns or spending, or in a loop: raise the limit, or split the task.",
+        (
+            r"max(imum)? (number of )?(session )?turns|turn limit",
+            r"(usd|max|maximum|token|session|rollout) budget|budget exhausted",
+            r"loop (was )?detected|potential loop",
+        ),
+    ),
+    Cause(
+        Category.INVALID_OUTPUT,
+        "Simplify the schema, or describe the wanted answer in the prompt.",
+        (r"valid structured output|structured output retr|does not match (the )?required schema",),
+    ),
+    Cause(
+        Category.REFUSED,
+        "The provider declined the content. Reword the prompt and submit a new job.",
+        (
+            r"content (filter|policy|management policy|moderation)|(usage|cyber|safety|use) polic(y|ies)",
+            r"(prohibited|unsafe|harmful|disallowed) content|(content|prompt|message|request|chat)~\bflagged",
+            r"flagged (this|as|for)|safety (settings|reasons|system|filter|classifier|check|concern|risk)",
+            r"(blocked|stopped|reason)\W{0,4}(due to |by |for )?(safety|recitation|blocklist|spii|refusal)",
+            r"\brecitation\b|invalid prompt|content can't be shown|cyber security|trusted access|safeguards",
+            r"(response|prompt|output) (was )?blocked|forbidden terms",
+            r"personally identifiable|unable to respond to this",
+        ),
+    ),
+    Cause(
+        Category.QUOTA,
+        "The account has no credit left: add some, then run `shunter resume BACKEND`.",
+        (
+            r"(credits?|balance|funds)~(too low|depleted|exhausted|run out|used up|insufficient)",
+            r"(out of|insufficient|no|not enough|requires more) (\w{1,12} )?(credits?|balance|funds|usage)\b",
+            r"insufficient quota|payment required|billing (hard limit|error|not active|account|is not|to be enabled)",
+            r"spend(ing)? (limit|cap)|usage not included",
+            r"(extra usage|usage credits)~required|budget (has been )?exceeded",
+            r"upgrade to plus|allocation has been disabled",
+        ),
+        statuses=(402,),
+    ),
+    Cause(
+        Category.QUOTA,
+        "The day's quota is spent: jobs resume when it resets. A paid tier or another model has more.",
+        (r"per day|daily~(quota|limit)|\b[rt]pd\b|\blimit: 0\b",),
+        daily=True,
+    ),
+    Cause(
+        Category.RATE_LIMIT,
+        "Lower this backend's max_concurrency, or raise the account's rate limit.",
+        (r"per min|per second|\b[rt]pm\b|not your usage limit|temporarily limiting|too many tokens,|concurren~limit",),
+    ),
+    Cause(
+        Category.CONTEXT_OVERFLOW,
+        "Shorten the prompt, or use a model with a larger context window.",
+        (
+            r"context (window|length|limit|size|overflow)|maximum context|ran out of room",
+            r"(prompt|input|request|conversation|payload|message|entity|string)s? (is |was )?too (long|large|big)",
+            r"(input|prompt|payload|token count)~exceeds?~(max|limit)|too many (input tokens|total text bytes)",
+            r"exceeded model token limit|string above max length",
+        ),
+        statuses=(413,),
+    ),
+    Cause(
+        Category.TRUNCATED_OUTPUT,
+        "Ask for a shorter answer, or raise the model's output limit.",
+        (
+            r"output token (max|limit)|reason\W{1,5}(max (output )?tokens|length)",
+            r"(response|output|answer) (was )?(truncated|cut off)|(hit|reached|exceeded)~max output tokens",
+        ),
+    ),
+    Cause(
+        Category.OVERLOADED,
+        "The provider has no room for this model now; another model or provider gets around it.",
+        (
+            r"overloaded|(at|no|over|insufficient|out of) capacity|capacity (exhausted|exceeded|constraint)",
+            r"(high|heavy) (demand|load|traffic)|server is busy|servers are~busy",
+        ),
+    ),
+    Cause(
+        Category.QUOTA,
+        "The plan's allowance is spent: jobs resume when it resets, or add credit and run `shunter resume BACKEND`.",
+        (
+            r"(usage|session|weekly|monthly|hour|opus|sonnet|plan|subscription) (limit|cap\b|quota)",
+            r"(hit|reached) your (?![^\n]{0,20}rate)~limit|(?m:^\W{0,4}limit reached)|limit (will )?resets?\b",
+        ),
+    ),
+    Cause(
+        Category.QUOTA,
+        "The quota is spent: jobs resume when it resets, or raise it and run `shunter resume BACKEND`.",
+        (
+            r"(exceeded|exhausted|reached|out of) (your |the |its )?(\w{1,12} )?(quota|capacity)",
+            r"quota (has been |is |was )?(exceeded|exhausted|reached|will reset|limit)|terminal quota",
+        ),
+        ambiguous=True,
+    ),
+    Cause(
+        Category.RATE_LIMIT,
+        "Lower this backend's max_concurrency, or raise the account's rate limit.",
+        (r"rate limit|too many requests|resource (has been )?exhausted|throttl|slow down",),
+        statuses=(429,),
+        ambiguous=True,
+    ),
+    Cause(
+        Category.NETWORK,
+        "TLS failed: check the worker's clock, and give the CLI the certificate authority of any proxy.",
+        (r"certificate|self signed|\b(ssl|tls)\b~(error|fail|handshake|alert|connection)|unable to verify|\beproto\b",),
+    ),
+    Cause(
+        Category.NETWORK,
+        "Check the worker's route to the provider: DNS, proxy, firewall and base URL.",
+        (
+            r"\be(conn(refused|reset|aborted)|notfound|ai again|hostunreach|netunreach|netdown)\b|getaddrinfo",
+            r"connection refused|\bdns\b|name resolution|(resolve|lookup) (host|address)|name or service not known",
+            r"(network|host) (is )?unreachable|no route to host|proxy authentication|(connect|connection) time(d )?out",
+            r"connect etimedout|(token|login|refresh)~(error sending request|fetch failed|failed, reason)",
+        ),
+        statuses=(407,),
+    ),
+    Cause(
+        Category.CONFIG,
+        "This account cannot use that model: check the job's or the backend's `model`, and update the CLI.",
+        (
+            r"\bmodels?\b(?! metadata)~(not found|not exist|not supported|unsupported|not available|deprecated|retired)",
+            r"(unknown|invalid|unsupported|no such) model|model not found|issue with the selected model",
+            r"(not have|no) access to (the |this )?model|newer version|(update|upgrade) (to the latest|claude|codex)",
+            r"model identifier|deployment~not (exist|found)|version~no longer supported|needs an update",
+        ),
+    ),
+    Cause(
+        Category.AUTH,
+        "Log the CLI in again or give it a valid key (see `shunter doctor`), then run `shunter resume BACKEND`.",
+        (
+            r"(invalid|incorrect|missing|no|expired|bad|malformed|without) (\w{1,12} )?"
+            r"(api key|bearer|credential|auth(entication|orization)?\b|(access|refresh|oauth|id) token|grant)",
+            r"(api key|credentials?|(access|refresh|oauth|auth|security|bearer|session|sso) token)~"
+            r"(invalid|not valid|expired|revoked|missing|not found|not set|leaked|could not|required|disabled)",
+            r"token (has |is |was )?(expired|revoked|invalidated)|invalid token|refresh token|token (refresh|exchange)",
+            r"unauthori[sz]ed|unauthenticated|not (logged in|signed in|authenticated)|(log|sign)(ing)? in again|/login",
+            r"(failed|unable) to (log in|sign in|authenticate)",
+            r"please (log|sign) in|(login|auth) (is )?(required|expired)",
+            r"auth(entication|orization)? (failed|cancell?ed|required|method|timed out|consent)|authentication error",
+            r"(specify|set|missing)~api key|(not|to) load~credentials|manual authorization|re authenticate",
+        ),
+        statuses=(401,),
+    ),
+    Cause(
+        Category.AUTH,
+        "The account may not use this service: check its plan, project and region, then `shunter resume BACKEND`.",
+        (
+            r"(organization|account|workspace|project|consumer)~(disabled|suspended|deactivated|banned)",
+            r"deactivated workspace|(caller|key|account|organization)~not have (permission|access)",
+            r"permission_(denied|error)",
+            r"not eligible|ineligible|google cloud project|verify your account|valid license|subscription required",
+            r"only authorized for|\bforbidden\b|request not allowed|(location|country|region|territory)~not supported",
+        ),
+        statuses=(403,),
+    ),
+    Cause(
+        Category.OVERLOADED,
+        "The provider failed on its side: check its status page. A backend from another provider gets around it.",
+        (
+            r"internal (server )?error|server (had an |side )?(error|issue)",
+            r"(service|temporarily|currently) unavailable",
+            r"bad gateway|gateway time out|error occurred while processing|no healthy upstream|upstream connect error",
+            r'"api_error"|status\W{1,5}(unavailable|internal)\b|backend error',
+        ),
+        statuses=(*range(500, 600),),
+    ),
+    Cause(
+        Category.TIMEOUT,
+        "The provider stopped answering. If it recurs, look for a proxy that holds back streamed responses.",
+        (
+            r"timed out|(idle|request|body|headers|read|stream|response) timeout",
+            r"timeout (error|waiting|after|exceeded)",
+            r"deadline (exceeded|expired)|\betimedout\b|stream~stalled",
+        ),
+        statuses=(408,),
+    ),
+    Cause(
+        Category.EMPTY_OUTPUT,
+        "The model said nothing. If it recurs, reword the prompt or use another model.",
+        (
+            r"empty (response|reply|output)|without a finish reason|no (response text|visible output|candidates)",
+            r"malformed function call|invalid (stream|chunk)|only (returned )?(thoughts|thinking)",
+        ),
+    ),
+    Cause(
+        Category.NETWORK,
+        "The connection to the provider broke: check the worker's network and any proxy or gateway.",
+        (
+            r"(connection|network|transport|socket|proxy) (was |is )?"
+            r"(error|fail|reset|closed|dropped|lost|aborted|hang up|disconnected|interrupted|problem|issue)",
+            r"(unable|failed|could not|cannot|can't) (to )?(connect|reach)",
+            r"fetch failed|failed to fetch|sending request",
+            r"stream (disconnected|closed|ended|error)|premature close|other side closed|broken pipe|\bepipe\b|und err",
+            r"(error: |^)terminated\b|decoding response|unexpected eof|web socket|proxy or gateway|waiting for network",
+            r"incomplete json segment|internet connection|request to~failed|closed (unexpectedly|before|mid)",
+        ),
+    ),
+    Cause(
+        Category.WORKSPACE,
+        "Free some disk space on the worker.",
+        (r"no space left|\benospc\b|disk (is )?full",),
+    ),
+    Cause(
+        Category.CONFIG,
+        "Fix the CLI's installation or its own settings on that worker; `shunter doctor` checks them.",
+        (
+            r"trusted (directory|folder)|folder is not trusted|command not found|: not found|no such file|\benoent\b",
+            r"(error|failed|invalid|unable)~(config(uration)?\b|settings)|(config\.toml|settings\.json)|codex home",
+            r"(invalid|not (a )?valid)~schema|schema~(invalid|not valid|not a valid)|missing environment variable",
+            r"cannot find (module|package)|module not found|missing optional dependency|requires~(node|git bash)",
+            r"permission denied|\beacces\b|\berofs\b|read only file system",
+            r"exec format error|glibc|unsupported platform",
+            r"session~(already (exists|in use)|not found)|no conversation found|raw mode is not|not a (terminal|tty)",
+            r"(unsupported|unknown|invalid|unrecognized) (parameter|value|request argument)|extra inputs are not",
+            r"sandbox~(fail|missing|unavailable|not)|fatal sandbox|\bbwrap\b|isn't available in this environment",
+        ),
+    ),
+    Cause(
+        Category.CRASHED,
+        "Read the attempt's stderr, and try another version of the CLI.",
+        (
+            r"panic|segmentation fault|\bsig(segv|abrt|bus|ill|kill|term)\b|core dumped|illegal instruction|bus error",
+            r"\b(type|reference|range|syntax|assertion)error\b|is not (an object|a function|defined|iterable)",
+            r"cannot read propert|stack (overflow|size)|overflowed its stack",
+            r"(uncaught|unhandled)~(exception|rejection)",
+            r"traceback \(most|has crashed|fatal (runtime )?error",
+            r"(?m:^killed\b)|assertion failed|invalid string length",
+        ),
+    ),
+    Cause(
+        Category.CONFIG,
+        "The provider rejected the request as malformed: check the backend's model and base URL, and update the CLI.",
+        (r"invalid (request|argument)|bad request|entity was not found|not found error",),
+        statuses=(400, 404, 405, 422),
+    ),
+)
