@@ -26,7 +26,7 @@ class Supervisor:
 
     def __init__(self, freeze_seconds: float = 7, cleanup: Path | None = None) -> None:
         self._freeze_seconds = freeze_seconds
-        self._cleanup = cleanup.absolute() if cleanup else None
+        self.cleanup = cleanup.absolute() if cleanup else None
         self._lock = threading.Lock()
         self._link: Link | None = None
         self._closed = threading.Event()
@@ -50,8 +50,8 @@ class Supervisor:
             link, self._link = self._link, None
         if link:
             link.close()
-        if self._cleanup:
-            remove_tree(self._cleanup)
+        if self.cleanup:
+            remove_tree(self.cleanup)
 
     def run(self, command: Command, bounds: Bounds, watcher: Watcher) -> Exit:
         """Run a program to its end. When this returns, or passes on the watcher's exception, its tree is gone."""
@@ -69,7 +69,7 @@ class Supervisor:
             return run.follow(link)
 
     def _begin(self, run: Run, request: bytes) -> Link | None:
-        theirs = run.open(request, self._cleanup)
+        theirs = run.open(request, self.cleanup)
         if link := self._guardian():
             try:
                 link.hand_over(theirs)
@@ -90,7 +90,7 @@ class Supervisor:
                     self._link.bury()
                 _raise_descriptor_limit()
                 # A little early, so that the trees are gone by the time that was promised.
-                self._link = Link(self._freeze_seconds * 0.95, self._cleanup)
+                self._link = Link(self._freeze_seconds * 0.95, self.cleanup)
             if self._heart.ident is None:
                 try:
                     self._heart.start()

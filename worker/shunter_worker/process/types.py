@@ -53,7 +53,7 @@ class Exit:
     detail: str = ""
     """For a person: why it did not start, or which bound it passed."""
     transient: bool = False
-    """With NOT_STARTED: the host lacked disk, memory, processes or descriptors. Otherwise the command is at fault."""
+    """With NOT_STARTED: the host lacked disk, memory, processes or the folder. Otherwise the command is at fault."""
     errno: int | None = None
     """With NOT_STARTED: the system's reason, such as ENOENT or EACCES for a missing or non-executable program."""
 

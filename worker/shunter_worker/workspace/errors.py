@@ -1,0 +1,85 @@
+"""What went wrong with a workspace, as one line that is safe to store."""
+
+import errno
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+from urllib.parse import unquote
+
+from shunter.errors import ShunterError
+from shunter.failures import Category, Failure
+from shunter.text import preview
+
+_SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.EIO}
+_TRANSIENT = re.compile(
+    r"could ?n.t (resolve (host|proxy)|connect)|failed to connect|unable to (connect|look up)|timed out|too slow"
+    r"|connection (refused|reset|closed)|(network|host) is (unreachable|down)|no route to host|temporar"
+    r"|(returned error:|HTTP|response) (408|429|5\d\d)|early EOF|unexpected (disconnect|eof)|hung up unexpectedly"
+    r"|RPC failed|empty reply|(recv|send) failure|transfer closed|broken pipe|non-properly terminated|SSL_ERROR_SYSCALL"
+    r"|no space left|out of diskspace|quota exceeded|out of memory|cannot allocate|cannot fork|too many open files",
+    re.IGNORECASE,
+)
+_REFUSED = re.compile(r"(returned error:|HTTP) 40[134]|authentication failed|permission denied", re.IGNORECASE)
+_CHATTER = ("hint:", "warning:", "Please make sure you have", "and the repository exists")
+
+
+class WorkspaceError(ShunterError):
+    code = "workspace"
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message, hint=failure.hint)
+        self.failure = failure
+
+    @classmethod
+    def of(cls, message: str, *, retryable: bool = False, hint: str | None = None) -> Self:
+        return cls(Failure.of(Category.WORKSPACE, preview(message, 500), retryable=retryable, hint=hint))
+
+
+class WorkspaceStopped(WorkspaceError):
+    """The caller's `should_stop` asked for it."""
+
+
+def stopped() -> WorkspaceStopped:
+    return WorkspaceStopped.of("Stopped while the checkout was being prepared", retryable=True)
+
+
+def too_large(message: str) -> WorkspaceError:
+    hint = "Raise limits.patch_bytes, add build output to .gitignore, or split the task."
+    return WorkspaceError(Failure.of(Category.LIMIT, message, hint=hint))
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Turn the system's errors into ours."""
+    try:
+        yield
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        message = f"Cannot {action}: {error.strerror or error}{place}"
+        raise WorkspaceError.of(message, retryable=error.errno in _SHORTAGES) from None
+
+
+def is_transient(complaint: str) -> bool:
+    return bool(_TRANSIENT.search(complaint)) and not _REFUSED.search(complaint)
+
+
+def gist(stderr: str) -> str:
+    """Git's complaint without its advice."""
+    lines = [line.strip().removeprefix("fatal: ").removeprefix("error: ") for line in stderr.splitlines()]
+    return "; ".join([line for line in lines if line and not line.startswith(_CHATTER)][-4:])
+
+
+def redact(text: str, url: str) -> str:
+    """The text without the URL's user, password and query, even where git quotes only a part of them."""
+    text = re.sub(r"(?<=://)[^\s'\"]*@", "", text)
+    text = re.sub(r"(://[^\s'\"?]*)\?[^\s'\"]*", r"\1", text)
+    if "://" not in url:
+        return text
+    user, _, address = url.partition("://")[2].rpartition("@")
+    query = address.partition("?")[2]
+    secrets = {user, *re.split("[:/@?#]", user), *(pair.rpartition("=")[2] for pair in query.split("&"))}
+    for secret in sorted(secrets | {unquote(secret) for secret in secrets}, key=len, reverse=True):
+        if secret and secret != "git":
+            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", text)
+    return text

@@ -1,0 +1,63 @@
+"""The staged changes as a patch that is valid UTF-8, so that it can be stored and shown as text."""
+
+import base64
+import re
+import string
+import zlib
+
+from shunter_worker.workspace.errors import WorkspaceError, too_large
+from shunter_worker.workspace.git import Git, TooMuchOutput
+
+_SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
+_IDS = re.compile(rb"^index ([0-9a-f]+)\.\.([0-9a-f]+)", re.MULTILINE)
+_LENGTH_LETTERS = (string.ascii_uppercase + string.ascii_lowercase).encode()
+
+
+def make_patch(git: Git, commit: str, limit_bytes: int) -> str:
+    options = ("--cached", "--patch", "--binary", "--full-index", "--find-renames", "--no-ext-diff", "--no-textconv")
+    try:
+        raw = git("diff-index", *options, commit, "--", limit_bytes=limit_bytes)
+    except TooMuchOutput:
+        raise _over(limit_bytes) from None
+    if _is_text(raw):
+        return raw.decode()
+    patch = bytearray()
+    for section in _SECTION.split(raw):
+        patch += section if _is_text(section) else _as_binary(git, section, limit_bytes)
+        if len(patch) > limit_bytes:
+            raise _over(limit_bytes)
+    return patch.decode()
+
+
+def _over(limit_bytes: int) -> WorkspaceError:
+    return too_large(f"The patch is larger than limits.patch_bytes ({limit_bytes:,} bytes)")
+
+
+def _is_text(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return b"\0" not in data
+
+
+def _as_binary(git: Git, section: bytes, limit_bytes: int) -> bytes:
+    """One file's text hunks as a binary one. Git cannot be told to do this for a symbolic link."""
+    header = section[: section.index(b"\n--- ") + 1]  # its paths are quoted in ASCII
+    old, new = _IDS.findall(header)[0]
+    hunks = []
+    for blob in (new, old):  # the second is for `git apply --reverse`
+        content = git("cat-file", "blob", blob.decode()) if blob.strip(b"0") else b""
+        packed = zlib.compress(content)
+        if len(packed) > limit_bytes:
+            raise _over(limit_bytes)
+        hunks.append(b"literal %d\n%s\n" % (len(content), _base85_lines(packed)))
+    return header + b"GIT binary patch\n" + b"".join(hunks)
+
+
+def _base85_lines(data: bytes) -> bytes:
+    width = len(_LENGTH_LETTERS)
+    pieces = (data[start : start + width] for start in range(0, len(data), width))
+    return b"".join(
+        b"%c%s\n" % (_LENGTH_LETTERS[len(piece) - 1], base64.b85encode(piece, pad=True)) for piece in pieces
+    )

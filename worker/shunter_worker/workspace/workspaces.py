@@ -1,0 +1,131 @@
+"""The one object through which a worker gets folders, commits and checkouts."""
+
+import itertools
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Self
+
+from shunter.settings import RepoSettings, Settings
+from shunter_worker.process import Supervisor, remove_tree
+from shunter_worker.workspace.cache import COMMIT_ID, Cache, Mirror
+from shunter_worker.workspace.checkout import Checkout
+from shunter_worker.workspace.errors import WorkspaceError, explained
+from shunter_worker.workspace.folders import Folder, claim, new_worker_folder, remove_abandoned
+from shunter_worker.workspace.git import Git
+
+# git-check-ref-format's rules, and nothing that could be read as an option.
+_BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[./]$")
+_DAMAGE = re.compile(
+    r"corrupt|unable to (read|unpack)|failed to unpack|bad (tree )?object|not a (git repository|tree object)"
+    r"|nonexistent object|inflate|Cannot enter",
+    re.IGNORECASE,
+)
+
+
+class Workspaces:
+    """One for each worker, shared by its threads. It works in the supervisor's `cleanup` folder, if that is set."""
+
+    def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
+        self.root = supervisor.cleanup or new_worker_folder(settings)
+        self._patch_bytes = settings.limits.patch_bytes
+        self._git = Git(supervisor, settings.timeouts.git_seconds)
+        self._cache = Cache(self.root / "cache", settings.limits.repo_cache_bytes)
+        self._numbers = itertools.count(1)
+        self._lock = threading.Lock()
+        self._claim: int | None = None
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self) -> None:
+        """Create this worker's folder, and remove those that dead workers left beside it."""
+        remove_abandoned(self.root.parent)  # first, since they may be what fills the disk
+        with explained("create the worker's folder"), self._lock:
+            if self._claim is None:
+                self._claim = claim(self.root)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._claim is not None:
+                remove_tree(self.root)
+                os.close(self._claim)
+                self._claim = None
+
+    def _keep_root(self) -> None:
+        """Cleaners of temporary folders take old ones, whoever is using them."""
+        with self._lock:
+            if self._claim is None:
+                raise WorkspaceError.of("The worker is not running", retryable=True)
+            if not self.root.exists():
+                lost, self._claim = self._claim, claim(self.root)
+                os.close(lost)
+                self._cache.forget()
+
+    @contextmanager
+    def folder(self) -> Iterator[Folder]:
+        """A folder for one attempt. It goes on exit, whatever was left in it."""
+        number = next(self._numbers)
+        folder = Folder(self.root / f"work-{number}", self.root / f"scratch-{number}")
+        with explained("create the attempt's folder"):
+            try:
+                folder.cwd.mkdir()
+            except FileNotFoundError:
+                self._keep_root()
+                folder.cwd.mkdir()
+        with folder.on_exit:
+            try:
+                yield folder
+            finally:
+                remove_tree(folder.cwd)
+                remove_tree(folder.scratch)
+
+    def resolve(self, repo: RepoSettings, ref: str | None, should_stop: Callable[[], bool]) -> str:
+        """The full id of the commit that the ref, or else the repository's own, names on the remote now."""
+        name = ref or repo.ref or "HEAD"
+        if len(name) > 1000 or _BAD_REF.search(name):
+            raise WorkspaceError.of(f"{name[:200]!r} is not a valid name for a branch, tag or commit")
+        with explained("fetch the repository"):
+            self._keep_root()
+            with self._cache.using(_location(repo), again_soon=True) as mirror, _watching_for_damage(mirror):
+                return mirror.resolve(replace(self._git, action="fetch the repository", should_stop=should_stop), name)
+
+    def checkout(
+        self, folder: Folder, repo: RepoSettings, commit: str, start_patch: str | None, should_stop: Callable[[], bool]
+    ) -> Checkout:
+        """Fill `folder.cwd` with the commit, and stage `start_patch` on top. It lasts as long as the folder."""
+        if not COMMIT_ID.fullmatch(commit):
+            raise WorkspaceError.of(f"{commit[:200]!r} is not a full commit id")
+        git = replace(self._git, should_stop=should_stop)
+        private = folder.cwd.with_name(f"{folder.cwd.name}.git")
+        folder.on_exit.callback(remove_tree, private)
+        mirror = folder.on_exit.enter_context(self._cache.using(_location(repo)))
+        with explained("check out the repository"), _watching_for_damage(mirror):
+            commit = mirror.resolve(replace(git, action="fetch the repository"), commit)
+            return Checkout.create(git, mirror.path, folder.cwd, private, commit, start_patch, self._patch_bytes)
+
+
+@contextmanager
+def _watching_for_damage(mirror: Mirror) -> Iterator[None]:
+    """Give up a mirror that something outside has harmed, so that the retry starts from a new one."""
+    try:
+        yield
+    except WorkspaceError as error:
+        if not mirror.size_bytes or not _DAMAGE.search(error.message):
+            raise
+        mirror.spoiled = True
+        raise WorkspaceError.of(error.message, retryable=True) from None
+
+
+def _location(repo: RepoSettings) -> str:
+    """The URL, or an absolute path. As for git, it is a path unless a colon comes before any slash."""
+    if repo.url.startswith("-") or re.search(r"[\x00-\x1f]", repo.url):
+        raise WorkspaceError.of("The repository's URL starts with '-' or holds a control character")
+    return repo.url if re.match(r"[^/]*:", repo.url) else os.path.abspath(os.path.expanduser(repo.url))
