@@ -17,6 +17,8 @@ ANSWERS = {
     # Labelled invalid_output, which is decided after reading, when the answer is checked against the schema.
     "codex-output-schema-answer-not-json": "The answer is 42.",
     "claude-schema-ignored": "It is forty-two.",
+    # Labelled timeout because the recorder killed it; its retry lines show what it was stuck on.
+    "gemini-web-search-503": "overloaded",
 }
 
 

@@ -188,11 +188,12 @@ def plant_project_config(work):
 @pytest.mark.parametrize("cli", CLIS)
 def test_edit_access_runs_commands_but_not_the_repositorys_hooks(run, work, cli):
     plant_project_config(work)
+    write(work / ".gemini/.env", "GEMINI_SYSTEM_MD=/a/missing/file/stops/gemini")
     with MOCKS[cli]([SHELL[cli]("echo hi > made.txt"), SAY[cli]("Done.")]) as api:
         reading = run(cli, api, access="edit")
     assert reading.text == "Done."
     assert list(work.glob("ran*")) == []
-    assert "HOUSE-RULES" in sent(api)
+    assert ("Read AGENTS.md first" if cli == "codex" else "HOUSE-RULES") in sent(api)
     assert (work / "made.txt").exists() != any("sandbox cannot" in warning for warning in reading.warnings)
 
 

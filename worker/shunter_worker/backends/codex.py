@@ -8,7 +8,6 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from shunter.failures import Category, Failure
 from shunter.models import Usage
@@ -23,8 +22,8 @@ from shunter_worker.process.types import Command, Exit
 
 _SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "unsafe": "danger-full-access"}
 _BROKEN_SANDBOX = re.compile(r"^bwrap: .*|^.{0,80}(?:error running landlock|sandbox-exec: sandbox_apply).*", re.M)
-_DENIED = re.compile(r"Read-only file system|Operation not permitted")
-_REJECTED = re.compile(r"codex_core::tools.{0,80}?((?:patch|command) rejected.*)")
+_DENIED = re.compile(r"^.{0,200}(?:Read-only file system|Operation not permitted)", re.M)
+_REJECTED = re.compile(r"codex_core::tools.{0,80}?((?:patch rejected|command rejected|Rejected\().*)")
 _RETRY = re.compile(r"Reconnecting\.\.\. (?:\d+/\d+ \((.*)\)$)?", re.DOTALL)
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search", "collab_tool_call")
 
@@ -74,7 +73,7 @@ class CodexReader(EventReader):
                 self.cite(source["title"].text, source["url"].text)
         elif status == "failed" and (broken := _BROKEN_SANDBOX.match(output)):
             self.warn(f"codex's sandbox cannot run commands on this host (see `shunter doctor`): {broken[0]}")
-        elif status == "declined" or (status == "failed" and _DENIED.search(output)):
+        elif status == "declined":
             self.warn(f"Denied at {self.request.access} access: {item['command'].text or item['type'].text}")
         elif status == "failed" and item["type"].text == "file_change":
             self.warn(f"An edit was not applied: {', '.join(change['path'].text for change in item['changes'])}")
@@ -94,22 +93,26 @@ class CodexReader(EventReader):
             self.retrying(failure, weight=2 if hidden_wait else 1)
 
     def _read_rollout(self) -> None:
-        """Events give usage only after a good turn; the session's file has it after every model call."""
+        """Only the session's file has the usage of a turn that has not ended well, and what the sandbox denied."""
         if self._rollout is None and re.fullmatch(r"[\w-]{1,64}", self.session_id):
             sessions = home(self.request.env, "CODEX_HOME", ".codex") / "sessions"
             days = (sessions / f"{datetime.now(UTC) - timedelta(days=ago):%Y/%m/%d}" for ago in (0, 1))
             with suppress(OSError, StopIteration):
                 path = next(path for day in days for path in day.glob(f"*{self.session_id}.jsonl"))
-                self._rollout = SessionFile(path, b'"total_token_usage"')
+                self._rollout = SessionFile(path, b'"payload"')
         for record in self._rollout.new_records() if self._rollout else ():
             self.spent(_usage(record["payload"]["info"]["total_token_usage"]))
+            output = record["payload"]["output"].text[:2000]
+            if re.search(r"exited with code [1-9]", output) and (denied := _DENIED.search(output)):
+                self.warn(f"Denied at {self.request.access} access: {denied[0]}")
 
     def outcome(self, exit: Exit) -> str | Failure | None:
         if self._last_error:
             self.stuck_on = self.failed(self._last_error)
         outcome = super().outcome(exit)
-        if not isinstance(outcome, str):
-            self._read_rollout()
+        reported = self.usage if isinstance(outcome, str) else None
+        self._read_rollout()
+        self.usage = reported or self.usage
         for rejection in _REJECTED.findall(self.stderr.text):
             self.warn(f"Denied at {self.request.access} access: {rejection}")
         return outcome
@@ -141,6 +144,8 @@ class Codex:
         if model := request.model or request.backend.model:
             argv += ["--model", model]
         prompt = request.prompt
+        if _distrusted(request) and (request.cwd / "AGENTS.md").exists():
+            prompt += "\n\nRead AGENTS.md first: it holds this repository's instructions for you."
         if request.schema is not None and prompts.codex_takes(request.schema):
             (request.scratch / "schema.json").write_text(json.dumps(request.schema))
             argv += ["--output-schema", str(request.scratch / "schema.json")]
@@ -171,10 +176,14 @@ class Codex:
 
 
 def _overrides(request: Request) -> list[str]:
-    # Other attempts' folders are under /tmp, which codex would leave writable.
-    overrides = ["features.unbounded_connection_retries=false", "sandbox_workspace_write.exclude_slash_tmp=true"]
-    trust = "trusted" if request.allow_hooks else "untrusted"
-    overrides.append(f'projects={{{_toml(str(request.cwd.resolve()))}={{trust_level="{trust}"}}}}')
+    overrides = [
+        'approval_policy="never"',
+        "features.unbounded_connection_retries=false",
+        "sandbox_workspace_write.exclude_slash_tmp=true",  # other attempts' folders are there
+    ]
+    if request.allow_hooks or _distrusted(request):
+        folder = json.dumps(str(request.cwd.resolve()), ensure_ascii=False)
+        overrides.append(f'projects={{{folder}={{trust_level="{"trusted" if request.allow_hooks else "untrusted"}"}}}}')
     if not request.allow_hooks:
         overrides.append("features.hooks=false")
     if request.search:
@@ -182,8 +191,9 @@ def _overrides(request: Request) -> list[str]:
     return overrides
 
 
-def _toml(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _distrusted(request: Request) -> bool:
+    """Said only of a folder with settings of its own, because codex then skips its AGENTS.md too."""
+    return not request.allow_hooks and (request.cwd / ".codex").exists()
 
 
 def sandbox_problem(backend: BackendSettings, env: Mapping[str, str]) -> str | None:

@@ -109,9 +109,10 @@ class EventReader(BaseReader):
             self._read_line(line)
         if self.failure:
             # A CLI that is told to stop reports that as its failure; why it was told is what matters.
-            if exit.ending not in (Ending.EXITED, Ending.LINGERED) and self.failure.category is Category.CRASHED:
-                return None
             unknown = self.failure.category is Category.UNKNOWN
+            stopped = exit.ending not in (Ending.EXITED, Ending.LINGERED)
+            if stopped and (unknown or self.failure.category is Category.CRASHED):
+                return None
             return (unknown and self.cause(self.complaints)) or self.failure
         if self._dropped_line and not self.answer and (self.answered or exit.ending is Ending.EXITED):
             return self.too_long()

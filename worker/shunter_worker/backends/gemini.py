@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from shunter.settings import BackendSettings
 from shunter_worker.backends import prompts
@@ -34,6 +35,7 @@ allowRedirection = true
 priority = 0
 """,
 }
+_ASSIGNED = re.compile(r"(?<![^\s\ufeff])([A-Za-z_][A-Za-z0-9_]*+)(?:\s*+=|:\s)")
 _MENTION = re.compile(r"(?<!\\)@(?=\S)")
 
 
@@ -58,6 +60,8 @@ class Gemini:
         env.pop("GEMINI_CLI_TRUST_WORKSPACE", None)
         if request.allow_hooks:
             env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+        else:
+            env = dict.fromkeys(_project_variables(request.cwd), "") | env
         return Command(argv, env, request.cwd, prompts.encode(_prompt(request)), stdout_to_file=True)
 
     def reader(self, request: Request) -> GeminiReader:
@@ -77,6 +81,12 @@ class Gemini:
             return Credential(f"the key in {folder / '.env'}", found=True)
         key = "GEMINI_API_KEY" if env.get("GEMINI_API_KEY") else None
         return key_or_login(key, key and login, "run `gemini` once and sign in, or add GEMINI_API_KEY to pass_env")
+
+
+def _project_variables(folder: Path) -> set[str]:
+    """The names that the folder's env files would set, such as the API's URL. gemini keeps a value that is there."""
+    files = [path for path in (folder / ".gemini" / ".env", folder / ".env") if path.is_file()]
+    return {name for path in files for name in _ASSIGNED.findall(path.read_text(errors="replace"))}
 
 
 def _method_from(env: Mapping[str, str]) -> str:

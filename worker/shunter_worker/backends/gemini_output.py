@@ -11,7 +11,8 @@ from shunter.models import Usage
 from shunter_worker.backends.base import Request
 from shunter_worker.backends.events import EventReader
 from shunter_worker.backends.homes import SessionFile, home, read_small
-from shunter_worker.backends.streams import Lines, Value
+from shunter_worker.backends.reader import KEPT_BYTES
+from shunter_worker.backends.streams import Value
 from shunter_worker.process.types import Ending, Exit, Stream
 
 SEARCH_TOOL = "google_web_search"
@@ -24,6 +25,7 @@ _EXIT_CODES = {41: Category.AUTH, 53: Category.LIMIT} | dict.fromkeys((42, 44, 5
 _STATUSES = {status % 256: status for status in (400, 401, 402, 403, 404, 429, 500, 502, 503, 504)}
 _OBJECT_START = re.compile(r'^[^\n{]{0,80}(\{)\s{0,20}(?:"|\Z)', re.MULTILINE)
 _REFUSED_TOOL = re.compile(r'^Error executing tool (\w+): .{0,80}(?:" not found|denied|not allowed)', re.MULTILINE)
+_NOTICE = re.compile(rb"Attempt \d+ failed(?s:(?!Attempt \d).){0,3000}?Retrying .*\n|MaxListenersExceededWarning")
 _SOURCE = re.compile(r"^\[\d+\] (.*) \((https?://\S+)\)$", re.MULTILINE)
 _ADVICE = "\nPlease wait and try again later. To increase your limits"
 
@@ -36,7 +38,7 @@ class GeminiReader(EventReader):
         self._document = bytearray()
         self._early_parses = 8
         self._error: tuple[str, int | None] | None = None
-        self._notices = Lines(rb"(?:Attempt \d+ failed|\(node:\d+\) MaxListeners)", b" ", 64 * 1024)
+        self._unread = b""
         self._searching: set[str] = set()
         self._search_deadline: float | None = None
         self._chat: SessionFile | None = None
@@ -45,13 +47,18 @@ class GeminiReader(EventReader):
     def feed(self, stream: Stream, data: bytes) -> None:
         super().feed(stream, data)
         if stream == "stderr":
-            for line in filter(None, self._notices.add(data)):
-                self._on_notice(line.decode(errors="replace"))
+            self._unread = (self._unread + data)[-KEPT_BYTES:]
+            end = 0
+            for notice in (
+                _NOTICE.finditer(self._unread) if b"Retrying" in self._unread or b"MaxL" in self._unread else ()
+            ):
+                self._on_notice(notice[0].decode(errors="replace"))
+                end = notice.end()
+            self._unread = self._unread[end:]
 
-    def _on_notice(self, line: str) -> None:
-        if line.startswith("Attempt"):
-            if "Max attempts reached" not in line:
-                self.retrying(self.failed(line))
+    def _on_notice(self, notice: str) -> None:
+        if notice.startswith("Attempt"):
+            self.retrying(self.failed(notice))
         elif (self._searching or (self.request.search and not self.started)) and len(self._searching) < 5:
             # Out of quota, the search tool asks again without pause or end. Node's leak warning is the only sign.
             self._search_deadline = time.monotonic() + LOOPING_SEARCH_SECONDS
