@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shunter.failures import Category
-from shunter_worker.extract import Rejected, extract
+from shunter_worker.extract import Rejected, apart, extract
 from tests.support.replies import GOOD, OBJECT, REPLIES, REVIEW, G
 from tests.support.tools import corpus
 
@@ -113,3 +113,11 @@ def test_a_large_answer_arrives_whole():
 
 def test_a_value_too_deep_to_store_is_refused():
     assert "nested over 128 levels" in rejection('{"a":' * 5000 + "1" + "}" * 5000, OBJECT).failure.message
+
+
+def test_a_pattern_is_enforced_and_one_that_backtracks_without_end_is_given_up(monkeypatch):
+    monkeypatch.setattr(apart, "CPU_SECONDS", 1)
+    words = {"type": "array", "items": {"pattern": r"^(\w+ ?)+$"}}
+    assert extract('Here: ["café au lait"]', words) == ["café au lait"]
+    assert "$[0]: '?' does not match" in rejection('["?"]', words).feedback
+    assert "patterns took over 1 s" in rejection(json.dumps(["word" * 20 + "!"]), words).failure.message

@@ -4,26 +4,14 @@ than a wrong value."""
 from collections.abc import Mapping
 from typing import Any
 
-from shunter.failures import Category
-from shunter.schemas import faults
-from shunter_worker.extract.choose import choose
+from shunter_worker.extract.answer import find, find_valid
+from shunter_worker.extract.apart import find_valid_apart, has_patterns
 from shunter_worker.extract.rejected import Rejected
-from shunter_worker.extract.scan import scan, visible
+from shunter_worker.extract.scan import visible
 
 __all__ = ["Rejected", "extract", "find", "visible"]
 
 
-def find(reply: str, schema: Mapping[str, Any]) -> Any:
-    """The value that the agent gave as its answer. The schema helps to recognise it, but is not enforced."""
-    text = visible(reply)
-    if not text:
-        raise Rejected.of(Category.EMPTY_OUTPUT, "Empty response", "Your reply was empty. Reply with the JSON.")
-    return choose(scan(text), text, schema)
-
-
 def extract(reply: str, schema: Mapping[str, Any]) -> Any:
     """The answer, valid under the schema. Raises Rejected."""
-    value = find(reply, schema)
-    if found := faults(value, schema):
-        raise Rejected.listing("The answer does not match the schema", found)
-    return value
+    return find_valid_apart(reply, schema) if has_patterns(schema) else find_valid(reply, schema)

@@ -20,7 +20,7 @@ _PADDING = " \t\r\n\f\v\x00\xa0\ufeff\u200b\u2060"
 _LINE_STRING = r'"(?:[^"\\\n]++|\\.)*+'
 _THOUGHT = "think|thinking|thought|reasoning|scratchpad"
 _LANDMARK = re.compile(
-    rf"""(?=[`~<{{\["\dtfn-])(?:
+    rf"""(?=[`~<{{\["\dtfn-])(?!\{{\{{)(?:
       (?P<fence>(?<![`~])(?:`{{3,}}+|~{{3,}}+))(?P<language>[\w+#-]{{0,20}}+)
     | <(?P<thought>{_THOUGHT})> | (?P<thought_end></(?:{_THOUGHT})>)
     | (?P<object>\{{(?=\s*+(?:\}}|\Z|/[/*]|\\"|{_LINE_STRING}(?:\\?\Z|"\s*+(?::|\Z))|['“]?\w++['”]?\s*+:)))

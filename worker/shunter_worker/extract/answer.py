@@ -1,0 +1,23 @@
+from collections.abc import Mapping
+from typing import Any
+
+from shunter.failures import Category
+from shunter.schemas import faults
+from shunter_worker.extract.choose import choose
+from shunter_worker.extract.rejected import Rejected
+from shunter_worker.extract.scan import scan, visible
+
+
+def find(reply: str, schema: Mapping[str, Any]) -> Any:
+    """The value that the agent gave as its answer. The schema helps to recognise it, but is not enforced."""
+    text = visible(reply)
+    if not text:
+        raise Rejected.of(Category.EMPTY_OUTPUT, "Empty response", "Your reply was empty. Reply with the JSON.")
+    return choose(scan(text), text, schema)
+
+
+def find_valid(reply: str, schema: Mapping[str, Any]) -> Any:
+    value = find(reply, schema)
+    if found := faults(value, schema):
+        raise Rejected.listing("The answer does not match the schema", found)
+    return value
