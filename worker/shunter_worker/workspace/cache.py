@@ -98,7 +98,7 @@ class Mirror:
         if self._fetch(git, f"+{ref}:{local}"):
             commit = _commit(git, local)
         elif _SHORT_ID.fullmatch(ref):  # a server takes no short id, and may refuse a full one
-            self._fetch(git, *_EVERYTHING)
+            self._fetch(git, *_EVERYTHING, prune=True)
             self._fetch(git, "+HEAD:refs/all/HEAD")
             if commit := _commit(git, ref):
                 git("rev-list", "--quiet", "--objects", commit, "--not", "--all")  # a failed fetch can leave a part
@@ -111,14 +111,14 @@ class Mirror:
             raise WorkspaceError.of(f"The repository has no branch, tag or commit named {ref!r}", hint=hint)
         return commit
 
-    def _fetch(self, git: Git, *refspecs: str) -> bool:
+    def _fetch(self, git: Git, *refspecs: str, prune: bool = False) -> bool:
         """False if the remote has no such ref."""
         try:
-            replace(git, remote=self.url)(*_FETCH, "--prune", "--", self.url, *refspecs)
+            replace(git, remote=self.url)(*_FETCH, "--prune" if prune else "--no-prune", "--", self.url, *refspecs)
         except GitFailed as error:
             if "client sha1; server sha256" in error.message and not self._whole:
                 self._create(replace(git, cwd=Path("/"), variables={}), "sha256")
-                return self._fetch(git, *refspecs)
+                return self._fetch(git, *refspecs, prune=prune)
             if _NO_SUCH_REF.search(error.message):
                 return False
             raise
