@@ -44,6 +44,7 @@ EDITS = {
     "a file and a folder swapped": ("", "rm -r a.txt d; mkdir a.txt; echo x > a.txt/x; echo d > d"),
     "a folder replaced by a link": ("", "mv d e; ln -s e d"),
     "a link replaced by a folder": ("ln -s d l", "rm l; mkdir l; echo new > l/b.txt"),
+    "a link moved into its own place": ("ln -s d l", "mv l m; mkdir l; mv m l"),
     "a file replaced by a FIFO": ("", "rm a.txt; mkfifo a.txt other"),
     "nested repositories": (
         "",

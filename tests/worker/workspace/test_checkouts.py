@@ -8,7 +8,7 @@ import pytest
 
 from shunter.settings import RepoSettings
 from shunter_worker.workspace import AGENT_GIT_ENV, WorkspaceError, WorkspaceStopped
-from shunter_worker.workspace.errors import redact
+from shunter_worker.workspace.errors import is_transient, redact
 from tests.support.tools import program
 from tests.support.waiting import until
 from tests.worker.workspace.repos import Source, contents, never, sh
@@ -128,6 +128,18 @@ def test_a_password_is_hidden_however_git_quotes_it(password):
     assert "hun" not in hidden
     assert "ter2" not in hidden
     assert "host/r.git" in hidden
+
+
+@pytest.mark.parametrize(
+    ("complaint", "transient"),
+    [
+        ("error: unable to write file src/a.py", True),
+        ("fatal: unable to write loose object file: No space left on device", True),
+        ("error: temporary.py: patch does not apply", False),
+    ],
+)
+def test_a_full_disk_is_recognised_in_gits_words(complaint, transient):
+    assert is_transient(complaint) == transient
 
 
 def test_a_hung_fetch_times_out_and_leaves_no_lock(open_workspaces, source, on_fetch):

@@ -69,7 +69,7 @@ class Checkout:
             stage_everything(git, self.path, self._patch_bytes)
             files = self._differing(self.commit)
             changed = bool(files if self._start_tree == self.commit else self._differing(self._start_tree))
-            return Changes(make_patch(git, self.commit, self._patch_bytes) if files else "", files, changed)
+            return Changes(make_patch(git, self.commit, files, self._patch_bytes) if files else "", files, changed)
 
     def _differing(self, tree: str) -> tuple[str, ...]:
         names = self._git("diff-index", "--cached", "--name-only", "-z", tree, "--").split(b"\0")[:-1]

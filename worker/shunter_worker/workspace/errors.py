@@ -14,10 +14,12 @@ from shunter.text import preview
 _SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.EIO}
 _TRANSIENT = re.compile(
     r"could ?n.t (resolve (host|proxy)|connect)|failed to connect|unable to (connect|look up)|timed out|too slow"
-    r"|connection (refused|reset|closed)|(network|host) is (unreachable|down)|no route to host|temporar"
+    r"|connection (refused|reset|closed)|(network|host) is (unreachable|down)|no route to host"
     r"|(returned error:|HTTP|response) (408|429|5\d\d)|early EOF|unexpected (disconnect|eof)|hung up unexpectedly"
     r"|RPC failed|empty reply|(recv|send) failure|transfer closed|broken pipe|non-properly terminated|SSL_ERROR_SYSCALL"
-    r"|no space left|out of diskspace|quota exceeded|out of memory|cannot allocate|cannot fork|too many open files",
+    r"|no space left|out of diskspace|quota exceeded|out of memory|cannot allocate|cannot fork|too many open files"
+    r"|temporary failure|temporarily unavailable"
+    r"|unable to write (new.index )?file",  # all that a checkout says of a full disk
     re.IGNORECASE,
 )
 _REFUSED = re.compile(r"(returned error:|HTTP) 40[134]|authentication failed|permission denied", re.IGNORECASE)

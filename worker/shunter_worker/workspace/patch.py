@@ -4,6 +4,7 @@ import base64
 import re
 import string
 import zlib
+from collections.abc import Collection
 
 from shunter_worker.workspace.errors import WorkspaceError, too_large
 from shunter_worker.workspace.git import Git, TooMuchOutput
@@ -13,8 +14,10 @@ _IDS = re.compile(rb"^index ([0-9a-f]+)\.\.([0-9a-f]+)", re.MULTILINE)
 _LENGTH_LETTERS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 
 
-def make_patch(git: Git, commit: str, limit_bytes: int) -> str:
-    options = ("--cached", "--patch", "--binary", "--full-index", "--find-renames", "--no-ext-diff", "--no-textconv")
+def make_patch(git: Git, commit: str, files: Collection[str], limit_bytes: int) -> str:
+    # `git apply` refuses to fill a folder that replaces a link if the link was renamed rather than deleted.
+    renames = "--no-renames" if _swaps_file_and_folder(files) else "--find-renames"
+    options = ("--cached", "--patch", "--binary", "--full-index", renames, "--no-ext-diff", "--no-textconv")
     try:
         raw = git("diff-index", *options, commit, "--", limit_bytes=limit_bytes)
     except TooMuchOutput:
@@ -27,6 +30,11 @@ def make_patch(git: Git, commit: str, limit_bytes: int) -> str:
         if len(patch) > limit_bytes:
             raise _over(limit_bytes)
     return patch.decode()
+
+
+def _swaps_file_and_folder(files: Collection[str]) -> bool:
+    folders = {path[:index] for path in files for index, character in enumerate(path) if character == "/"}
+    return not folders.isdisjoint(files)
 
 
 def _over(limit_bytes: int) -> WorkspaceError:

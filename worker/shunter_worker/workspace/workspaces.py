@@ -20,8 +20,8 @@ from shunter_worker.workspace.git import Git
 # git-check-ref-format's rules, and nothing that could be read as an option.
 _BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[./]$")
 _DAMAGE = re.compile(
-    r"corrupt|unable to (read|unpack)|failed to unpack|bad (tree )?object|not a (git repository|tree object)"
-    r"|nonexistent object|inflate|Cannot enter",
+    r"is corrupt|unable to (read|unpack)|failed to unpack|bad (tree )?object|not a (git repository|tree object)"
+    r"|nonexistent object|inflate:|Cannot enter",
     re.IGNORECASE,
 )
 
