@@ -193,7 +193,7 @@ def test_edit_access_runs_commands_but_not_the_repositorys_hooks(run, work, cli)
         reading = run(cli, api, access="edit")
     assert reading.text == "Done."
     assert list(work.glob("ran*")) == []
-    assert ("Read AGENTS.md first" if cli == "codex" else "HOUSE-RULES") in sent(api)
+    assert {"codex": "Read AGENTS.md", "claude": "Read CLAUDE.md", "gemini": "HOUSE-RULES"}[cli] in sent(api)
     assert (work / "made.txt").exists() != any("sandbox cannot" in warning for warning in reading.warnings)
 
 

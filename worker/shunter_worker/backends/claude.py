@@ -185,19 +185,17 @@ class Claude:
         argv = [*request.backend.command, "-p", "--output-format", "stream-json", "--verbose", *_permissions(request)]
         env = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES), "DISABLE_AUTOUPDATER": "1", **request.env}
         env |= {"TZ": "UTC", "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
+        prompt = prompts.not_a_command(request.prompt)
         if not request.allow_hooks:
-            # A project's settings can run commands and redirect the API. Leaving them out also leaves out its
-            # CLAUDE.md, which comes back as that of an added folder.
+            # Beside hooks, a project's settings can name a command that fetches a key, and redirect the API.
             argv += ["--setting-sources", "user", "--settings", '{"disableAllHooks":true}']
-            argv += ["--add-dir", str(request.cwd)]
-            env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
+            prompt = prompts.with_pointer(prompt, request.cwd, "CLAUDE.md", ".claude/CLAUDE.md")
         if not request.allow_hooks or request.access == "read-only":
             argv.append("--strict-mcp-config")
         if model := request.model or request.backend.model:
             argv += ["--model", model]
         if request.max_cost_usd is not None:
             argv += ["--max-budget-usd", f"{max(request.max_cost_usd, 1e-6):.6f}".rstrip("0").rstrip(".")]
-        prompt = prompts.not_a_command(request.prompt)
         if request.schema is not None and prompts.claude_takes(request.schema):
             argv += ["--json-schema", json.dumps(request.schema)]
         else:

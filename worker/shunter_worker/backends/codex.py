@@ -56,11 +56,11 @@ class CodexReader(EventReader):
         if kind == "error":
             return
         self._last_error = ""
+        self.progress()
         if kind == "agent_message" and item["phase"].text != "commentary":
             self.answer = item["text"].text
         if kind in _TOOLS:
             self.answer = ""  # what came before a tool call announced it
-            self.progress()
             self._on_tool(item)
         if self.request.max_tokens is not None:
             self._read_rollout()
@@ -144,8 +144,8 @@ class Codex:
         if model := request.model or request.backend.model:
             argv += ["--model", model]
         prompt = request.prompt
-        if _distrusted(request) and (request.cwd / "AGENTS.md").exists():
-            prompt += "\n\nRead AGENTS.md first: it holds this repository's instructions for you."
+        if _distrusted(request):
+            prompt = prompts.with_pointer(prompt, request.cwd, "AGENTS.md")
         if request.schema is not None and prompts.codex_takes(request.schema):
             (request.scratch / "schema.json").write_text(json.dumps(request.schema))
             argv += ["--output-schema", str(request.scratch / "schema.json")]

@@ -44,6 +44,9 @@ class EventReader(BaseReader):
     @abstractmethod
     def on_event(self, event: Value) -> None: ...
 
+    def is_event(self, value: Value) -> bool:
+        return bool(value["type"].text)
+
     def read_stdout(self, data: bytes) -> None:
         for line in self._lines.add(data):
             self._read_line(line)
@@ -51,7 +54,7 @@ class EventReader(BaseReader):
     def _read_line(self, line: bytes | None) -> None:
         if line is None:
             self.answer, self._dropped_line = "", True
-        elif (event := Value.parse(line))["type"].text:
+        elif self.is_event(event := Value.parse(line)):
             self.started = True
             self.on_event(event)
 

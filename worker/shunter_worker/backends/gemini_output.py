@@ -83,6 +83,9 @@ class GeminiReader(EventReader):
                 self._early_parses -= 1
                 self._on_document(_find_document(self._document.decode(errors="replace")))
 
+    def is_event(self, value: Value) -> bool:
+        return value["type"].text in _EVENTS and value["response"].raw is None
+
     def on_event(self, event: Value) -> None:
         match event["type"].text:
             case "init":

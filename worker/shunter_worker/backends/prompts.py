@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from shunter_worker.backends.streams import well_formed
@@ -25,6 +26,12 @@ def with_schema(prompt: str, schema: Schema | None) -> str:
         f"{prompt}\n\nYour final answer must be one JSON value that is valid under this JSON Schema, "
         f"with nothing before or after it:\n{json.dumps(schema, ensure_ascii=False)}\n"
     )
+
+
+def with_pointer(prompt: str, folder: Path, *names: str) -> str:
+    """For a CLI that skips a repository's instructions when it is told to skip the repository's settings."""
+    found = " and ".join(name for name in names if (folder / name).is_file())
+    return f"{prompt}\n\nRead {found} first, for this repository's instructions to you." if found else prompt
 
 
 def not_a_command(prompt: str) -> str:

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 
 from shunter.failures import Category, Failure
 from shunter.models import Source, Usage
-from shunter.text import preview
+from shunter.text import PREVIEW_CHARS, preview
 from shunter_worker.backends.base import Reading, Request
 from shunter_worker.backends.streams import Ends, well_formed
-from shunter_worker.classify import classify
+from shunter_worker.classify import classify, guess
 from shunter_worker.process.types import Ending, Exit, Stream
 
 KEPT_BYTES = 16 * 1024
@@ -27,7 +27,7 @@ _SHELL_SIGNALS = {128 + number: number for number in (1, 2, 4, 6, 9, 11, 15)}
 _NOISE = re.compile(
     r"^(?:Error executing tool|Error during (?:web search|discovery)|\(node:\d|\(Use `node|\[STARTUP\]"
     r"|WARNING: proceeding|\[claude-code:|Loaded cached credentials|YOLO mode"
-    r"|[^\n]{0,60}(?:\br?mcp\b|\bMCP\b|codex_core::tools)).*\n?"
+    r"|(?!.*Invalid MCP config)[^\n]{0,60}(?:\br?mcp\b|\bMCP\b|codex_core::tools)).*\n?"
     r"|^Wall time: (?:.*\n?(?!\d{4}-))*",
     re.MULTILINE,
 )
@@ -99,6 +99,8 @@ class BaseReader(ABC):
 
     def finish(self, exit: Exit) -> Reading:
         outcome = self._judge(exit)
+        if isinstance(outcome, Failure) and outcome.category is Category.UNKNOWN and exit.ending is not Ending.STOPPED:
+            outcome = self._guessed(outcome)
         return Reading(
             text=outcome if isinstance(outcome, str) else "",
             failure=outcome if isinstance(outcome, Failure) else None,
@@ -109,6 +111,13 @@ class BaseReader(ABC):
             searches=self.searches,
             failed_searches=self.failed_searches,
         )
+
+    def _guessed(self, unknown: Failure) -> Failure:
+        topic = guess(unknown.message) or (None if self.answered else guess(self.complaints[-SHORT_STDOUT_BYTES:]))
+        if topic is None:
+            return unknown
+        hint = f"{Failure.of(topic, '').hint} This cause is a guess; a rule under [[rules]] in settings can correct it."
+        return Failure.of(topic, unknown.message, hint=hint)
 
     def _judge(self, exit: Exit) -> str | Failure:
         if exit.ending is Ending.NOT_STARTED:
@@ -161,7 +170,8 @@ class BaseReader(ABC):
         printed = self.stdout.text if self.stdout.size <= SHORT_STDOUT_BYTES else ""
         said = self.complaints or printed.strip()
         category = Category.CONFIG if code in (126, 127) else Category.UNKNOWN
-        return self.cause(said) or Failure.of(category, f"Exit code {code}: {self.quote(said[-200:]) or 'no message'}")
+        last_words = preview(self._without_secrets(said)[-PREVIEW_CHARS:]) or "no message"
+        return self.cause(said) or Failure.of(category, f"Exit code {code}: {last_words}")
 
     def _without_secrets(self, text: str) -> str:
         """Done before the text is cut, as half a key would escape any later search for the whole."""

@@ -8,7 +8,7 @@ from shunter.failures import Category, Failure
 from shunter.settings import Rule
 from shunter.text import PREVIEW_CHARS, preview
 from shunter_worker.classify.resets import reset_time
-from shunter_worker.classify.rules import CAUSES, Cause
+from shunter_worker.classify.rules import CAUSES, TOPICS, Cause
 
 EDGE_CHARS = 8192
 """How much of each end of a long text is read."""
@@ -19,9 +19,12 @@ _WAITS = (Category.QUOTA, Category.RATE_LIMIT, Category.OVERLOADED)
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 _ESCAPES = re.compile(r"\\{1,8}([n\"'])")
 _NOT_PROSE = re.compile(r"(?:https?|wss?|file)://[^\s\"')]{1,300}|^[ \t]{2,16}at [^\n]{1,400}", re.MULTILINE)
+_STACK_FRAME = re.compile(r"\sat [^\n]{1,200}:\d{1,9}:\d")
+_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_BREAK = "\x1f"  # white space to a pattern, and never in a real message
 # A number is a status only where it is named as one: a token count or a line number is not.
 _STATUS = re.compile(
-    r"(?:\b(?:status|code|statuscode|status_code|http|http/[\d.]{1,3}|error|rejected)[\s\"':=(\[]{1,6}|^\[?)"
+    r"(?:\b(?:status|code|status_code|http|http/[\d.]{1,3}|error|rejected)[\s\"':=(\[]{1,6}|^\[?)"
     r"([45]\d\d)(?![\w,.-]\d|\w| tokens| bytes| files| lines)",
     re.MULTILINE,
 )
@@ -58,18 +61,27 @@ def _tidy(text: str) -> str:
     return _ESCAPES.sub(lambda escape: "\n" if escape[1] == "n" else escape[1], _COLOURS.sub("", text))
 
 
+def guess(message: str) -> Category | None:
+    """A category from a message's topic alone. Too loose for any text but that of a certain, unclassified failure."""
+    words = _words(_tidy(message))
+    crashed = Category.CRASHED if _STACK_FRAME.search(message) else None
+    return next((topic.category for topic in TOPICS if topic.pattern.search(words)), crashed)
+
+
+def _words(text: str) -> str:
+    """Apart from the breaks put into camelCase, a position in the result is the same position in the text."""
+    prose = _NOT_PROSE.sub(lambda match: " " * len(match[0]), text)
+    return _CAMEL.sub(_BREAK, prose).lower().replace("\u2019", "'")
+
+
 def _first_cause(text: str, category: Category | None, status: int | None) -> tuple[Cause, int] | None:
-    # Blanking keeps the length, so that a position here is a position in the text.
-    words = _NOT_PROSE.sub(lambda match: " " * len(match[0]), text).lower().replace("\u2019", "'")
-    position = 0
+    words, position = _words(text), 0
     if status is None and (stated := list(_STATUS.finditer(words))):
         status, position = int(stated[-1][1]), stated[-1].start(1)
     for cause in CAUSES:
-        if category in (None, cause.category):
-            if match := cause.pattern.search(words):
-                return cause, match.start()
-            if status in cause.statuses:
-                return cause, position
+        if category in (None, cause.category) and ((match := cause.pattern.search(words)) or status in cause.statuses):
+            position = match.start() if match else position
+            return cause, position - words.count(_BREAK, 0, position)
     return None
 
 

@@ -1,8 +1,8 @@
 """The built-in rules. The first that matches wins, so a named cause comes before the wrapper that carries it.
 
-Patterns see lower-case text without URLs. In them a space also stands for `_` or `-`, or for nothing, so
-`rate limit` covers `rate_limit_error` and `rateLimitExceeded`; `~` stands for up to 60 characters of one line.
-Every repeat is bounded, which keeps matching linear.
+Patterns see lower-case text without URLs, and match from the start of a word. In them a space stands for any break
+between words, or none, so `rate limit` covers `rate_limit_error` and `rateLimitExceeded`; `~` stands for up to 60
+characters of one line. Every repeat is bounded, which keeps matching linear.
 """
 
 import re
@@ -16,7 +16,7 @@ from shunter.failures import Category
 class Cause:
     category: Category
     hint: str
-    phrases: tuple[str, ...] = ()
+    phrases: tuple[str, ...]
     statuses: tuple[int, ...] = ()
     ambiguous: bool = False
     """Providers use these words for a minute's limit and for a day's: a stated wait decides."""
@@ -25,15 +25,18 @@ class Cause:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        source = "|".join(self.phrases) or "(?!)"
-        return re.compile(source.replace(" ", "[ _-]?").replace("~", r"[^\n]{0,60}?"))
+        source = "|".join(self.phrases).replace(" ", r"[\s_-]{0,4}+").replace("~", r"[^\n]{0,60}?")
+        return re.compile(rf"(?:(?<![a-z])|(?![a-z]))(?:{source})")
 
 
 CAUSES = (
     Cause(
         Category.CRASHED,
         "The CLI ran out of memory: give the worker more, or lower its concurrency.",
-        (r"out of memory|heap limit|allocation (of~)?failed|cannot allocate memory|\benomem\b|\boom kill|memoryerror",),
+        (
+            r"out of memory|heap limit|allocation (of~)?failed",
+            r"cannot allocate memory|\benomem\b|\boom kill|memory error",
+        ),
     ),
     Cause(
         Category.CONFIG,
@@ -55,7 +58,7 @@ CAUSES = (
         Category.LIMIT,
         "The CLI stopped at a limit on turns or spending, or in a loop: raise the limit, or split the task.",
         (
-            r"max(imum)? (number of )?(session )?turns|turn limit",
+            r"max(imum)? (number of )?(session )?turns|(turn|step|iteration) limit",
             r"(usd|max|maximum|token|session|rollout) budget|budget exhausted",
             r"loop (was )?detected|potential loop",
         ),
@@ -83,11 +86,11 @@ CAUSES = (
         "The account has no credit left: add some, then run `shunter resume BACKEND`.",
         (
             r"(credits?|balance|funds)~(too low|depleted|exhausted|run out|used up|insufficient)",
-            r"(out of|insufficient|no|not enough|requires more) (\w{1,12} )?(credits?|balance|funds|usage)\b",
+            r"(out of|insufficient|no|not enough|requires more) (\b\w{1,12}\b )?(credits?|balance|funds|usage)\b",
             r"insufficient quota|payment required|billing (hard limit|error|not active|account|is not|to be enabled)",
             r"spend(ing)? (limit|cap)|usage not included",
             r"(extra usage|usage credits)~required|budget (has been )?exceeded",
-            r"upgrade to plus|allocation has been disabled",
+            r"upgrade to plus|allocation has been disabled|account is not active|used (up )?all~(usage|credits)",
         ),
         statuses=(402,),
     ),
@@ -107,9 +110,10 @@ CAUSES = (
         "Shorten the prompt, or use a model with a larger context window.",
         (
             r"context (window|length|limit|size|overflow)|maximum context|ran out of room",
-            r"(prompt|input|request|conversation|payload|message|entity|string)s? (is |was )?too (long|large|big)",
+            r"(prompt|input|request|conversation|payload|message|entity|(?<!err_)string)s? "
+            r"(is |was )?too (long|large|big)",
             r"(input|prompt|payload|token count)~exceeds?~(max|limit)|too many (input tokens|total text bytes)",
-            r"exceeded model token limit|string above max length",
+            r"exceeded model token limit|string above max length|input token count is|compact~thrashing",
         ),
         statuses=(413,),
     ),
@@ -117,7 +121,7 @@ CAUSES = (
         Category.TRUNCATED_OUTPUT,
         "Ask for a shorter answer, or raise the model's output limit.",
         (
-            r"output token (max|limit)|reason\W{1,5}(max (output )?tokens|length)",
+            r"output (token )?(max|limit)|reason\W{1,5}(max (output )?tokens|length)",
             r"(response|output|answer) (was )?(truncated|cut off)|(hit|reached|exceeded)~max output tokens",
         ),
     ),
@@ -141,7 +145,7 @@ CAUSES = (
         Category.QUOTA,
         "The quota is spent: jobs resume when it resets, or raise it and run `shunter resume BACKEND`.",
         (
-            r"(exceeded|exhausted|reached|out of) (your |the |its )?(\w{1,12} )?(quota|capacity)",
+            r"(exceeded|exhausted|reached|out of) (your |the |its )?(\b\w{1,12}\b )?(quota|capacity)",
             r"quota (has been |is |was )?(exceeded|exhausted|reached|will reset|limit)|terminal quota",
         ),
         ambiguous=True,
@@ -149,14 +153,20 @@ CAUSES = (
     Cause(
         Category.RATE_LIMIT,
         "Lower this backend's max_concurrency, or raise the account's rate limit.",
-        (r"rate limit|too many requests|resource (has been )?exhausted|throttl|slow down",),
+        (
+            r"rate limit|too many (concurrent )?requests|requests too (quickly|fast)",
+            r"resource (has been )?exhausted|throttl|slow down",
+        ),
         statuses=(429,),
         ambiguous=True,
     ),
     Cause(
         Category.NETWORK,
         "TLS failed: check the worker's clock, and give the CLI the certificate authority of any proxy.",
-        (r"certificate|self signed|\b(ssl|tls)\b~(error|fail|handshake|alert|connection)|unable to verify|\beproto\b",),
+        (
+            r"certificate|self signed|\b(ssl|tls)\b~(error|fail|handshake|alert|connection)",
+            r"unable to verify|issuer cert|http2 error|\beproto\b",
+        ),
     ),
     Cause(
         Category.NETWORK,
@@ -173,9 +183,10 @@ CAUSES = (
         Category.CONFIG,
         "This account cannot use that model: check the job's or the backend's `model`, and update the CLI.",
         (
-            r"\bmodels?\b(?! metadata)~(not found|not exist|not supported|unsupported|not available|deprecated|retired)",
+            r"models?\b(?! metadata)~(not (found|exist|supported|available)|unsupported|deprecated|retired)",
             r"(unknown|invalid|unsupported|no such) model|model not found|issue with the selected model",
             r"(not have|no) access to (the |this )?model|newer version|(update|upgrade) (to the latest|claude|codex)",
+            r"(not available|not included|unavailable) (with|on|in|for)~plan|must be verified|model id\b~supported",
             r"model identifier|deployment~not (exist|found)|version~no longer supported|needs an update",
         ),
     ),
@@ -183,9 +194,9 @@ CAUSES = (
         Category.AUTH,
         "Log the CLI in again or give it a valid key (see `shunter doctor`), then run `shunter resume BACKEND`.",
         (
-            r"(invalid|incorrect|missing|no|expired|bad|malformed|without) (\w{1,12} )?"
+            r"(invalid|incorrect|missing|no|expired|bad|malformed|without) (\b\w{1,12}\b )?"
             r"(api key|bearer|credential|auth(entication|orization)?\b|(access|refresh|oauth|id) token|grant)",
-            r"(api key|credentials?|(access|refresh|oauth|auth|security|bearer|session|sso) token)~"
+            r"(api key|credentials?|sso session|(access|refresh|oauth|auth|security|bearer|session) token)~"
             r"(invalid|not valid|expired|revoked|missing|not found|not set|leaked|could not|required|disabled)",
             r"token (has |is |was )?(expired|revoked|invalidated)|invalid token|refresh token|token (refresh|exchange)",
             r"unauthori[sz]ed|unauthenticated|not (logged in|signed in|authenticated)|(log|sign)(ing)? in again|/login",
@@ -200,9 +211,11 @@ CAUSES = (
         Category.AUTH,
         "The account may not use this service: check its plan, project and region, then `shunter resume BACKEND`.",
         (
-            r"(organization|account|workspace|project|consumer)~(disabled|suspended|deactivated|banned)",
+            r"(organization|account|workspace|project|consumer)~(disabled|suspended|deactivated|banned|on hold)",
             r"deactivated workspace|(caller|key|account|organization)~not have (permission|access)",
             r"permission_(denied|error)",
+            r"permission '~denied|(service|access|api)~(been|is) (disabled|suspended|revoked)|violation of terms",
+            r"not (yet )?authori[sz]ed|(missing|insufficient|meet|required) (authentication )?scope|access denied",
             r"not eligible|ineligible|google cloud project|verify your account|valid license|subscription required",
             r"only authorized for|\bforbidden\b|request not allowed|(location|country|region|territory)~not supported",
         ),
@@ -212,7 +225,7 @@ CAUSES = (
         Category.OVERLOADED,
         "The provider failed on its side: check its status page. A backend from another provider gets around it.",
         (
-            r"internal (server )?error|server (had an |side )?(error|issue)",
+            r"internal (server )?error(?!; agent)|server (had an |side )?(error|issue)",
             r"(service|temporarily|currently) unavailable",
             r"bad gateway|gateway time out|error occurred while processing|no healthy upstream|upstream connect error",
             r'"api_error"|status\W{1,5}(unavailable|internal)\b|backend error',
@@ -225,7 +238,7 @@ CAUSES = (
         (
             r"timed out|(idle|request|body|headers|read|stream|response) timeout",
             r"timeout (error|waiting|after|exceeded)",
-            r"deadline (exceeded|expired)|\betimedout\b|stream~stalled",
+            r"deadline (exceeded|expired)|\betimedout\b|(stream|response)~stalled|due to (a )?timeout",
         ),
         statuses=(408,),
     ),
@@ -233,9 +246,16 @@ CAUSES = (
         Category.EMPTY_OUTPUT,
         "The model said nothing. If it recurs, reword the prompt or use another model.",
         (
-            r"empty (response|reply|output)|without a finish reason|no (response text|visible output|candidates)",
+            r"empty (response|reply|output)|without a finish reason",
+            r"no (last agent message|response text|visible output|candidates)",
             r"malformed function call|invalid (stream|chunk)|only (returned )?(thoughts|thinking)",
         ),
+    ),
+    Cause(
+        Category.CONFIG,
+        "The provider rejected the request as malformed: check the backend's model and base URL, and update the CLI.",
+        (r"invalid (request|argument)|bad request|entity was not found|not found error",),
+        statuses=(400, 404, 405, 422),
     ),
     Cause(
         Category.NETWORK,
@@ -262,6 +282,7 @@ CAUSES = (
             r"trusted (directory|folder)|folder is not trusted|command not found|: not found|no such file|\benoent\b",
             r"(error|failed|invalid|unable)~(config(uration)?\b|settings)|(config\.toml|settings\.json)|codex home",
             r"(invalid|not (a )?valid)~schema|schema~(invalid|not valid|not a valid)|missing environment variable",
+            r"(cannot|can't) be (launched|run|started)|--[a-z-]{2,40} (requires|can only|cannot|is only)",
             r"cannot find (module|package)|module not found|missing optional dependency|requires~(node|git bash)",
             r"permission denied|\beacces\b|\berofs\b|read only file system",
             r"exec format error|glibc|unsupported platform",
@@ -274,18 +295,39 @@ CAUSES = (
         Category.CRASHED,
         "Read the attempt's stderr, and try another version of the CLI.",
         (
-            r"panic|segmentation fault|\bsig(segv|abrt|bus|ill|kill|term)\b|core dumped|illegal instruction|bus error",
-            r"\b(type|reference|range|syntax|assertion)error\b|is not (an object|a function|defined|iterable)",
+            r"panic|segmentation fault|\bsig(segv|abrt|bus|ill|kill|term)\b",
+            r"core dumped|illegal instruction|bus error|trace trap",
+            r"\b(type|reference|range|syntax|assertion) error\b|is not (an object|a function|defined|iterable)",
             r"cannot read propert|stack (overflow|size)|overflowed its stack",
             r"(uncaught|unhandled)~(exception|rejection)",
+            r"died unexpectedly|turn aborted|operation (was )?(cancell?ed|aborted)|(?m:^aborted\b)",
             r"traceback \(most|has crashed|fatal (runtime )?error",
             r"(?m:^killed\b)|assertion failed|invalid string length",
         ),
     ),
-    Cause(
-        Category.CONFIG,
-        "The provider rejected the request as malformed: check the backend's model and base URL, and update the CLI.",
-        (r"invalid (request|argument)|bad request|entity was not found|not found error",),
-        statuses=(400, 404, 405, 422),
-    ),
+)
+
+
+# The last resort, for a run that surely failed in words that no rule above knows: what is the message about?
+TOPICS = tuple(
+    Cause(category, "", phrases)
+    for category, phrases in {
+        Category.QUOTA: (
+            r"quota|billing|credits?\b|allowance|payment|overage|entitle|free tier|trial|subscri|top up",
+            r"your (plan|usage|seat)|(extra|included|premium) usage|upgrade (to|your)",
+        ),
+        Category.RATE_LIMIT: (r"\(429\)|too (fast|quickly|frequent|many)|request rate|cool down|back off",),
+        Category.AUTH: (
+            r"o?auth(?!ors?\b)|(log|sign)(ged|ed)? (in|out)\b|credential|api key|token data|licen[cs]e|identity",
+            r"your (account|organization)|expired|revoked|(no|lacks?|have) (access|permission)|administrator",
+        ),
+        Category.CONTEXT_OVERFLOW: (r"token limit|compact|(reduce|shorten)~(prompt|input|length)",),
+        Category.TIMEOUT: (r"time outs?\b|stall|took too long|no (response|activity|data)~(after|for|within)",),
+        Category.NETWORK: (r"network|(dis)?connect|socket|proxy|offline|unreachable|handshake|tunnel|mid response",),
+        Category.OVERLOADED: (r"capacity|unavailable|outage|maintenance|upstream|unable to process|try again later",),
+        Category.CONFIG: (
+            r"config|install|unsupported|not supported|deprecated|environment variable|usage:|\s--[a-z]",
+        ),
+        Category.CRASHED: (r"crash|critical error|runtime error|exception|process (exited|terminated)",),
+    }.items()
 )
