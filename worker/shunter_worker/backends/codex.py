@@ -32,6 +32,7 @@ class CodexReader(EventReader):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._last_error = ""
+        self._fell_back = False
         self._rollout: SessionFile | None = None
 
     def on_event(self, event: Value) -> None:
@@ -54,6 +55,7 @@ class CodexReader(EventReader):
     def _on_item(self, item: Value) -> None:
         kind = item["type"].text
         if kind == "error":
+            self._fell_back |= item["message"].text.startswith("Falling back from WebSockets")
             return
         self._last_error = ""
         self.progress()
@@ -83,9 +85,9 @@ class CodexReader(EventReader):
             self._last_error = message
             return
         failure = self.failed(retry[1] or message)
-        endless = retry[1] is None
         # Trouble with its WebSocket is not the provider's: after five quick tries codex falls back to HTTPS.
-        if re.search("wss?://", message) or (failure.category is Category.NETWORK and not endless):
+        over_https = "Connection failed: error sending request" in message or self._fell_back
+        if not over_https and (re.search("wss?://", message) or failure.category is Category.NETWORK):
             self.retrying(failure, weight=0)
         else:
             # On a 429 it sleeps for the Retry-After, which may be an hour, and does not say so.

@@ -129,7 +129,8 @@ CAUSES = (
         Category.OVERLOADED,
         "The provider has no room for this model now; another model or provider gets around it.",
         (
-            r"overloaded|(at|no|over|insufficient|out of) capacity|capacity (exhausted|exceeded|constraint)",
+            r"overloaded|upstream connect error|(at|no|over|insufficient|out of) capacity",
+            r"capacity (exhausted|exceeded|constraint)",
             r"(high|heavy) (demand|load|traffic)|server is busy|servers are~busy",
         ),
     ),
@@ -227,7 +228,7 @@ CAUSES = (
         (
             r"internal (server )?error(?!; agent)|server (had an |side )?(error|issue)",
             r"(service|temporarily|currently) unavailable",
-            r"bad gateway|gateway time out|error occurred while processing|no healthy upstream|upstream connect error",
+            r"bad gateway|gateway time out|error occurred while processing|no healthy upstream",
             r'"api_error"|status\W{1,5}(unavailable|internal)\b|backend error',
         ),
         statuses=(*range(500, 600),),
@@ -267,7 +268,8 @@ CAUSES = (
             r"fetch failed|failed to fetch|sending request",
             r"stream (disconnected|closed|ended|error)|premature close|other side closed|broken pipe|\bepipe\b|und err",
             r"(error: |^)terminated\b|decoding response|unexpected eof|web socket|proxy or gateway|waiting for network",
-            r"incomplete json segment|internet connection|request to~failed|closed (unexpectedly|before|mid)",
+            r"incomplete json segment|unexpected line format|internet connection",
+            r"request to~failed|closed (unexpectedly|before|mid)",
         ),
     ),
     Cause(
