@@ -23,6 +23,7 @@ from shunter.models import Access, Kind
 KIB = 1024
 MIB = 1024 * KIB
 CLI_TYPES = ("codex", "claude", "gemini")
+LOCAL_QUEUE_PREFIX = "local-"  # the queue of one command's own embedded worker
 POLICIES = {
     "codex-first": ("codex", "claude"),
     "claude-first": ("claude", "codex"),

@@ -1,0 +1,30 @@
+"""The only code that knows Redis keys. Not public: use `shunter.Client`."""
+
+from shunter.settings import Settings
+from shunter.store.changes import Changes
+from shunter.store.embedded import EmbeddedRedis
+from shunter.store.fleet import Fleet
+from shunter.store.jobs import Jobs
+from shunter.store.scripts import Database
+
+
+class Store:
+    """The Redis that the settings name, or else the embedded one, which is started if need be."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._embedded: EmbeddedRedis | None = None
+        if settings.redis_url:
+            self.url = settings.redis_url.get_secret_value()
+        else:
+            self._embedded = EmbeddedRedis(settings.home)
+            self.url = self._embedded.url
+        self.database = Database(self.url)
+        self.jobs = Jobs(self.database)
+        self.fleet = Fleet(self.database)
+        self.changes = Changes(self.database)
+
+    def close(self) -> None:
+        self.changes.close()
+        self.database.close()
+        if self._embedded:
+            self._embedded.close()

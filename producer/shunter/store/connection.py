@@ -1,0 +1,96 @@
+"""From a URL to a Redis connection pool, and from Redis's errors to ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from redis.sentinel import Sentinel
+
+from shunter.errors import InvalidSettings, StoreUnavailable
+
+FORMAT = 1
+_SCHEMES = ("redis", "rediss", "unix", "sentinel")
+_TIMEOUTS: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
+
+
+def make_pool(url: str, *, decode: bool = True) -> redis.ConnectionPool:
+    """A pool that has not connected yet. It never retries: callers know which calls are safe to repeat."""
+    scheme = url.partition("://")[0]
+    if scheme not in _SCHEMES:
+        raise InvalidSettings("The Redis URL must start with " + ", ".join(f"{name}://" for name in _SCHEMES))
+    options: dict[str, Any] = _TIMEOUTS | {
+        "decode_responses": decode,
+        "protocol": 2,
+        "retry": Retry(NoBackoff(), 0),
+        "max_connections": 10_000,
+    }
+    try:
+        pool = _sentinel_pool(url, options) if scheme == "sentinel" else redis.ConnectionPool.from_url(url, **options)
+        pool.connection_class(**pool.connection_kwargs)  # refuses unknown options now, not at first use
+    except (ValueError, TypeError, redis.RedisError):
+        # The library's message may quote a piece of the password.
+        raise InvalidSettings(
+            "The Redis URL is malformed: check its port, database number and options",
+            hint="Percent-encode special characters in a password.",
+        ) from None
+    return pool
+
+
+def _sentinel_pool(url: str, options: dict[str, Any]) -> redis.ConnectionPool:
+    """`sentinel://[user:password@]host:port[,host:port][/master][/db]`, or Celery's list joined by `;`."""
+    urls = [urlsplit(part) for part in url.split(";")]
+    hosts = [urlsplit(f"//{host}") for part in urls for host in part.netloc.rpartition("@")[2].split(",")]
+    path = [piece for piece in urls[-1].path.split("/") if piece]
+    query = {name: values[-1] for name, values in parse_qs(urls[-1].query).items()}
+    database = int(path.pop()) if path and path[-1].isdigit() else 0
+    master = query.pop("master_name", unquote(path[0]) if path else "mymaster")
+    sentinel_options = _TIMEOUTS | {"password": query.pop("sentinel_password", None), "retry": options["retry"]}
+    if query:
+        raise ValueError("unknown option")
+    sentinel = Sentinel([(host.hostname or "localhost", host.port or 26379) for host in hosts], sentinel_kwargs=sentinel_options)
+    login = {"username": unquote(urls[0].username or "") or None, "password": unquote(urls[0].password or "") or None}
+    pool: redis.ConnectionPool = sentinel.master_for(master, db=database, **options | login).connection_pool
+    return pool
+
+
+def address(url: str) -> str:
+    """The URL without its login or options, for messages."""
+    scheme, _, rest = url.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+
+
+@contextmanager
+def translated(url: str) -> Iterator[None]:
+    try:
+        yield
+    except redis.AuthenticationError:
+        raise StoreUnavailable(
+            f"Redis at {address(url)} refused the login", hint="Check the password in SHUNTER_REDIS_URL."
+        ) from None
+    except (redis.ConnectionError, redis.TimeoutError, redis.InvalidResponse) as error:
+        cause = "no master found" if isinstance(error, redis.sentinel.MasterNotFoundError) else str(error)
+        raise StoreUnavailable(
+            f"Cannot reach Redis at {address(url)}: {cause.rstrip('.').rpartition('. ')[2]}",
+            hint="Check SHUNTER_REDIS_URL, and that Redis is running.",
+        ) from None
+    except redis.ResponseError as error:
+        raise _refusal(address(url), error) from None
+
+
+def _refusal(where: str, error: redis.ResponseError) -> Exception:
+    text = str(error)
+    if "SHUNTER_FORMAT" in text:
+        found = text.partition("SHUNTER_FORMAT")[2].split()[0]
+        message = f"The store at {where} has format {found}, and this Shunter reads format {FORMAT}"
+        return InvalidSettings(message, hint="Upgrade Shunter.", code="store_format")
+    if isinstance(error, redis.OutOfMemoryError) or "maxmemory" in text:
+        hint = "Raise its maxmemory, or lower retention_days."
+        return StoreUnavailable(f"Redis at {where} is out of memory", hint=hint, code="store_full")
+    if "MISCONF" in text:
+        hint = "Free space on Redis's disk."
+        return StoreUnavailable(f"Redis at {where} cannot write to its disk", hint=hint, code="store_full")
+    return StoreUnavailable(f"Redis at {where} refused a command: {text[:200]}")
