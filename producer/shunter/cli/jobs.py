@@ -1,0 +1,89 @@
+"""run, submit and wait."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from shunter.batch import InvalidBatch, read_lines
+from shunter.cli import output, views
+from shunter.cli.options import AsJson, JobId, including, job_options, read_stdin, seconds
+from shunter.cli.session import open_session
+from shunter.client import Client
+from shunter.errors import InvalidInput, ShunterError
+from shunter.models import Job
+from shunter.text import read_text
+
+Prompt = Annotated[str | None, typer.Argument(metavar="PROMPT", help="Read from standard input if absent or `-`.")]
+
+
+def _prompt(given: str | None) -> str:
+    return read_stdin("prompt") if given is None or given == "-" else given
+
+
+@including(job_options)
+def run(prompt: Prompt = None, as_json: AsJson = False, *, options: dict[str, Any]) -> None:
+    """Run one job and print its answer. Ctrl-C cancels it."""
+    text = _prompt(prompt)
+    with open_session() as session:
+        options["repo"] = session.repo(options.get("repo"), options.get("ref"))
+        [job] = session.wait([session.client.submit(text, **options)])
+    views.conclude(job, as_json=as_json)
+
+
+@including(job_options)
+def submit(
+    prompt: Prompt = None,
+    file: Annotated[
+        Path | None, typer.Option(metavar="JOBS.jsonl", help="One job a line; `-` reads standard input.")
+    ] = None,
+    as_json: AsJson = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Queue a job, or a file of jobs, and print the ids. With a file, the options are defaults for its lines."""
+    if file and prompt is not None:
+        raise InvalidInput("Give a prompt or --file, not both")
+    with Client() as client:
+        jobs = _submit_file(client, file, options) if file else [client.submit(_prompt(prompt), **options)]
+        if as_json:
+            output.print_json(jobs if file else jobs[0])
+        else:
+            print("\n".join(job.id for job in jobs))
+        _warn_if_unserved(client, jobs)
+
+
+def _submit_file(client: Client, file: Path, defaults: dict[str, Any]) -> list[Job]:
+    lines = list(read_lines(read_stdin("job file") if str(file) == "-" else read_text(file)))
+    if not lines:
+        raise InvalidInput(f"{file} holds no jobs")
+    items: list[Any] = [item for _, item in lines]
+    try:
+        with output.progress_bar("Submitting", len(items)) as advance:
+            return client.submit_many(items, progress=advance, **defaults)
+    except InvalidBatch as error:
+        raise InvalidBatch({lines[place - 1][0]: cause for place, cause in error.faults.items()}, "line") from None
+
+
+def _warn_if_unserved(client: Client, jobs: list[Job]) -> None:
+    served = {queue for worker in client.workers() for queue in worker.queues}
+    if unserved := sorted({job.queue for job in jobs if not job.ended} - served):
+        output.note(f"Stored. No live worker serves queue {', '.join(unserved)} yet: see `shunter worker`.", "yellow")
+
+
+def wait(
+    job_id: JobId,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Then exit with 124; the job goes on.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Wait for a job to end, and print its answer. Ctrl-C leaves the job alone."""
+    limit = seconds(timeout)
+    try:
+        with open_session() as session:
+            [job] = session.wait([session.client.get(job_id)], cancel=False, timeout=limit)
+    except TimeoutError as error:
+        output.refuse(ShunterError(f"{error} after {timeout}", code="wait_timeout"), as_json=as_json)
+        raise typer.Exit(output.TIMED_OUT) from None
+    views.conclude(job, as_json=as_json)

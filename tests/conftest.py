@@ -1,0 +1,40 @@
+import os
+
+import pytest
+
+from tests.support.fleet import Fleet
+from tests.support.redis_server import RedisServer
+from tests.support.tools import program
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("SHUNTER_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def redis_server():
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def fleet(tmp_path, redis_server):
+    """An installation with a Redis URL, and no worker until the test starts one."""
+    with Fleet(tmp_path / "fleet", redis_server) as fleet:
+        yield fleet
+
+
+@pytest.fixture
+def laptop(tmp_path):
+    """An installation with no Redis URL, and redis-server on its PATH."""
+    with Fleet(tmp_path / "laptop", tools=[program("redis-server")]) as fleet:
+        yield fleet
+
+
+@pytest.fixture
+def bare_laptop(tmp_path):
+    """An installation with no Redis at all."""
+    with Fleet(tmp_path / "bare") as fleet:
+        yield fleet

@@ -1,0 +1,184 @@
+"""A Shunter installation for one test: settings, real worker processes and the real command, in a sealed-off home."""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from signal import SIGKILL, SIGTERM
+
+import psutil
+import tomli_w
+
+from shunter import Client, Settings
+from tests.support.waiting import until
+
+SHUNTER = [sys.executable, "-m", "shunter"]
+_AGENT_CLIS = ("codex", "claude", "gemini")
+_TOOLS = (
+    "sh",
+    "bash",
+    "cat",
+    "sleep",
+    "echo",
+    "true",
+    "false",
+    "env",
+    "git",
+    "head",
+    "tail",
+    "tr",
+    "yes",
+    "ls",
+    "grep",
+)
+_MORE_TOOLS = (
+    "mkdir",
+    "rm",
+    "mv",
+    "cp",
+    "touch",
+    "date",
+    "wc",
+    "setsid",
+    "sed",
+    "printf",
+    "test",
+    "pwd",
+    "chmod",
+    "ln",
+)
+
+
+class Process:
+    """A long-running `shunter` command. Its stdout and stderr go to one file."""
+
+    def __init__(self, fleet, arguments, env):
+        self.log_path = fleet.folder / f"{arguments[0]}-{len(fleet.processes)}.log"
+        with self.log_path.open("wb") as log:
+            self.popen = subprocess.Popen(
+                [*SHUNTER, *map(str, arguments)],
+                cwd=fleet.folder,
+                env=fleet.env | env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.pid = self.popen.pid
+
+    @property
+    def text(self):
+        return self.log_path.read_text(errors="replace")
+
+    @property
+    def events(self):
+        """The complete lines of its JSON log."""
+        return [json.loads(line) for line in self.text.split("\n")[:-1] if line.startswith("{")]
+
+    def await_text(self, text):
+        until(lambda: text in self.text or self.popen.poll() is not None, 60)
+        assert text in self.text, self.text
+        return self
+
+    def signal(self, number):
+        self.popen.send_signal(number)
+
+    def stop(self, number=SIGTERM):
+        self.signal(number)
+        return self.popen.wait(60)
+
+    def kill(self):
+        self.stop(SIGKILL)
+
+
+class Fleet:
+    """With `redis=None`, commands use the embedded Redis. PATH holds a few tools, and never an agent CLI."""
+
+    def __init__(self, folder, redis=None, *, tools=()):
+        self.folder = folder
+        self.redis = redis
+        self.processes = []
+        self._stack = ExitStack()
+        self.bin = folder / "bin"
+        for name in ("bin", "home", "tmp"):
+            (folder / name).mkdir(parents=True)
+        for path in filter(None, map(shutil.which, (*_TOOLS, *_MORE_TOOLS, *tools))):
+            (self.bin / path.rpartition("/")[2]).symlink_to(path)
+        assert not any(shutil.which(name, path=self.bin) for name in _AGENT_CLIS)
+        self.env = {
+            "PATH": str(self.bin),
+            "HOME": str(folder / "home"),
+            "TMPDIR": str(folder / "tmp"),
+            "SHUNTER_HOME": str(folder / "home" / "shunter"),
+            "LANG": "C.UTF-8",
+        } | ({"SHUNTER_REDIS_URL": redis.url} if redis else {})
+        self.configure()
+
+    def configure(self, **settings):
+        """Writes shunter.toml. By default, backoff is short and the chain is the given backends."""
+        defaults = {"chain": list(settings["backends"])} if "backends" in settings else {}
+        retry = {"backoff_seconds": 0.05, **settings.get("retry", {})}
+        self.settings = defaults | settings | {"retry": retry}
+        (self.folder / "shunter.toml").write_text(tomli_w.dumps(self.settings))
+        self.client = self.new_client(**self.settings)
+        return self
+
+    def new_client(self, **settings):
+        """With no settings, a producer that has nothing but the URL."""
+        where = {"redis_url": self.env.get("SHUNTER_REDIS_URL"), "home": self.env["SHUNTER_HOME"]}
+        return self._stack.enter_context(Client(settings=Settings.model_validate(settings | where)))
+
+    def spawn(self, *arguments, env=None):
+        self.processes.append(Process(self, arguments, env or {}))
+        return self.processes[-1]
+
+    def worker(self, *arguments, env=None):
+        """Starts a worker, and returns once it is ready."""
+        return self.spawn("worker", *arguments, env=env).await_text("worker_ready")
+
+    def start(self, **settings):
+        return self.configure(**settings).worker()
+
+    def cli(self, *arguments, stdin="", env=None, cwd=None):
+        return subprocess.run(
+            [*SHUNTER, *map(str, arguments)],
+            cwd=cwd or self.folder,
+            env=self.env | (env or {}),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+
+    def run(self, prompt="task", **options):
+        """Submits a job, and returns it once it has ended."""
+        return self.client.wait(self.client.submit(prompt, **options).id, 60)
+
+    def await_job(self, job, condition, seconds=30):
+        """The job, once `condition(job)` holds. A state's name will do as a condition."""
+        holds = (lambda job: job.state == condition) if isinstance(condition, str) else condition
+        return until(lambda: holds(latest := self.client.get(job.id)) and latest, seconds)
+
+    def leftovers(self):
+        """Live processes that this installation started."""
+        found = []
+        for process in psutil.process_iter(["cmdline", "cwd", "status"]):
+            places = [process.info["cwd"] or "", *(process.info["cmdline"] or ())]
+            if process.info["status"] != psutil.STATUS_ZOMBIE and any(f"{self.folder}/" in f"{p}/" for p in places):
+                found.append(process)
+        return found
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+            print(f"--- {process.log_path.name} ---\n{process.text[-6000:]}")
+        self._stack.close()
+
+
+def categories(job):
+    """Each attempt as (backend, category or None)."""
+    return [(attempt.backend, attempt.error and attempt.error.category) for attempt in job.attempts]

@@ -1,0 +1,39 @@
+"""The Celery application."""
+
+from celery import Celery
+
+from shunter_worker.transport import Channel
+
+
+def celery_queue(queue: str) -> str:
+    return f"shunter.{queue}"
+
+
+def create_app(url: str) -> Celery:
+    """One process talks to one Redis: the transport keeps the URL, and the broker URL here is only a label."""
+    Channel.url = url
+    app = Celery("shunter")
+    app.set_default()  # the pool's threads look their tasks up in the default app
+    app.conf.update(
+        broker_url="redis://shunter",
+        broker_transport="shunter_worker.transport:Transport",
+        broker_transport_options={
+            "priority_steps": list(range(10)),
+            "polling_interval": 0.5,
+            "health_check_interval": 5,
+        },
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_channel_error_retry=True,  # a full or read-only Redis refuses commands for a while
+        task_default_queue=celery_queue("default"),
+        task_ignore_result=True,
+        task_publish_retry=False,  # the sweeper sends a retry whose message did not go out
+        accept_content=["json"],
+        worker_disable_prefetch=True,
+        worker_prefetch_multiplier=1,
+        worker_enable_prefetch_count_reduction=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_disable_rate_limits=True,
+        worker_send_task_events=True,
+    )
+    return app

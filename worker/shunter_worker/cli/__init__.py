@@ -1,0 +1,1 @@
+"""Commands that need the worker. `shunter.cli` imports them by name."""

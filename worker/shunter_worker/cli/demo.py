@@ -1,0 +1,73 @@
+"""demo: the real queue, worker and store, with scripted agents in place of the paid ones."""
+
+import sys
+from pathlib import Path
+
+import typer
+
+from shunter.cli import output, views
+from shunter.cli.options import AsJson
+from shunter.cli.session import Session, open_session
+from shunter.config import load_settings
+from shunter.models import Job, State
+from shunter.settings import Settings
+
+_SCRIPTS = {
+    "scripted-flaky": ["nothing", "nothing", "answer"],
+    "scripted-spent": ["quota"],
+    "scripted-steady": ["answer"],
+    "scripted-logged-out": ["logged-out", "answer"],
+}
+
+
+def _settings() -> Settings:
+    """Always the embedded Redis, and none of the user's backends."""
+    agent = [sys.executable, "-I", "-S", str(Path(__file__).with_name("scripted_agent.py"))]
+    backends = {name: {"type": "command", "command": agent + steps} for name, steps in _SCRIPTS.items()}
+    return Settings.model_validate(
+        {"home": load_settings().home, "backends": backends, "retry": {"backoff_seconds": 1}}
+    )
+
+
+def demo(as_json: AsJson = False) -> None:
+    """Watch a retry, a fallback and an operator's retry. The agents are scripted, so it needs no account."""
+    output.note("The queue, the worker and the store are real. The agents are scripts: no model is called.", "bold")
+    with open_session(_settings()) as session:
+        for backend in _SCRIPTS:  # an earlier demo left some closed
+            session.client.resume(backend)
+        jobs = [_retry(session), _fallback(session), _operator_retry(session)]
+    if as_json:
+        output.print_json(jobs)
+    else:
+        output.say("\nThe demo's jobs, all run by scripted agents:", "bold")
+        views.job_table(jobs)
+        output.note('\nNext: `shunter doctor` checks your real agents, and `shunter run "PROMPT"` uses them.', "")
+    if any(job.state is not State.SUCCEEDED for job in jobs):
+        raise typer.Exit(output.FAILED)
+
+
+def _retry(session: Session) -> Job:
+    output.note("\n1. Retry: the agent twice exits 0 with nothing printed, and the waits grow.", "bold")
+    return _finish(session, session.client.submit("Summarise the changelog", chain=["scripted-flaky"], tags=["demo"]))
+
+
+def _fallback(session: Session) -> Job:
+    output.note("\n2. Fallback: the first backend is out of quota, so it closes and the second answers.", "bold")
+    chain = ["scripted-spent", "scripted-steady"]
+    return _finish(session, session.client.submit("Review the diff", chain=chain, tags=["demo"]))
+
+
+def _operator_retry(session: Session) -> Job:
+    output.note("\n3. Failure: the only backend is logged out, so the job fails and says why.", "bold")
+    job = _finish(session, session.client.submit("Draft release notes", chain=["scripted-logged-out"], tags=["demo"]))
+    output.note(f"\n4. An operator logs in again, and runs `shunter retry {views.short(job.id)}`.", "bold")
+    return _finish(session, session.client.retry(job.id, by="the demo") if job.error else job)
+
+
+def _finish(session: Session, job: Job) -> Job:
+    [job] = session.wait([job])
+    if job.result:
+        output.note(job.result.text.strip(), "")
+    elif job.error:
+        output.note(f"hint: {job.error.hint}")
+    return job

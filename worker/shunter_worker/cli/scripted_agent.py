@@ -1,0 +1,17 @@
+"""The demo's stand-in for an agent. It calls no model: it acts out the step that its attempt's number selects."""
+
+import os
+import sys
+import time
+
+if __name__ == "__main__":
+    steps = sys.argv[1:]
+    step = steps[min(int(os.environ["JOB_ATTEMPT"]), len(steps)) - 1]
+    prompt = sys.stdin.read()
+    time.sleep(0.3)
+    if step == "answer":
+        print(f"(scripted answer to: {prompt})")
+    elif step == "quota":
+        sys.exit("You've hit your usage limit. Try again in 3 hours.")
+    elif step == "logged-out":
+        sys.exit("401 Unauthorized: the login has expired. Please log in again.")

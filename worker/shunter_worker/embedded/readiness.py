@@ -1,0 +1,30 @@
+"""Whether a backend could run here, found without running it."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+
+from shunter.settings import BackendSettings, Settings
+from shunter_worker import environment
+
+
+def find_program(backend: BackendSettings, env: Mapping[str, str]) -> str | None:
+    return shutil.which(os.path.expanduser(backend.command[0]), path=env.get("PATH", os.defpath))
+
+
+def no_usable_backend(settings: Settings, chain: Sequence[str]) -> str | None:
+    """A warning if no backend of the chain looks usable. A login can hide in a keychain, so the job still runs."""
+    from shunter_worker.backends import adapter_for
+
+    troubles = []
+    for name in chain:
+        if not (backend := settings.backends.get(name)):
+            return None
+        env = environment.for_backend(backend, os.environ)
+        if not find_program(backend, env):
+            troubles.append(f"{name} is not installed")
+        elif not adapter_for(backend.type).credential(backend, env).found:
+            troubles.append(f"{name} does not seem to be logged in")
+        else:
+            return None
+    return f"No agent is ready: {', and '.join(troubles)}."
