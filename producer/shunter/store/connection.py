@@ -51,8 +51,13 @@ def _sentinel_pool(url: str, options: dict[str, Any]) -> redis.ConnectionPool:
     sentinel_options = _TIMEOUTS | {"password": query.pop("sentinel_password", None), "retry": options["retry"]}
     if query:
         raise ValueError("unknown option")
-    sentinel = Sentinel([(host.hostname or "localhost", host.port or 26379) for host in hosts], sentinel_kwargs=sentinel_options)
-    login = {"username": unquote(urls[0].username or "") or None, "password": unquote(urls[0].password or "") or None}
+    sentinel = Sentinel(
+        [(host.hostname or "localhost", host.port or 26379) for host in hosts], sentinel_kwargs=sentinel_options
+    )
+    login: dict[str, Any] = {
+        "username": unquote(urls[0].username or "") or None,
+        "password": unquote(urls[0].password or "") or None,
+    }
     pool: redis.ConnectionPool = sentinel.master_for(master, db=database, **options | login).connection_pool
     return pool
 
