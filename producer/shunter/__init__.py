@@ -10,8 +10,10 @@ from shunter.errors import Conflict, InvalidInput, JobNotFound, ShunterError, St
 from shunter.failures import Category, Failure
 from shunter.models import Attempt, Job, Result, State
 from shunter.settings import Settings
+from shunter.team import AgentStatus, TeamRun
 
 __all__ = [
+    "AgentStatus",
     "AsyncClient",
     "Attempt",
     "Category",
@@ -26,5 +28,6 @@ __all__ = [
     "ShunterError",
     "State",
     "StoreUnavailable",
+    "TeamRun",
     "load_settings",
 ]

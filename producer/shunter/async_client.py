@@ -11,7 +11,8 @@ from shunter.client import CANCEL_SECONDS, Client
 from shunter.models import Job
 from shunter.reports import LogChunk
 from shunter.settings import Settings
-from shunter.vigil import Vigil
+from shunter.team import TeamRun
+from shunter.vigil import Vigil, countdown
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -39,6 +40,8 @@ class AsyncClient:
     search = _threaded(Client.search)
     submit_tracker = _threaded(Client.submit_tracker)
     tracker = _threaded(Client.tracker)
+    team = _threaded(Client.team)
+    agents = _threaded(Client.agents)
     get = _threaded(Client.get)
     list = _threaded(Client.list)
     page = _threaded(Client.page)
@@ -57,6 +60,10 @@ class AsyncClient:
         async for job in self.watch(job_id, timeout):
             latest = job
         return latest
+
+    async def wait_team(self, run: TeamRun, timeout: float | timedelta | None = None) -> TeamRun:
+        left = countdown(timeout)
+        return run.updated([await self.wait(job.id, left()) for job in run.jobs])
 
     async def watch(self, job_id: str, timeout: float | timedelta | None = None) -> AsyncIterator[Job]:
         vigil = Vigil(await self.get(job_id), self._client.get, timeout, self.settings.outage_seconds)

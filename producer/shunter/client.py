@@ -27,9 +27,10 @@ from shunter.reports import BackendStatus, ErrorGroup, LogChunk, Overview, Usage
 from shunter.requests import JobOptions, JobRequest
 from shunter.settings import LOCAL_QUEUE_PREFIX, Settings
 from shunter.store import Store
+from shunter.team import AgentStatus, TeamRun, dispatch, roster
 from shunter.text import preview
 from shunter.usage import summed
-from shunter.vigil import Vigil
+from shunter.vigil import Vigil, countdown
 
 if TYPE_CHECKING:
     from shunter.tracker import TrackerOutcome, TrackerRequest
@@ -120,6 +121,13 @@ class Client:
 
         return generate(Path(prd), Path(repo), force=force, dry_run=dry_run, run=run)
 
+    def team(self, line: str, **options: Unpack[JobOptions]) -> TeamRun:
+        """Stores the jobs of a line such as `@pm plan -> @builder-1 build`, all or none, and returns at once.
+
+        `team` ("default" if absent) is whose outputs `$name` refers to. The other options apply to every job.
+        """
+        return dispatch.submit_line(self._intake, line, options)
+
     # Following
 
     def get(self, job_id: str) -> Job:
@@ -128,6 +136,15 @@ class Client:
     def wait(self, job_id: str, timeout: float | timedelta | None = None) -> Job:
         """Returns the job once it has ended, however it ended. Raises `TimeoutError` otherwise."""
         return deque(self.watch(job_id, timeout), maxlen=1)[0]
+
+    def wait_team(self, run: TeamRun, timeout: float | timedelta | None = None) -> TeamRun:
+        """Returns the run once all of its jobs have ended. Raises `TimeoutError` otherwise."""
+        left = countdown(timeout)
+        return run.updated([self.wait(job.id, left()) for job in run.jobs])
+
+    def agents(self, team: str = "default") -> builtins.list[AgentStatus]:
+        """Every agent of the roster, by name, with its status in one team."""
+        return roster.statuses(self._intake, team)
 
     def watch(self, job_id: str, timeout: float | timedelta | None = None) -> Iterator[Job]:
         """Yields the job now, and again whenever its history grows, until it ends. It rides out a Redis restart."""

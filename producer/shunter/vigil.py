@@ -27,15 +27,26 @@ def patiently(call: Callable[[], T], seconds: float) -> T:
             time.sleep(0.2)
 
 
+def countdown(timeout: float | timedelta | None) -> Callable[[], float | None]:
+    """For several waits that share one timeout: a function that gives the seconds left."""
+    seconds, started = _checked_seconds(timeout), time.monotonic()
+    return lambda: None if seconds is None else max(0.0, round(started + seconds - time.monotonic(), 2))
+
+
+def _checked_seconds(timeout: float | timedelta | None) -> float | None:
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    if seconds is not None and not seconds >= 0:
+        raise InvalidInput(f"A timeout cannot be {seconds} seconds")
+    return seconds
+
+
 class Vigil:
     """The state of one wait for one job. The caller does the sleeping, so it serves threads and coroutines alike."""
 
     def __init__(
         self, job: Job, read: Callable[[str], Job], timeout: float | timedelta | None, outage_seconds: float
     ) -> None:
-        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-        if seconds is not None and not seconds >= 0:
-            raise InvalidInput(f"A timeout cannot be {seconds} seconds")
+        seconds = _checked_seconds(timeout)
         self.job = job
         self._read = read
         self._seconds = math.inf if seconds is None else seconds

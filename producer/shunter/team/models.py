@@ -1,0 +1,60 @@
+"""What `Client.team` and `Client.agents` return."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from shunter.models import Job, Record, State
+
+
+class TeamRun(Record):
+    """The jobs of one line, as they were when it was read. `Client.wait_team` gives the ended run."""
+
+    stages: tuple[tuple[Job, ...], ...]
+    team: str = "default"
+    background: bool = False
+    """The line ended in `&`."""
+
+    @property
+    def jobs(self) -> tuple[Job, ...]:
+        """In the order written."""
+        return tuple(job for stage in self.stages for job in stage)
+
+    @property
+    def ended(self) -> bool:
+        return all(job.ended for job in self.jobs)
+
+    @property
+    def succeeded(self) -> bool:
+        """One failed job fails the line, even if the stages after it went on."""
+        return all(job.state is State.SUCCEEDED for job in self.jobs)
+
+    @property
+    def output(self) -> str:
+        """A lone job's answer; or every job's, labelled, with a note in place of each that is missing."""
+        if len(jobs := self.jobs) == 1:
+            return jobs[0].result.text if jobs[0].result else ""
+        return "\n\n".join(f"=== @{job.agent} ===\n{_answer(job)}" for job in jobs)
+
+    def updated(self, jobs: Iterable[Job]) -> Self:
+        """The same run, with these newer copies of its jobs."""
+        newer = {job.id: job for job in jobs}
+        stages = tuple(tuple(newer.get(job.id, job) for job in stage) for stage in self.stages)
+        return self.model_copy(update={"stages": stages})
+
+
+class AgentStatus(Record):
+    name: str
+    aliases: tuple[str, ...] = ()
+    status: Literal["idle", "running", "completed", "failed"] = "idle"
+    """`running` while any of its jobs is unfinished; otherwise how its latest job ended."""
+    job_id: str | None = None
+    task: str | None = None
+    """The start of that job's prompt."""
+    detail: str | None = None
+    """Why that job has not started, or why it failed."""
+
+
+def _answer(job: Job) -> str:
+    if job.result:
+        return job.result.text.rstrip("\n")
+    return f"[{job.state}: {job.error.message}]" if job.error else f"[{job.state}]"
