@@ -1,0 +1,40 @@
+"""The web application. It holds no rules of its own: every route calls the client."""
+
+import asyncio
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from shunter.async_client import AsyncClient
+from shunter.http import events, fleet, health, jobs, problems
+from shunter.http.auth import Tokens
+from shunter.http.guard import Guard, body_limit_bytes
+from shunter.http.logs import RequestLog
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema(mode="serialization")
+        return document
+
+
+def create_app(client: AsyncClient) -> FastAPI:
+    """Opens no connection. Setting `app.state.stopping` ends its long waits and event streams."""
+    tokens = Tokens(client.settings)
+    app = _Api(
+        title="Shunter",
+        summary="A durable job queue for coding-agent CLIs.",
+        version=version("shunter"),
+        docs_url=None,  # both viewers load scripts from other sites
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.client, app.state.tokens, app.state.stopping = client, tokens, asyncio.Event()
+    problems.install(app)
+    for routes in (jobs, events, fleet, health):
+        app.include_router(routes.router)
+    app.add_middleware(Guard, loopback_only=not tokens.required, limit_bytes=body_limit_bytes(client.settings.limits))
+    app.add_middleware(RequestLog)
+    return app
