@@ -95,7 +95,7 @@ def _semantic_faults(data: dict[str, Any]) -> Iterator[str]:
 
     for key, count in count_parts(data).items():
         stated = summary.get(key) if isinstance(summary, dict) else None
-        if type(stated) is int and stated != count:
+        if type(stated) in (int, float) and stated != count:
             yield f"$.validation_summary.{key}: says {preview(str(stated), 20)}, but the real count is {count}"
 
 

@@ -32,9 +32,14 @@ def _time(value: Any) -> datetime:
     raise ValueError("should be an ISO 8601 date-time, such as 2026-01-31T09:30:00Z")
 
 
+def _whole(value: Any) -> Any:
+    """To JSON Schema, 2.0 is an integer."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 Text = Annotated[str, Field(min_length=1)]
 Time = Annotated[datetime, BeforeValidator(_time)]
-Total = Annotated[int, Field(ge=1, strict=True)]
+Total = Annotated[int, Field(ge=1, strict=True), BeforeValidator(_whole)]
 FeatureId = Annotated[str, Field(pattern=r"^F[0-9]{3}$")]
 Priority = Literal["critical", "high", "medium", "low"]
 TestStatus = Literal["pending", "written", "passing", "failing"]

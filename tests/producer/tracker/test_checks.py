@@ -21,6 +21,7 @@ def test_a_valid_tracker_is_written_back_as_it_was():
     data = tracker_data()
     data["metadata"]["project_context"] = {"language": "Go", "ci": {"kind": None}}
     data["features"][0]["goals"]["measurable_outcomes"] = []
+    data["validation_summary"]["total_tasks"] = 2.0
     assert json.loads(tracker.parse(data).to_json()) == data
     assert schemas.faults(data, tracker.json_schema()) == []
 
