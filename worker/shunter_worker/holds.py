@@ -19,9 +19,11 @@ _EXPIRED = Failure.of(Category.EXPIRED, "The deadline passed while the agent was
 class Hold:
     """One running attempt."""
 
-    def __init__(self, lease: Lease, transcript: Transcript) -> None:
+    def __init__(self, lease: Lease, transcript: Transcript, asked_at: float) -> None:
         self.lease = lease
         self.transcript = transcript
+        self.confirmed_at = asked_at
+        """When the worker sent the latest request that Redis answered with "the lease is yours"."""
         self._claimed = time.monotonic()
         self._seconds_left = (lease.job.deadline_at - lease.attempt.started_at).total_seconds()
         self._stop: Failure | None = None
@@ -38,6 +40,11 @@ class Hold:
         if time.monotonic() - self._claimed > self._seconds_left:
             self.stop(_EXPIRED)
         return self._stop
+
+    def await_confirmation(self, within_seconds: float) -> None:
+        """After a freeze or an outage the job may be another's, so find out before paying for an agent."""
+        while time.monotonic() - self.confirmed_at > within_seconds and not self.stopped():
+            time.sleep(0.05)
 
 
 class Holds:
@@ -63,7 +70,7 @@ class Holds:
             return list(self._held)
 
     def renew(self) -> None:
-        holds = self.all()
+        holds, asked_at = self.all(), time.monotonic()
         try:
             standings = self._leases.renew([hold.lease for hold in holds]) if holds else []
         except StoreUnavailable:
@@ -74,7 +81,9 @@ class Holds:
             raise
         self._last_contact = time.monotonic()
         for hold, standing in zip(holds, standings, strict=True):
-            if standing != "held":
+            if standing == "held":
+                hold.confirmed_at = asked_at
+            else:
                 hold.stop(_CANCELLED if standing == "cancel" else _LOST)
 
     def ship_logs(self) -> None:

@@ -1,7 +1,6 @@
 """Every worker sweeps: it re-sends what is lost or due, and settles the attempts of workers that are gone."""
 
 import random
-import time
 from datetime import UTC, datetime
 
 import structlog
@@ -15,23 +14,29 @@ log = structlog.get_logger()
 
 
 class Sweeper:
+    """While Redis is away, live workers cannot renew. So after any gap in its sweeps, it gives them a lease to return.
+
+    Gaps are measured on Redis's clock, as leases are, which also covers a stalled Redis and a host that slept.
+    """
+
     def __init__(self, settings: Settings, leases: Leases, redis_uptime_seconds: float) -> None:
         self._settings = settings
         self._leases = leases
-        self._last_sweep = time.monotonic()
-        self._spare_until = self._last_sweep + settings.lease_seconds - redis_uptime_seconds
+        self._gap_seconds = max(settings.lease_seconds / 3, 0.6)
+        self._first_spare_seconds = max(settings.lease_seconds - redis_uptime_seconds, self._gap_seconds)
+        self._swept_at = self._spare_until = 0.0
 
     def sweep(self) -> bool:
         """Returns whether more is due."""
-        now, lease_seconds = time.monotonic(), self._settings.lease_seconds
-        if now - self._last_sweep > max(lease_seconds / 3, 0.6):
-            # Redis was away, so live workers could not renew either. They get one lease to come back.
-            self._spare_until = now + lease_seconds
-        expired, more = self._leases.sweep(take_over=now >= self._spare_until)
-        self._last_sweep = now
-        for lease in expired:
+        gap_at = self._swept_at + self._gap_seconds
+        sweep = self._leases.sweep(take_over_before=gap_at if self._swept_at > self._spare_until else 0)
+        if sweep.at >= gap_at:
+            spare_seconds = self._settings.lease_seconds if self._swept_at else self._first_spare_seconds
+            self._spare_until = sweep.at + spare_seconds
+        self._swept_at = sweep.at
+        for lease in sweep.expired:
             self._settle(lease)
-        return more
+        return sweep.more
 
     def purge(self) -> bool:
         return self._leases.purge(self._settings.retention_days * 86400)

@@ -51,6 +51,15 @@ class Recorded:
     backing_off: bool
 
 
+@dataclass(frozen=True)
+class Sweep:
+    at: float
+    """Seconds on Redis's clock."""
+    expired: list[Lease]
+    """Now the caller's to settle."""
+    more: bool
+
+
 def new_token() -> str:
     return secrets.token_hex(8)
 
@@ -117,10 +126,10 @@ class Leases:
         )
         return Recorded(State(reply[0]), int(reply[1]), reply[2] == "backoff") if reply else None
 
-    def sweep(self, *, take_over: bool) -> tuple[list[Lease], bool]:
-        """The expired leases that are now the caller's to settle, and whether more is due."""
-        more, *records = self._database.run("sweep", self._lease_seconds, new_token() if take_over else "")
-        return [_to_lease(to_fields(record)) for record in records], bool(more)
+    def sweep(self, *, take_over_before: float = 0) -> Sweep:
+        """Expired leases are taken over only if Redis's clock has not reached `take_over_before`."""
+        more, at, *records = self._database.run("sweep", self._lease_seconds, new_token(), take_over_before)
+        return Sweep(float(at), [_to_lease(to_fields(record)) for record in records], bool(more))
 
     def purge(self, retention_seconds: float) -> bool:
         """Removes a batch of old jobs, and says whether there are more."""

@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -9,7 +10,7 @@ from typing import TypeVar
 import structlog
 
 from shunter.errors import StoreUnavailable
-from shunter.models import Attempt, Result
+from shunter.models import Attempt, Job, Result
 from shunter.store.leases import Recorded, new_token
 from shunter.verdicts import Verdict
 from shunter_worker import policy
@@ -41,7 +42,7 @@ class Attempts:
         self.giving_up = threading.Event()
         """Outcomes no longer wait for Redis."""
 
-    def run(self, job_id: str, ticket: int) -> Report | None:
+    def run(self, job_id: str, ticket: int, on_claim: Callable[[Job], object] = lambda _: None) -> Report | None:
         """None if there was nothing to run: the message is stale, or the job has to wait."""
         if self.draining.is_set():
             return None  # the sweeper sends the job again
@@ -51,6 +52,7 @@ class Attempts:
             context = {"attempt": hold.lease.attempt.number, "backend": hold.lease.attempt.backend}
             with self.holds.holding(hold), structlog.contextvars.bound_contextvars(**context):
                 log.info("attempt_started")
+                on_claim(hold.lease.job)
                 attempt, result = Steps(self._toolkit, hold).run()
                 verdict = self._decide(hold, attempt)
                 report = Report(attempt, verdict, self._record(hold, attempt, verdict, result))
@@ -58,11 +60,11 @@ class Attempts:
                 return report
 
     def _claim(self, job_id: str, ticket: int) -> Hold | None:
-        kit, token = self._toolkit, new_token()
+        kit, token, asked_at = self._toolkit, new_token(), time.monotonic()
         lease = _until_stored(
             lambda: kit.leases.claim(job_id, ticket, token, self._worker, probe_auth=self._probe_auth), self.draining
         )
-        return Hold(lease, Transcript(kit.redactor, kit.settings.limits.log_bytes)) if lease else None
+        return Hold(lease, Transcript(kit.redactor, kit.settings.limits.log_bytes), asked_at) if lease else None
 
     def _decide(self, hold: Hold, attempt: Attempt) -> Verdict:
         lease = hold.lease

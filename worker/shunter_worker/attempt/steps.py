@@ -106,6 +106,7 @@ class Steps:
         )
 
     def _run_agent(self, request: Request) -> Reading:
+        self._hold.await_confirmation(self._kit.settings.lease_seconds / 2)
         if stop := self._hold.stopped():
             raise Rejected(stop)
         adapter, timeouts = adapter_for(request.backend.type), self._kit.settings.timeouts

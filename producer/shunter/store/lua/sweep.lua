@@ -1,12 +1,14 @@
--- Looks at every job whose moment has come. ARGV: lease seconds, and a token with which to take over expired
--- leases ("" to leave them alone). Returns whether there is more to do, then the records taken over.
+-- Looks at every job whose moment has come. ARGV: lease seconds, a token with which to take over expired leases,
+-- and the time from which to leave them alone, since this call may have waited out a stall of Redis itself.
+-- Returns whether there is more to do, the time, then the records taken over.
 -- uses: job send flow health
 
 local BATCH = 200
 local CLAIM_SECONDS = 3 -- a worker claims a job within this long of taking its message
 
 local lease_seconds, token = tonumber(ARGV[1]), ARGV[2]
-local reply = { 0 }
+local may_take_over = now < tonumber(ARGV[3])
+local reply = { 0, stamp(now) }
 
 -- A lane is first in, first out. So a queued job's message has left it if the lane is empty or the next message
 -- has a later position; a backlog of any size is never suspected.
@@ -23,12 +25,15 @@ local function suspect_lost_messages(lane)
   end
   if redis.call('EXISTS', key('sent:' .. lane)) == 0 then
     redis.call('SREM', key('lanes'), lane)
+    if next_message and string.sub(next_message, 1, 10) == string.sub(MESSAGE, 1, 10) then
+      redis.call('UNLINK', lane) -- stale messages, such as a cancelled backlog's; a retry among them is sent again
+    end
   end
   return #ids == BATCH
 end
 
 local function look(job)
-  if job.state == 'running' and token == '' then
+  if job.state == 'running' and not may_take_over then
     redis.call('ZADD', key('due'), stamp(now + 0.5), job.id)
   elseif job.state == 'running' then
     save(job, { lease = token })
@@ -46,9 +51,7 @@ local function look(job)
 end
 
 even_when_full()
-local due = due_in('due', now, BATCH)
-local more = #due == BATCH
-for _, id in ipairs(due) do
+for _, id in ipairs(due_in('due', now, BATCH)) do
   local job = load(id)
   if job then
     look(job)
@@ -56,6 +59,7 @@ for _, id in ipairs(due) do
     redis.call('ZREM', key('due'), id)
   end
 end
+local more = #due_in('due', now, 1) > 0
 for _, lane in ipairs(redis.call('SMEMBERS', key('lanes'))) do
   more = suspect_lost_messages(lane) or more
 end
