@@ -22,6 +22,10 @@ local function revive(job, why, new_chain)
   })
   redis.call('HDEL', key('job:' .. job.id), 'error', 'ended', 'said')
   redis.call('ZREM', key('ended'), job.id)
+  if job.webhook_url then -- news of the old ending is no longer true; the next ending is delivered instead
+    redis.call('HDEL', key('job:' .. job.id), 'webhook', 'webhook_event')
+    schedule_webhook(job, nil)
+  end
   if job.flight then
     redis.call('SET', key('flight:' .. job.flight), job.id, 'NX')
   end

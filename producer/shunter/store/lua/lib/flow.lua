@@ -20,9 +20,8 @@ local function finish(job, state, detail, fields)
     redis.call('DEL', key('flight:' .. job.flight))
   end
   if job.webhook_url then
-    redis.call('HDEL', key('job:' .. job.id), 'webhook')
     save(job, { webhook_event = job.ticket })
-    redis.call('ZADD', key('webhooks'), stamp(now), job.id)
+    schedule_webhook(job, now)
   end
   local waiting = {}
   for _, id in ipairs(redis.call('SMEMBERS', key('dependents:' .. job.id))) do

@@ -62,6 +62,22 @@ local function look_again(job, moment)
   redis.call('ZADD', key('due'), stamp(math.min(moment or math.huge, tonumber(job.deadline))), job.id)
 end
 
+-- Says when to try the job's webhook next; with no moment, never. Each receiver has a line of its own, so that the
+-- backlog of a slow one is not in anyone's way.
+local function schedule_webhook(job, moment)
+  local origin = string.lower(string.match(job.webhook_url, '^[^/]*//[^/?#]*'))
+  for _, line in ipairs({ key('webhooks'), key('webhooks:' .. origin) }) do
+    if moment then
+      redis.call('ZADD', line, stamp(moment), job.id)
+    else
+      redis.call('ZREM', line, job.id)
+    end
+  end
+  if moment then
+    redis.call('SADD', key('receivers'), origin)
+  end
+end
+
 local function leave_lines(job)
   if job.lane then
     redis.call('ZREM', key('sent:' .. job.lane), job.id)

@@ -21,6 +21,8 @@
 --   called:NAME        zset    jobs sent off to take a free slot or to probe, by when that reservation lapses
 --   backends           set     every backend that has any of the keys above
 --   webhooks           zset    ended jobs whose webhook is undelivered, by when to try next
+--   webhooks:ORIGIN    zset    those of them that go to one receiver, such as "https://ci.example.com"
+--   receivers          set     the origins that have such a line
 --   workers            hash    what each worker published about itself
 --   alive              zset    workers, by when they count as gone
 --   catalog            string  what the latest worker published, for when none is alive
@@ -29,7 +31,8 @@
 --   usage:DAY          hash    tokens and cost in one UTC day
 --   periods            zset    the errors: and usage: keys, by when their period ends
 --
--- Celery's own lists ("lanes") are named "shunter.QUEUE", with a suffix for each priority.
+-- Celery's own lists ("lanes") are named "shunter.QUEUE", with a suffix for each priority. The answer to a
+-- `shunter.submit` task is in "celery-task-meta-TASK", where Celery's Redis result backend looks for it.
 
 local FORMAT = '1'
 
