@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from shunter.async_client import AsyncClient
-from shunter.http import events, fleet, health, jobs, problems
+from shunter.http import dashboard, events, fleet, health, jobs, problems
 from shunter.http.auth import Tokens
 from shunter.http.guard import Guard, body_limit_bytes
 from shunter.http.logs import RequestLog
@@ -35,6 +35,7 @@ def create_app(client: AsyncClient) -> FastAPI:
     problems.install(app)
     for routes in (jobs, events, fleet, health):
         app.include_router(routes.router)
+    dashboard.install(app, client, tokens)
     app.add_middleware(Guard, loopback_only=not tokens.required, limit_bytes=body_limit_bytes(client.settings.limits))
     app.add_middleware(RequestLog)
     return app

@@ -1,0 +1,36 @@
+"""The operator's dashboard: server-rendered pages and forms over `AsyncClient`."""
+
+from fastapi import FastAPI
+
+from shunter.async_client import AsyncClient
+from shunter.http.auth import Tokens
+from shunter.http.dashboard import actions, job, login, overview, rendering
+from shunter.http.dashboard.visits import endpoint
+
+__all__ = ["install"]
+
+_PUBLIC = (
+    ("GET", "/login", login.form),
+    ("POST", "/login", login.log_in),
+    ("POST", "/logout", login.log_out),
+)
+_FOR_OPERATORS = (
+    ("GET", "/", overview.page),
+    ("GET", "/jobs", job.find),
+    ("GET", "/jobs/{id}", job.page),
+    ("GET", "/jobs/{id}/download/{part}", job.download),
+    ("POST", "/jobs/{id}/retry", actions.retry),
+    ("POST", "/jobs/{id}/cancel", actions.cancel),
+    ("GET", "/retry", actions.confirm_retry_many),
+    ("POST", "/retry", actions.retry_many),
+    ("POST", "/backends/{name}/pause", actions.pause),
+    ("POST", "/backends/{name}/resume", actions.resume),
+)
+
+
+def install(app: FastAPI, client: AsyncClient, tokens: Tokens) -> None:
+    """Serves the dashboard at `/`."""
+    for routes, public in ((_PUBLIC, True), (_FOR_OPERATORS, False)):
+        for method, path, view in routes:
+            app.add_route(path, endpoint(view, client, tokens, public=public), [method], include_in_schema=False)
+    app.add_route("/static/{name}", rendering.asset, ["GET"], include_in_schema=False)
