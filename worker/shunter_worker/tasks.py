@@ -1,17 +1,22 @@
 """The Celery tasks. One task is one job's stay on one backend; its message says only "try job X, ticket N"."""
 
 import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, get_args
 
 from celery import Celery, Task
 
-from shunter.models import Kind
+from shunter.failures import Category, Failure
+from shunter.models import Job, Kind, State
 from shunter.settings import Settings
 from shunter_worker.attempt import Attempts, Report
+from shunter_worker.monitor import rows
 
 
 class AttemptFailed(Exception):
-    """Ends the task. Flower shows the text, so it holds nothing that an agent or a user wrote."""
+    """Ends the task."""
 
 
 class RetryableFailure(AttemptFailed):
@@ -26,6 +31,7 @@ class StayOnBackend(Task):  # type: ignore[type-arg]
     throws = (AttemptFailed,)
     max_retries = None  # the policy counts attempts, from the job's history
     retry_jitter = False
+    send_events = False  # `_Row` sends them
 
     def retry(self, *_: Any, exc: Any = None, **options: Any) -> Any:
         """Retries with the job's new ticket, after the wait that was recorded with the failure.
@@ -37,32 +43,62 @@ class StayOnBackend(Task):  # type: ignore[type-arg]
         return super().retry(args=(self.request.args[0], exc.ticket), exc=exc, **options)  # type: ignore[index]
 
 
-def register_tasks(app: Celery, settings: Settings, attempts: Attempts) -> None:
-    def run(job_id: str, ticket: int) -> str:
-        report = attempts.run(job_id, ticket)
-        return _conclude(job_id, report) if report else "nothing to run: the job is waiting, or has moved on"
+class _Row:
+    """Tells Flower about one run of a task, if that run claims an attempt. See `monitor.rows`."""
+
+    def __init__(self, request: Any, dispatcher: Callable[[], Any]) -> None:
+        self._request = request
+        self._dispatcher = dispatcher
+
+    def start(self, job: Job) -> None:
+        self._identity = rows.identity(job, self._request.retries)
+        self._started = time.monotonic()
+        self._send("received")
+        self._send("started")
+
+    def end(self, ending: rows.Ending) -> None:
+        self._send(ending.event, runtime=time.monotonic() - self._started, **ending.fields)
+
+    def _send(self, event: str, **fields: Any) -> None:
+        with suppress(Exception):  # a lost event must not cost a job, and Flower mends its row from the record
+            self._dispatcher().send(f"task-{event}", uuid=self._request.id, **self._identity, **fields)
+
+
+def register_tasks(app: Celery, settings: Settings, attempts: Attempts, dispatcher: Callable[[], Any]) -> None:
+    """`dispatcher` gives the worker's event dispatcher, which is replaced on every reconnection."""
+
+    def run(task: Any, job_id: str, ticket: int) -> None:
+        row = _Row(task.request, dispatcher)
+        if report := attempts.run(job_id, ticket, on_claim=row.start):
+            ending = _ending(job_id, report)
+            row.end(ending)
+            _conclude(ending, report)
 
     for kind in get_args(Kind):
         backoff = settings.retry.for_kind(kind)
         app.task(
             name=f"shunter.{kind}",
             base=StayOnBackend,
+            bind=True,
             shared=False,
             retry_backoff=math.ceil(backoff.backoff_seconds),
             retry_backoff_max=int(backoff.max_backoff_seconds),
         )(run)
 
 
-def _conclude(job_id: str, report: Report) -> str:
+def _ending(job_id: str, report: Report) -> rows.Ending:
     attempt, verdict, recorded = report.attempt, report.verdict, report.recorded
-    where = f"on {attempt.backend} (job {job_id}, attempt {attempt.number})"
     if recorded is None:
-        raise AttemptFailed(f"worker_lost {where}: the outcome was not recorded")
-    if attempt.error is None:
-        return f"succeeded {where}"
-    summary = f"{attempt.error.category} {where}: {recorded.state if recorded.state.ended else verdict.detail}"
-    if recorded.backing_off and verdict.action == "retry":
-        retry = RetryableFailure(summary)
-        retry.ticket, retry.delay_seconds = recorded.ticket, verdict.delay_seconds
+        lost = attempt.model_copy(update={"error": Failure.of(Category.WORKER_LOST, "The outcome was not recorded")})
+        return rows.ending(job_id, lost, State.RUNNING, retrying=False, then="the outcome was not recorded")
+    retrying = recorded.backing_off and verdict.action == "retry"
+    return rows.ending(job_id, attempt, recorded.state, retrying=retrying, then=verdict.detail)
+
+
+def _conclude(ending: rows.Ending, report: Report) -> None:
+    if ending.event == "retried" and report.recorded:
+        retry = RetryableFailure(ending.text)
+        retry.ticket, retry.delay_seconds = report.recorded.ticket, report.verdict.delay_seconds
         raise retry
-    raise AttemptFailed(summary)
+    if ending.event != "succeeded":
+        raise AttemptFailed(ending.text)

@@ -18,14 +18,16 @@ from shunter.failures import Category, Failure
 from shunter.reports import WorkerInfo
 from shunter.settings import LOCAL_QUEUE_PREFIX, Settings
 from shunter.store import Store
-from shunter_worker import logs
+from shunter_worker import control, logs
 from shunter_worker.app import celery_queue, create_app
 from shunter_worker.attempt import Attempts
 from shunter_worker.chores import Chore
+from shunter_worker.inbox import register_inbox
 from shunter_worker.sweeper import Sweeper
 from shunter_worker.tasks import register_tasks
 from shunter_worker.toolkit import Toolkit
 from shunter_worker.transport import Pool, wake_event_loop
+from shunter_worker.webhooks import Courier, signing_key
 
 log = structlog.get_logger()
 
@@ -38,6 +40,7 @@ class Worker:
 
     def __init__(self, settings: Settings, *, private: bool = False) -> None:
         check_chains(settings)
+        signing_key(settings.webhooks)
         self._settings = settings
         self._private = private
         self._name = f"shunter-{os.getpid()}@{socket.gethostname()}"
@@ -68,9 +71,11 @@ class Worker:
     def _controller(self) -> Any:
         settings = self._settings
         app = create_app(self._store.url)
-        register_tasks(app, settings, self._attempts)
+        register_tasks(app, settings, self._attempts, lambda: controller.consumer.event_dispatcher)
+        register_inbox(app, settings, self._store)
+        control.install(self._store, self._request_drain)
         context = {"worker": self._name, "queues": ",".join(settings.queues), "concurrency": settings.concurrency}
-        return app.WorkController(
+        controller: Any = app.WorkController(
             hostname=self._name,
             pool_cls=Pool,
             concurrency=settings.concurrency,
@@ -79,16 +84,20 @@ class Worker:
             without_gossip=True,
             ready_callback=lambda _: log.info("worker_ready", **context),
         )
+        return controller
 
     def _start_chores(self, toolkit: Toolkit, stack: ExitStack) -> None:
         settings, holds, ended = self._settings, self._attempts.holds, threading.Event()
         uptime_seconds = self._store.fleet.server().get("uptime_in_seconds", settings.lease_seconds)
         sweeper = Sweeper(settings, toolkit.leases, uptime_seconds)
+        courier = Courier(settings, self._store, toolkit.redactor)
+        stack.callback(courier.close)
         self._announce()  # before the first claim, so that backends' limits already hold
         chores = [
             Chore("renew", min(0.5, settings.lease_seconds / 5), holds.renew, ended),
             Chore("ship_logs", 0.25, holds.ship_logs, ended),
             Chore("sweep", 0.2, sweeper.sweep, ended),
+            Chore("webhooks", 0.25, courier.dispatch, ended),
             Chore("purge", min(60, settings.retention_days * 86400 / 2), sweeper.purge, ended),
             Chore("announce", min(2, settings.lease_seconds / 4), self._announce, ended),
         ]
@@ -120,6 +129,9 @@ class Worker:
 
     def _request_stop(self, *_: object) -> None:
         self._stop_requests += 1  # a signal handler may take no lock
+
+    def _request_drain(self) -> None:
+        self._stop_requests = self._stop_requests or 1  # a second click must not end paid work
 
     def _drain(self, controller: Any) -> None:
         """The first signal lets running jobs finish for `drain_seconds`. A second ends that wait."""

@@ -7,7 +7,7 @@ from shunter_worker.cli.worker import Concurrency, Queues, worker_settings
 
 
 def up(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port of the API and the dashboard.")] = 8000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port of the API and the dashboard.")] = 8080,
     flower_port: Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")] = FLOWER_PORT,
     flower: Annotated[bool, typer.Option(help="Whether to start Flower.")] = True,
     concurrency: Concurrency = None,

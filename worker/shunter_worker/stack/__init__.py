@@ -1,0 +1,1 @@
+"""`shunter up`: every server on one machine, as one foreground command."""
