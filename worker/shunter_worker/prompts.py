@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from shunter.failures import Category
 from shunter.models import Attempt, Job
+from shunter.text import preview
 
 _NO_OUTPUT = "[No output available]"
 _PATCH_CHARS = 200_000
@@ -33,22 +34,31 @@ def _outputs(job: Job, sources: Mapping[str, Job]) -> list[str]:
     for job_id in job.after:
         source = sources.get(job_id)
         name = f"@{source.agent}" if source and source.agent else f"job {job_id}"
-        failed = f"[{name} failed: {source.error.category}]" if source and source.error else _NO_OUTPUT
-        blocks.append(_block(name, source, failed))
-        if source and source.result and source is applied and source.result.changed_files:
-            files = _shortened("\n".join(source.result.changed_files))
-            blocks.append(f"=== Files changed by {name}, already in your checkout ===\n{files}")
-        elif source and source.result and source.result.patch:
-            patch = _shortened(source.result.patch)
-            blocks.append(f"=== Patch from {name}, which is NOT applied to your checkout ===\n{patch}")
+        error = source.error if source else None
+        note = f"[{name} failed ({error.category}): {preview(error.message)}]" if error else _NO_OUTPUT
+        blocks.append(_block(name, source, note))
+        blocks += _changes(name, source, applied=source is applied)
     for agent, reference in job.references.items():
         if reference not in job.after:
-            blocks.append(_block(f"@{agent}", sources.get(reference or ""), _NO_OUTPUT))
+            source = sources.get(reference or "")
+            blocks.append(_block(f"@{agent}", source, _NO_OUTPUT))
+            # A checkout that starts from another job's changes may already hold these.
+            blocks += [] if applied and applied.result and applied.result.patch else _changes(f"@{agent}", source)
     return blocks
 
 
 def _block(name: str, source: Job | None, otherwise: str) -> str:
-    return f"=== Output from {name} ===\n{source.result.text if source and source.result else otherwise}"
+    text = source.result.text.rstrip("\n") if source and source.result else otherwise
+    return f"=== Output from {name} ===\n{text}"
+
+
+def _changes(name: str, source: Job | None, *, applied: bool = False) -> list[str]:
+    if not (source and source.result and source.result.patch):
+        return []
+    if applied:
+        files = _shortened("\n".join(source.result.changed_files))
+        return [f"=== Files changed by {name}, already in your checkout ===\n{files}"]
+    return [f"=== Patch from {name}, which is NOT applied to your checkout ===\n{_shortened(source.result.patch)}"]
 
 
 def _shortened(text: str) -> str:

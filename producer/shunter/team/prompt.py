@@ -1,0 +1,46 @@
+"""Reading team commands from a terminal, with history and completion."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+from prompt_toolkit.output import create_output
+
+_PARTIAL_NAME = re.compile(r"(?:(?:^\s*|->\s*)@(?:[\w-]+,)*|(?<!\\)\$)([\w-]*)\Z")
+
+
+class Names(Completer):
+    """Completes an agent after a stage's `@`, a comma in its list, or `$`; and the prompt's own commands."""
+
+    def __init__(self, agents: Sequence[str], commands: Sequence[str]) -> None:
+        self._agents = agents
+        self._commands = commands
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        typed, choices = document.text_before_cursor, self._commands
+        if name := _PARTIAL_NAME.search(typed):
+            typed, choices = name[1], self._agents
+        elif not typed:
+            return
+        yield from (Completion(choice, -len(typed)) for choice in choices if choice.startswith(typed))
+
+
+def open_prompt(team: str, completer: Completer, history_file: Path) -> PromptSession[str]:
+    """It is drawn on stderr, so that stdout holds only results."""
+    return PromptSession(
+        f"{team}> ", completer=completer, history=_history(history_file), output=create_output(sys.stderr)
+    )
+
+
+def _history(path: Path) -> History:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)  # tasks may hold things that other users should not read
+    except OSError:
+        return InMemoryHistory()
+    return FileHistory(path)
