@@ -1,18 +1,22 @@
-"""Celery's Redis transport and threads pool, changed in three ways. All else is Celery's own.
+"""Celery's Redis transport and threads pool, changed in four ways. All else is Celery's own.
 
 1. It connects exactly as the store does, so every URL form works alike and Celery never sees the password.
 2. It keeps no record of unacknowledged messages. The job record and the sweeper do that work, and restoring them
    would duplicate long waits and crash the worker after a Redis restart.
 3. A finished task wakes the event loop, which would otherwise notice the free slot up to a second late.
+4. A malformed message is dropped. It would otherwise stop the worker, and with it every running agent.
 """
 
 from typing import Any, ClassVar
 
+import structlog
 from celery.concurrency import thread
 from kombu.asynchronous import get_event_loop
 from kombu.transport import redis, virtual
 
 from shunter.store.connection import make_pool
+
+log = structlog.get_logger()
 
 
 class QoS(virtual.QoS):
@@ -33,6 +37,13 @@ class Channel(redis.Channel):
         if asynchronous:
             pool.connection_class = self._reporting(pool.connection_class)
         return pool
+
+    def _brpop_read(self, **options: Any) -> Any:
+        try:
+            return super()._brpop_read(**options)  # type: ignore[misc]
+        except (AttributeError, LookupError, TypeError, ValueError):
+            log.error("message_dropped", exc_info=True)
+            return True
 
     def _reporting(self, base: Any) -> Any:
         """As in kombu: the event loop must forget a connection's socket when it closes."""
