@@ -1,0 +1,1 @@
+"""A seeded chaos run: `python -m benchmarks.chaos --jobs N --seed S`."""

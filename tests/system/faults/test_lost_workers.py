@@ -1,0 +1,110 @@
+from signal import SIGCONT, SIGSTOP, SIGTERM
+
+from tests.support.agents import ANSWER, HANG, held_until
+from tests.support.fleet import categories
+from tests.support.waiting import until
+from tests.system.faults.scenes import LEASE_SECONDS, logged
+from tests.worker.process.pids import linux_only, living
+
+
+@linux_only
+def test_at_default_settings_a_killed_workers_tree_dies_and_its_job_runs_elsewhere(fleet, stage):
+    doomed = fleet.start(backends={"a": stage.agent(stage.tree(), ANSWER)})
+    job = fleet.client.submit("task")
+    pids = stage.living_tree(job)
+    fleet.worker()
+
+    doomed.kill()
+
+    until(lambda: not living(pids), 8)
+    job = fleet.client.wait(job.id, 45)
+    assert categories(job) == [("a", "worker_lost"), ("a", None)]
+    assert job.attempts[0].worker != job.attempts[1].worker
+    assert stage.runs(job) == 2
+
+
+def test_a_job_that_loses_three_workers_fails(fleet, stage):
+    fleet.configure(backends={"a": stage.agent(HANG), "b": stage.agent(ANSWER)}, lease_seconds=2)
+    workers = [fleet.spawn("worker") for _ in range(4)]
+    job = fleet.client.submit("task")
+
+    def kill_its_worker():
+        latest = fleet.client.get(job.id)
+        for worker in workers if latest.state == "running" else ():
+            if latest.attempts[-1].worker.startswith(f"shunter-{worker.pid}@"):
+                worker.kill()
+        return latest.ended and latest
+
+    job = until(kill_its_worker, 90)
+    assert job.error.category == "worker_lost"
+    assert categories(job) == [("a", "worker_lost")] * 3
+
+
+@linux_only
+def test_a_frozen_workers_tree_dies_before_the_job_moves_and_its_late_outcome_is_refused(fleet, stage):
+    frozen = fleet.start(backends={"a": stage.agent(stage.tree(), ANSWER)}, lease_seconds=LEASE_SECONDS)
+    job = fleet.client.submit("task")
+    pids = stage.living_tree(job)
+    other = fleet.worker()
+
+    frozen.signal(SIGSTOP)
+
+    stage.await_run(job, 2)
+    assert not living(pids)
+    job = fleet.client.wait(job.id, 30)
+    assert categories(job) == [("a", "worker_lost"), ("a", None)]
+    frozen.signal(SIGCONT)
+    frozen.await_text("outcome_not_recorded")
+    assert fleet.client.get(job.id) == job
+    other.kill()
+    stage.await_run(fleet.client.submit("the thawed worker serves again"))
+
+
+def test_a_success_that_a_frozen_worker_reports_late_is_refused(fleet, stage):
+    late = held_until(stage.gate, "echo late")
+    frozen = fleet.start(backends={"a": stage.agent(late, "echo second")}, lease_seconds=LEASE_SECONDS)
+    job = fleet.client.submit("task")
+    stage.await_run(job)
+    frozen.signal(SIGSTOP)
+    stage.gate.touch()
+    fleet.worker()
+    job = fleet.client.wait(job.id, 30)
+
+    frozen.signal(SIGCONT)
+
+    [refusal] = until(lambda: logged(frozen, "outcome_not_recorded"))
+    assert refusal["exit_code"] == 0
+    assert fleet.client.get(job.id) == job
+    assert job.result.text == "second"
+
+
+def test_sigterm_lets_a_running_job_finish_and_starts_no_other(fleet, stage):
+    worker = fleet.start(backends={"a": stage.agent(held_until(stage.gate))})
+    running = fleet.client.submit("first")
+    stage.await_run(running)
+
+    worker.signal(SIGTERM)
+    worker.await_text("draining")
+    later = fleet.client.submit("second")
+    stage.gate.touch()
+
+    assert worker.popen.wait(30) == 0
+    assert categories(fleet.client.get(running.id)) == [("a", None)]
+    assert (fleet.client.get(later.id).state, stage.runs(later)) == ("queued", 0)
+
+
+@linux_only
+def test_after_the_drain_a_job_is_handed_back_at_no_cost_in_attempts(fleet, stage):
+    backends = {"a": stage.agent(stage.tree(), HANG, HANG, ANSWER)}
+    worker = fleet.start(backends=backends, drain_seconds=0.1, retry={"attempts": 1})
+    job = fleet.client.submit("task")
+    pids = stage.living_tree(job)
+
+    for number in (1, 2, 3):
+        stage.await_run(job, number)
+        assert worker.stop() == 0
+        assert not living(pids)
+        assert fleet.client.get(job.id).state == "queued"
+        worker = fleet.worker()
+
+    assert categories(fleet.client.wait(job.id, 30)) == [("a", "interrupted")] * 3 + [("a", None)]
