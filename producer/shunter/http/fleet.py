@@ -1,4 +1,4 @@
-"""Routes about the fleet: backends, workers, failures and spending."""
+"""Routes about the fleet: backends, workers, agents, failures and spending."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +14,7 @@ from shunter.http.auth import Operator, any_caller, operator
 from shunter.http.problems import Refusal
 from shunter.http.waiting import Shunter
 from shunter.reports import BackendStatus, ErrorGroup, UsageRow, WorkerInfo
+from shunter.team import AgentStatus
 
 router = APIRouter(
     prefix="/v1", tags=["fleet"], dependencies=[Depends(any_caller)], responses=problems.documented(401, 403, 422, 503)
@@ -26,6 +27,10 @@ class Backends(BaseModel):
 
 class Workers(BaseModel):
     workers: list[WorkerInfo]
+
+
+class Agents(BaseModel):
+    agents: list[AgentStatus]
 
 
 class Errors(BaseModel):
@@ -60,6 +65,12 @@ async def resume_backend(name: str, client: Shunter) -> BackendStatus:
 async def list_workers(client: Shunter) -> Workers:
     """The live workers."""
     return Workers(workers=await client.workers())
+
+
+@router.get("/agents")
+async def list_agents(client: Shunter, team: str = "default") -> Agents:
+    """Every agent of the roster, with what it is doing in one team."""
+    return Agents(agents=await client.agents(team))
 
 
 @router.get("/errors")

@@ -9,11 +9,12 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from shunter.failures import Category
 from shunter.http import bodies, problems
 from shunter.http.auth import Anyone, Operator, any_caller
-from shunter.http.bodies import Body, RetryRequest, SearchRequest, Submission, TrackerRequest
+from shunter.http.bodies import Body, RetryRequest, SearchRequest, Submission, TeamRequest, TrackerRequest
 from shunter.http.waiting import Shunter, disconnected, first_of, stopping
 from shunter.models import Job, Kind, Page, State
 from shunter.reports import LogChunk
 from shunter.requests import JobRequest
+from shunter.team import TeamRun
 
 LONGEST_WAIT_SECONDS = 300
 
@@ -76,6 +77,14 @@ async def submit_tracker(body: Submission, client: Shunter, request: Request, re
     """The finished job's `result.data` is a valid tracker. No file is read or written."""
     arguments = bodies.parse(TrackerRequest, body).model_dump() | bodies.options(body, TrackerRequest)
     return _created(await client.submit_tracker(**arguments), request, response)
+
+
+@router.post(
+    "/team", status_code=201, responses=SUBMITTING, openapi_extra=bodies.documented(TeamRequest, with_options=True)
+)
+async def submit_team_line(body: Submission, client: Shunter) -> TeamRun:
+    """Stores all of the line's jobs or none, and answers at once. The options apply to every job."""
+    return await client.team(bodies.parse(TeamRequest, body).line, **bodies.options(body, TeamRequest))
 
 
 @router.get("/jobs")
