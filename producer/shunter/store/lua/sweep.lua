@@ -10,6 +10,18 @@ local lease_seconds, token = tonumber(ARGV[1]), ARGV[2]
 local may_take_over = now < tonumber(ARGV[3])
 local reply = { 0, stamp(now) }
 
+-- For a lane with no queued job, such as a cancelled backlog's. It stops at the first message that Celery wrote,
+-- which may be a `shunter.submit` that exists nowhere else. Returns whether there may be more.
+local function drop_stale_messages(lane)
+  local oldest = redis.call('LRANGE', lane, -10 * BATCH, -1)
+  local count = 0
+  while count < #oldest and string.sub(oldest[#oldest - count], 1, 10) == string.sub(MESSAGE, 1, 10) do
+    count = count + 1
+  end
+  redis.call('LTRIM', lane, 0, -count - 1)
+  return count == 10 * BATCH
+end
+
 -- A lane is first in, first out. So a queued job's message has left it if the lane is empty or the next message
 -- has a later position; a backlog of any size is never suspected.
 local function suspect_lost_messages(lane)
@@ -24,10 +36,10 @@ local function suspect_lost_messages(lane)
     redis.call('ZADD', key('due'), 'LT', stamp(now + CLAIM_SECONDS), id)
   end
   if redis.call('EXISTS', key('sent:' .. lane)) == 0 then
-    redis.call('SREM', key('lanes'), lane)
-    if next_message and string.sub(next_message, 1, 10) == string.sub(MESSAGE, 1, 10) then
-      redis.call('UNLINK', lane) -- stale messages, such as a cancelled backlog's; a retry among them is sent again
+    if drop_stale_messages(lane) then
+      return true
     end
+    redis.call('SREM', key('lanes'), lane)
   end
   return #ids == BATCH
 end
