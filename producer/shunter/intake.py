@@ -42,6 +42,8 @@ class Intake:
     ) -> NewJob:
         """Checks a request and stores nothing. While a `shared` job is unfinished, identical requests get it."""
         self._check_prompt(request.prompt)
+        if kind == "tracker" and request.json_schema is not None:
+            raise InvalidInput("A tracker job takes no schema: the tracker format is its schema")
         queue = request.queue or self._default_queue
         try:
             job = self._resolve(request, kind, input, self.catalogs.get(queue))

@@ -19,6 +19,7 @@ from pydantic import (
 
 from shunter.errors import InvalidInput, describe, did_you_mean, unknown_name
 from shunter.models import Access
+from shunter.schemas import schema_of
 from shunter.settings import POLICIES, Chain, Name
 
 _YEAR_SECONDS = 366 * 86400
@@ -92,7 +93,7 @@ class JobRequest(BaseModel):
         """Raises `InvalidInput`. A null means the default, and `schema` may be a pydantic model."""
         given = {name: value for name, value in values.items() if value is not None}
         if isinstance(schema := given.get("schema"), type) and issubclass(schema, BaseModel):
-            given["schema"] = schema.model_json_schema()
+            given["schema"] = schema_of(schema)
         if isinstance(given.get("model"), Mapping) and "models" not in given:
             given["models"] = given.pop("model")
         if isinstance(given.get("after"), list | tuple):

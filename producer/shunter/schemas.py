@@ -75,6 +75,10 @@ def _too_deep(limit: int) -> InvalidInput:
     return _refused(f"is nested too deep: the limit is {limit} levels (limits.schema_depth)")
 
 
+def schema_of(model: type[BaseModel]) -> Any:
+    return json.loads(_model_text(model))
+
+
 @lru_cache(maxsize=64)
 def _model_text(model: type[BaseModel]) -> str:
     try:

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import psutil
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +25,11 @@ def program(name):
 def agent_cli(name):
     """The pinned copy that `.ci/install` fetches. One on PATH is never used: it may be logged in."""
     path = TOOLS / "clis" / "node_modules" / ".bin" / name
-    return str(path) if path.exists() else missing(f"the pinned {name} CLI (run .ci/install)")
+    if not path.exists():
+        missing(f"the pinned {name} CLI (run .ci/install)")
+    if any(link.isup and "loopback" not in link.flags for link in psutil.net_if_stats().values()):
+        missing(f"a network with only loopback, to run the {name} CLI (use .ci/sealed)")
+    return str(path)
 
 
 def corpus():
