@@ -102,3 +102,14 @@ def test_a_paused_backend_holds_its_jobs_until_it_is_resumed(fleet):
     assert (job.waiting.detail, job.waiting.until) == ("a is paused", None)
     assert fleet.cli("resume", "a").returncode == 0
     assert categories(fleet.client.wait(job.id, 30)) == [("a", None)]
+
+
+def test_the_lowest_limit_among_the_live_workers_holds(fleet):
+    strict = fleet.start(backends={"a": agent(ANSWER, max_concurrency=2)})
+    lax = fleet.start(backends={"a": agent(ANSWER, max_concurrency=5)})
+    fleet.start(backends={"a": agent(ANSWER)})
+    assert status(fleet, "a").max_concurrency == 2
+    strict.stop()
+    until(lambda: status(fleet, "a").max_concurrency == 5)
+    lax.stop()
+    until(lambda: status(fleet, "a").max_concurrency is None)

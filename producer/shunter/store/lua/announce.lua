@@ -9,14 +9,19 @@ redis.call('ZADD', key('alive'), stamp(now + seconds), name)
 if lasting == '1' then
   redis.call('SET', key('catalog'), published)
 end
-for i = 5, #ARGV, 2 do
-  if ARGV[i + 1] == '' then
-    redis.call('HDEL', key('backend:' .. ARGV[i]), 'limit')
-  else
-    redis.call('HSET', key('backend:' .. ARGV[i]), 'limit', ARGV[i + 1])
-  end
-end
 for _, gone in ipairs(due_in('alive', now, 100)) do
   redis.call('HDEL', key('workers'), gone)
   redis.call('ZREM', key('alive'), gone)
+end
+
+-- The lowest limit among the live workers holds, so one that sets none cannot lift another's.
+for i = 5, #ARGV, 2 do
+  local backend, wanted = key('backend:' .. ARGV[i]), tonumber(ARGV[i + 1])
+  local limit, setter = unpack(redis.call('HMGET', backend, 'limit', 'limit_by'))
+  local standing = setter and setter ~= name and redis.call('ZSCORE', key('alive'), setter)
+  if wanted and (not standing or wanted < tonumber(limit)) then
+    redis.call('HSET', backend, 'limit', wanted, 'limit_by', name)
+  elseif not wanted and not standing then
+    redis.call('HDEL', backend, 'limit', 'limit_by')
+  end
 end

@@ -14,7 +14,8 @@
 --   position           string  a counter that numbers Celery messages
 --   sent:LANE          zset    queued jobs, by the position of their message in that Celery list
 --   lanes              set     the lanes that have such jobs
---   backend:NAME       hash    shared health: closed, message, reopens_at, probe_at, probe, streak, paused, limit
+--   backend:NAME       hash    shared health: closed, message, reopens_at, probe_at, probe, streak, paused,
+--                              limit, limit_by
 --   running:NAME       set     the jobs that hold one of the backend's slots
 --   closed:NAME        zset    jobs waiting for the backend to reopen, most urgent first
 --   full:NAME          zset    jobs waiting for one of its slots, most urgent first
