@@ -7,7 +7,7 @@ from typing import Literal
 from shunter.failures import Category, Failure
 from shunter.http.dashboard.formats import counted, span
 from shunter.http.dashboard.query import Query
-from shunter.models import State
+from shunter.models import Job, State
 from shunter.reports import BackendStatus, Overview, WorkerInfo
 
 # Two days, because ages count from submission and a job may wait a whole day before it expires.
@@ -24,6 +24,7 @@ class Finding:
     advice: str
     backend: BackendStatus | None = None
     jobs: Query | None = None
+    example: Job | None = None
 
 
 @dataclass(frozen=True)
@@ -34,21 +35,31 @@ class QueueRow:
 
 
 def queue_rows(overview: Overview, workers: Sequence[WorkerInfo]) -> list[QueueRow]:
-    """A draining worker takes no new job, so it serves no queue."""
     names = {*overview.queues, *(name for worker in workers for name in worker.queues)}
-    served = [name for worker in workers if not worker.draining for name in worker.queues]
-    return [QueueRow(name, overview.queues.get(name, 0), served.count(name)) for name in sorted(names)]
+    return [QueueRow(name, overview.queues.get(name, 0), serving(name, workers)) for name in sorted(names)]
+
+
+def serving(queue: str, workers: Sequence[WorkerInfo]) -> int:
+    """A draining worker takes no new job, so it does not count."""
+    return sum(queue in worker.queues and not worker.draining for worker in workers)
 
 
 def findings(
-    overview: Overview, workers: Sequence[WorkerInfo], backends: Sequence[BackendStatus], recent_failures: int
+    overview: Overview,
+    workers: Sequence[WorkerInfo],
+    backends: Sequence[BackendStatus],
+    failed: int,
+    newest_failed: Job | None,
 ) -> list[Finding]:
-    """The worst first."""
+    """The worst first. `failed` counts the jobs in `RECENT_FAILURES`."""
     found = [*_about_capacity(overview, workers), *(_about_backend(b) for b in backends if b.state != "open")]
-    if recent_failures:
-        title = f"{counted(recent_failures, 'job')} failed in the last 2 days"
-        advice = "Each error below says what to do. Fix the cause, then retry."
-        found.append(Finding("failed", "bad", title, advice, jobs=RECENT_FAILURES))
+    if failed:
+        title = f"{counted(failed, 'job')} of the last 2 days failed"
+        error = newest_failed.error if newest_failed else None  # it may have been retried since it was counted
+        advice = error.hint if error else "Fix the cause, then retry."
+        found.append(
+            Finding("failed", "bad", title, advice, jobs=RECENT_FAILURES, example=newest_failed if error else None)
+        )
     return sorted(found, key=lambda finding: finding.tone != "bad")
 
 
@@ -61,7 +72,7 @@ def _about_capacity(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterat
     unserved = [row for row in queue_rows(overview, workers) if row.depth and not row.workers]
     for row in unserved:
         if workers or row.name != "default":
-            advice = f"It holds {counted(row.depth, 'job')}. Start one with `shunter worker --queues {row.name}`."
+            advice = f"It holds {counted(row.depth, 'job')}. Start one with `shunter worker --queue {row.name}`."
             jobs = Query({"state": State.QUEUED, "queue": row.name})
             yield Finding(f"queue-{row.name}", "bad", f"No worker serves the queue {row.name}", advice, jobs=jobs)
     if not unserved and overview.oldest_queued_seconds >= _LONG_WAIT_SECONDS:
@@ -75,7 +86,7 @@ def _about_backend(backend: BackendStatus) -> Finding:
     if backend.state == "paused":
         return Finding(key, "warn", f"{backend.name} is paused", "It takes no job until it is resumed.", backend)
     if backend.reason in list(Category):
-        advice = Failure.of(Category(backend.reason), "").hint.replace("BACKEND", backend.name)
+        advice = Failure.of(Category(backend.reason), "").hint
     else:
         advice = "Wait for the next UTC day, or raise its daily cap in the workers' settings."
     title = f"{backend.name} is closed: {backend.reason}"

@@ -11,7 +11,7 @@ def span(seconds: float) -> str:
         if whole >= large_size:
             rest = whole % large_size // small_size
             return f"{whole // large_size}{large}" + (f" {rest}{small}" if rest else "")
-    return f"{seconds:.1f}s" if 0 < seconds < 1 else f"{whole}s"
+    return f"{seconds:.1f}s" if 0.05 < seconds < 1 else f"{whole}s"
 
 
 def relative(moment: datetime, now: datetime) -> str:

@@ -10,9 +10,10 @@ from itertools import groupby
 from fastapi import Response
 
 from shunter.errors import JobNotFound
+from shunter.http.dashboard.findings import serving
 from shunter.http.dashboard.formats import patch_lines
 from shunter.http.dashboard.visits import Visit
-from shunter.models import Job
+from shunter.models import Job, State
 from shunter.reports import LogChunk
 from shunter.text import preview
 
@@ -54,9 +55,15 @@ async def page(visit: Visit) -> Response:
     job = await visit.client.get(visit.request.path_params["id"])
     output, output_cut = _tail(await _passages(visit, job))
     parts = {name: _excerpt(name, text) for name, text in (await asyncio.to_thread(_parts, job)).items()}
-    backends = [backend.name for backend in await visit.client.backends()] if job.error else []
     return await visit.page(
-        "job.html", job=job, parts=parts, output=output, output_cut=output_cut, backends=backends, lines=patch_lines
+        "job.html",
+        job=job,
+        parts=parts,
+        output=output,
+        output_cut=output_cut,
+        backends=[backend.name for backend in await visit.client.backends()] if job.error else [],
+        unserved=job.state is State.QUEUED and not serving(job.queue, await visit.client.workers()),
+        lines=patch_lines,
     )
 
 

@@ -35,7 +35,7 @@ async def _fleet(visit: Visit) -> dict[str, Any]:
         "backends": backends,
         "usage": {row.backend: row for row in usage},
         "queues": queue_rows(overview, workers),
-        "findings": findings(overview, workers, backends, len(failed)),
+        "findings": findings(overview, workers, backends, len(failed), await client.get(failed[0]) if failed else None),
     }
 
 
