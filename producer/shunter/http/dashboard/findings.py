@@ -54,7 +54,7 @@ def findings(
     """The worst first. `failed` counts the jobs in `RECENT_FAILURES`."""
     found = [*_about_capacity(overview, workers), *(_about_backend(b) for b in backends if b.state != "open")]
     if failed:
-        title = f"{counted(failed, 'job')} of the last 2 days failed"
+        title = f"{counted(failed, 'job')} from the last 2 days failed"
         error = newest_failed.error if newest_failed else None  # it may have been retried since it was counted
         advice = error.hint if error else "Fix the cause, then retry."
         found.append(
