@@ -119,7 +119,8 @@ class _Desk:
     def converse(self) -> None:
         from shunter.team.prompt import Names, open_prompt
 
-        names = [name for agent in self._client.agents(self._team) for name in (agent.name, *agent.aliases)]
+        roster = self._client.agents(self._team)
+        names = [agent.name for agent in roster] + [alias for agent in roster for alias in agent.aliases]
         prompt = open_prompt(self._team, Names(names, _COMMANDS), self._client.settings.home / "team-history")
         output.note("Enter `@agent TASK`. Tab completes names, /help shows the rest, and Ctrl-D leaves.")
         with suppress(EOFError):
@@ -220,7 +221,7 @@ def _explain(jobs: Sequence[Job]) -> None:
         if job.error:
             resumes = ", and the stages after it" if stopped else ""
             output.note(f"@{job.agent} {job.state}. `shunter retry {views.short(job.id)}` runs it again{resumes}.")
-        if job.error or job.access != "read-only" or (job.result and job.result.warnings):
+        if job.error or job is jobs[-1] or (job.result and (job.result.patch or job.result.warnings)):
             views.explain(job)
 
 

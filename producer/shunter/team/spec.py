@@ -66,7 +66,7 @@ class _Heading:
 
 def read_scenarios(text: str) -> list[Scenario]:
     """`text` has Unix line ends, as `shunter.text.read_text` gives them."""
-    text = text.replace("\u00a0", " ")
+    text = _repaired(text)
     lines, tokens = text.split("\n"), _MARKDOWN.parse(text)
     fenced = {number for token in tokens if token.type == "fence" and token.map for number in range(*token.map)}
     for token in tokens:
@@ -76,6 +76,12 @@ def read_scenarios(text: str) -> list[Scenario]:
         _scenario(match["id"], match["title"], [(lines[number], number in fenced) for number in body])
         for match, body in _scenario_bodies(_headings(tokens), len(lines))
     ]
+
+
+def _repaired(text: str) -> str:
+    """Without the slips that hide a heading from Markdown, and so would merge two scenarios into one."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", text.replace("\u00a0", " "))
+    return re.sub(r"^(#{2,6})(?=AT-|Scenario AT-)", r"\1 ", text, flags=re.MULTILINE)
 
 
 def _headings(tokens: Sequence[Token]) -> Iterator[_Heading]:

@@ -76,6 +76,12 @@ def test_only_scenarios_of_the_section_are_read():
     assert found == [("AT-MS-004", "The `x` flag", ()), ("AT-006b", "Deeper", ()), ("AT-7", "", ())]
 
 
+@pytest.mark.parametrize("heading", ["###AT-2: Two", "###\u00a0AT-2: Two", "\x1b[1m### AT-2: Two\x1b[0m"])
+def test_a_slip_in_a_heading_does_not_merge_two_scenarios(heading):
+    found = read_scenarios(f"{SECTION}### AT-1: One\n**Steps**: `@pm a`\n{heading}\n**Steps**: `@pm b`")
+    assert [(scenario.title, scenario.commands) for scenario in found] == [("One", ("@pm a",)), ("Two", ("@pm b",))]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_a_spec_saved_on_windows_reads_the_same(encoding):
     saved = EXAMPLE.replace("\n", "\r\n").encode(encoding)
