@@ -91,7 +91,7 @@ def _backdate_errors(redis, hours):
 
 
 def main():
-    with staged_night() as (fleet, server), chromium("--disable-lcd-text") as browser:
+    with staged_night() as (fleet, server), chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 1342}, color_scheme="dark")
         page.goto(server.url)
         rename = "host => document.body.innerHTML = document.body.innerHTML.replaceAll(`@${host}`, '@build-01')"

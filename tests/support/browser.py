@@ -19,9 +19,9 @@ _QUIET = (
 
 
 @contextmanager
-def chromium(*flags):
+def chromium():
     executable = program("chromium")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, sync_playwright() as playwright:
         env = {"HOME": home, "PATH": "/usr/bin:/bin"}
-        with playwright.chromium.launch(executable_path=executable, args=[*_QUIET, *flags], env=env) as browser:
+        with playwright.chromium.launch(executable_path=executable, args=_QUIET, env=env) as browser:
             yield browser
