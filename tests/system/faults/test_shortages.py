@@ -48,6 +48,10 @@ def refusal_of_a_new_job(fleet):
         return error
 
 
+def next_look(fleet, job):
+    return fleet.redis.raw.zscore("shunter:due", job.id)
+
+
 def test_a_redis_out_of_memory_refuses_new_work_and_keeps_what_is_paid_for(fleet, stage):
     worker = fleet.start(backends={"a": stage.agent(held_until(stage.gate))}, concurrency=1)
     running, queued = fleet.client.submit_many(["running", "queued"])
@@ -61,6 +65,9 @@ def test_a_redis_out_of_memory_refuses_new_work_and_keeps_what_is_paid_for(fleet
     stage.gate.touch()
     assert fleet.client.wait(running.id, 30).result.text == "ok"
     worker.await_text("waiting_for_redis")
+    suspected_at = until(lambda: (due := next_look(fleet, queued)) < queued.deadline_at.timestamp() - 1 and due)
+    until(lambda: next_look(fleet, queued) > suspected_at)
+    assert fleet.client.get(queued.id).history == queued.history, "the sweeper adds nothing to a full Redis"
     assert (fleet.client.ids(), stage.runs(queued)) == ([queued.id, running.id], 0)
 
     fleet.redis.raw.config_set("maxmemory", 0)

@@ -9,6 +9,7 @@ local CLAIM_SECONDS = 3 -- a worker claims a job within this long of taking its 
 local lease_seconds, token = tonumber(ARGV[1]), ARGV[2]
 local may_take_over = now < tonumber(ARGV[3])
 local reply = { 0, stamp(now) }
+local full = type(redis.pcall('SET', key('nothing'), '', 'XX')) == 'table' -- the only table is an error
 
 -- For a lane with no queued job, such as a cancelled backlog's. It stops at the first message that Celery wrote,
 -- which may be a `shunter.submit` that exists nowhere else. Returns whether there may be more.
@@ -53,6 +54,8 @@ local function look(job)
     reply[#reply + 1] = dump(job.id)
   elseif now >= tonumber(job.deadline) then
     expire(job)
+  elseif job.state == 'queued' and full then -- no worker can claim it, and each new message would cost memory
+    look_again(job, now + CLAIM_SECONDS)
   elseif job.state == 'queued' then
     send(job, 'queued', 'its message was lost')
   elseif job.reason == 'backoff' then
