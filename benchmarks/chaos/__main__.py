@@ -36,7 +36,8 @@ def main() -> int:
     print(f"{options['jobs']:,} jobs, seed {options['seed']}, {report.seconds:.0f} s")
     _table("Faults", report.faults)
     _table("Outcomes", audit.outcomes)
-    _table("Agents", {"runs": audit.runs, "runs that overlapped an earlier one": audit.overlaps})
+    oddities = {"overlapped an earlier one": audit.overlaps, "lost by an untouched worker": report.unprovoked_losses}
+    _table("Runs", {"in all": audit.runs} | oddities)
     _table("Runs repeated because of a fault", audit.repeated)
     _table("Violations", {" ".join((kind, *names[:5])): len(names) for kind, names in audit.violations.items()})
     print("\nClean" if audit.clean else "\nNOT CLEAN")

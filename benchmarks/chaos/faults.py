@@ -8,12 +8,17 @@ from collections import Counter
 from benchmarks.chaos.workload import LEASE_SECONDS
 from tests.support.fleet import Fleet, Process
 
+_NO_REDIS = 3  # an exit code
+
 
 class Saboteur:
     """Deals faults from a shuffled deck, so that even a short run meets every kind."""
 
     def __init__(self, fleet: Fleet, workers: int, chance: random.Random) -> None:
         self.dealt: Counter[str] = Counter()
+        self.strikes = 0
+        self.struck_pids: set[int] = set()
+        """Of the workers that were killed or frozen."""
         self.workers = [fleet.spawn("worker") for _ in range(workers)]
         self._fleet = fleet
         self._redis = fleet.redis
@@ -27,8 +32,18 @@ class Saboteur:
         self._deck = self._deck or self._chance.sample(list(self._FAULTS), len(self._FAULTS))
         name = self._deck.pop()
         self.dealt[name] += self._FAULTS[name](self)
+        self.strikes += 1
 
-    def thaw(self) -> None:
+    @property
+    def share_dealt(self) -> float:
+        """Of the first deck."""
+        return min(1, self.strikes / len(self._FAULTS))
+
+    def tend(self) -> None:
+        """Thaws workers, and as a service manager would, starts again one that found no Redis to start with."""
+        for worker in self.workers:
+            if worker.popen.poll() == _NO_REDIS and not _is_ready(worker):
+                self._replace(worker)
         for worker, moment in list(self._thaw_at.items()):
             if time.monotonic() >= moment:
                 worker.signal(signal.SIGCONT)
@@ -52,6 +67,7 @@ class Saboteur:
 
     def _kill_worker(self) -> int:
         if worker := self._victim():
+            self.struck_pids.add(worker.pid)
             worker.kill()
             self._replace(worker)
         return bool(worker)
@@ -66,6 +82,7 @@ class Saboteur:
     def _freeze_worker(self) -> int:
         seconds = self._chance.uniform(0.3, 2.5) * LEASE_SECONDS
         if worker := self._victim():
+            self.struck_pids.add(worker.pid)
             worker.signal(signal.SIGSTOP)
             self._thaw_at[worker] = time.monotonic() + seconds
         return bool(worker)
@@ -83,7 +100,10 @@ class Saboteur:
         return 1
 
     def _some_messages(self) -> list[tuple[str, str]]:
-        messages = [(lane, message) for lane, held in self._redis.lanes().items() for message in held]
+        give_up_at = time.monotonic() + 2
+        while not (lanes := self._redis.lanes()) and time.monotonic() < give_up_at:
+            time.sleep(0.01)
+        messages = [(lane, message) for lane, held in lanes.items() for message in held]
         return random.Random(self._chance.random()).sample(messages, min(len(messages), 20))
 
     def _drop_messages(self) -> int:

@@ -1,10 +1,11 @@
 """One run: submit while faults strike, let the fleet settle, then audit."""
 
+import math
 import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ _STALL_SECONDS = 90  # with no job ending for this long, the rest count as lost
 class Report:
     audit: Audit
     faults: Counter[str]
+    unprovoked_losses: int
+    """Attempts lost by a worker that was neither killed nor frozen. An overloaded host can cause these."""
     seconds: float
 
 
@@ -39,6 +42,8 @@ class Producer:
     def __init__(self, client: Client, plans: Sequence[workload.Plan]) -> None:
         self.ids: dict[str, str] = {}
         self.first_seen: dict[str, Job] = {}
+        self.allowed = 0
+        """How many jobs it may have submitted by now."""
         self._client = client
         self._plans = plans
 
@@ -47,12 +52,11 @@ class Producer:
         while len(self.first_seen) < len(self._plans) and time.monotonic() - progress_at < _STALL_SECONDS:
             ended = len(self.first_seen)
             with suppress(StoreUnavailable):
-                for plan in self._plans[len(self.ids) : ended + _BACKLOG]:
-                    self._submit(plan)
+                self._submit([p for p in self._plans[: min(self.allowed, ended + _BACKLOG)] if p.name not in self.ids])
                 self._look()
             if len(self.first_seen) > ended:
                 progress_at = time.monotonic()
-            if abandoned.wait(1):
+            if abandoned.wait(0.5):
                 return
 
     def stored(self) -> dict[str, Job]:
@@ -62,10 +66,15 @@ class Producer:
                 jobs[name] = patiently(partial(self._client.get, job_id), 30)
         return jobs
 
-    def _submit(self, plan: workload.Plan) -> None:
-        after = [self.ids[plan.after]] if plan.after else None
-        job = self._client.submit(plan.prompt, idempotency_key=plan.name, after=after, delay=plan.delay_seconds)
-        self.ids[plan.name] = job.id
+    def _submit(self, plans: list[workload.Plan]) -> None:
+        """A job whose predecessor has no id yet is left for the next time."""
+        plans = [plan for plan in plans if not plan.after or plan.after in self.ids]
+        requests = [
+            {"prompt": p.prompt, "idempotency_key": p.name, "after": self.ids.get(p.after), "delay": p.delay_seconds}
+            for p in plans
+        ]
+        for plan, job in zip(plans, self._client.submit_many(requests) if plans else (), strict=True):
+            self.ids[plan.name] = job.id
 
     def _look(self) -> None:
         for name in self.ids.keys() - self.first_seen.keys():
@@ -86,11 +95,12 @@ def run(folder: Path, *, jobs: int, seed: int, workers: int = 4, slots: int = 12
         for worker in saboteur.workers:
             worker.await_text("worker_ready")
         _storm(saboteur, producer, jobs, pause_seconds)
-        found = audit(plans, producer.stored(), producer.first_seen, read_ledger((folder / "ledger").read_text()))
-        found.violations["orphan"] += _strays(fleet, saboteur)
+        strays, stored = _strays(fleet, saboteur), producer.stored()
+        found = audit(plans, stored, producer.first_seen, read_ledger((folder / "ledger").read_text()))
+        found.violations["orphan"] += strays
         found.violations["worker crashed"] = [worker.log_path.name for worker in saboteur.casualties()]
         found.violations["stored twice"] = sorted(set(fleet.client.ids()) - set(producer.ids.values()))
-    return Report(found, saboteur.dealt, time.monotonic() - started)
+    return Report(found, saboteur.dealt, _unprovoked(stored.values(), saboteur.struck_pids), time.monotonic() - started)
 
 
 def _storm(saboteur: Saboteur, producer: Producer, jobs: int, pause_seconds: float) -> None:
@@ -101,21 +111,29 @@ def _storm(saboteur: Saboteur, producer: Producer, jobs: int, pause_seconds: flo
         strike_at = time.monotonic() + pause_seconds
         try:
             while not producing.done():
-                if time.monotonic() >= strike_at and len(producer.first_seen) < max(0.8 * jobs, jobs - 50):
+                producer.allowed = math.ceil(jobs * (0.15 + 0.85 * saboteur.share_dealt))  # each fault meets work
+                early = saboteur.share_dealt < 1 or len(producer.first_seen) < jobs - _BACKLOG / 2
+                if early and time.monotonic() >= strike_at:
                     saboteur.strike()
                     strike_at = time.monotonic() + pause_seconds
-                saboteur.thaw()
+                saboteur.tend()
                 time.sleep(0.05)
         finally:
             abandoned.set()
         producing.result()
 
 
+def _unprovoked(jobs: Iterable[Job], struck_pids: set[int]) -> int:
+    struck = tuple(f"shunter-{pid}@" for pid in struck_pids)
+    lost = [a for job in jobs for a in job.attempts if a.error and a.error.category == "worker_lost"]
+    return sum(not attempt.worker.startswith(struck) for attempt in lost)
+
+
 def _strays(fleet: Fleet, saboteur: Saboteur) -> list[str]:
     """Agents' processes that are alive although every job has ended."""
 
     def agents() -> list[str]:
-        saboteur.thaw()
+        saboteur.tend()
         work = str(fleet.folder / "tmp")
         return [f"pid {process.pid}" for process in fleet.leftovers() if (process.info["cwd"] or "").startswith(work)]
 

@@ -10,11 +10,11 @@ from tests.worker.process.pids import linux_only
 def test_a_small_chaos_run_is_clean(tmp_path):
     program("flock")
 
-    report = run(tmp_path, jobs=150, seed=1, workers=3, slots=6, pause_seconds=0.5)
+    report = run(tmp_path, jobs=120, seed=1, workers=3, slots=6, pause_seconds=0.3)
 
     assert report.audit.clean, report.audit.violations
-    assert report.faults.total() > 0
-    assert report.audit.outcomes["succeeded"] > 100
+    assert len(report.faults) == 7
+    assert report.audit.outcomes["succeeded"] > 80
 
 
 def test_the_audit_notices_each_kind_of_violation(fleet):
