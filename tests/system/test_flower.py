@@ -31,9 +31,9 @@ class Flower(httpx.Client):
     def await_worker(self, worker):
         """Returns its name once Flower hears its events and has inspected it."""
         self.process.await_text("flower_ready")
-        name = worker.await_text("worker_ready").events[0]["worker"]
+        name = next(event["worker"] for event in worker.await_text("worker_ready").events if "queues" in event)
         until(lambda: self.get("/api/workers?status=1").json().get(name))
-        until(lambda: name in self.get("/api/workers").json() or self.get("/api/workers?refresh=1") is None)
+        until(lambda: name in self.get("/api/workers").json())
         return name
 
     def rows(self, job):
