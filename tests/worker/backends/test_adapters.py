@@ -10,7 +10,7 @@ from shunter.settings import BackendSettings
 from shunter_worker.backends import adapter_for, events, prompts
 from shunter_worker.backends.codex import sandbox_problem
 from shunter_worker.process.types import Ending, Exit
-from tests.worker.backends.replay import answering, category, fed, lines, read, request_for
+from tests.worker.backends.replay import answering, category, failing, fed, lines, read, request_for
 
 RETRY = {
     "codex": ("stdout", lines({"type": "error", "message": "Reconnecting... 1/5 (unexpected status 503)"})),
@@ -171,3 +171,20 @@ def test_a_host_without_user_namespaces_has_a_sandbox_problem():
     said = "bwrap: No permissions to create a new namespace"
     backend = BackendSettings(type="codex", command=(sys.executable, "-c", f"raise SystemExit('{said}')"))
     assert sandbox_problem(backend, {}) == said
+
+
+def test_codexs_message_from_a_reply_that_broke_off_is_not_the_answer():
+    half = lines({"type": "item.completed", "item": {"type": "agent_message", "text": "Half"}})
+    broken = half + RETRY["codex"][1]
+    assert category(read("codex", broken + lines({"type": "turn.completed"}))) == "empty_output"
+    assert read("codex", broken + answering("codex", "Whole.")).text == "Whole."
+
+
+def test_a_bare_json_body_from_codex_is_a_rejected_request():
+    assert category(read("codex", failing("codex", '{"detail": "No, thank you"}'), code=1)) == "config"
+    assert category(read("codex", failing("codex", "No, thank you"), code=1)) == "unknown"
+
+
+def test_geminis_notes_about_the_terminal_are_not_quoted_as_a_cause():
+    notes = "Warning: 256-color support not detected. Use another terminal.\nRipgrep is not available.\n"
+    assert read("gemini", answering("gemini", ""), notes).failure.message == "Empty response from gemini"

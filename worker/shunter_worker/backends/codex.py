@@ -50,7 +50,10 @@ class CodexReader(EventReader):
                 self.usage = _usage(event["usage"])
             case "turn.failed":
                 self.answered = True
-                self.failure = self.failed(event["error"]["message"].text or event["error"].text or self._last_error)
+                message = event["error"]["message"].text or event["error"].text or self._last_error
+                self.failure = self.failed(message)
+                if self.failure.category is Category.UNKNOWN and isinstance(Value.parse(message).raw, dict):
+                    self.failure = self.failed(message, status=400)  # the one status whose body codex prints bare
 
     def _on_item(self, item: Value) -> None:
         kind = item["type"].text
@@ -84,6 +87,7 @@ class CodexReader(EventReader):
         if not (retry := _RETRY.match(message)):
             self._last_error = message
             return
+        self.answer = ""  # it came from a reply that broke off
         failure = self.failed(retry[1] or message)
         # Trouble with its WebSocket is not the provider's: after five quick tries codex falls back to HTTPS.
         over_https = "Connection failed: error sending request" in message or self._fell_back

@@ -22,7 +22,7 @@ LOOPING_SEARCH_SECONDS = 3
 
 _EVENTS = ("init", "message", "tool_use", "tool_result", "error", "result")
 _EXIT_CODES = {41: Category.AUTH, 53: Category.LIMIT} | dict.fromkeys((42, 44, 52, 55), Category.CONFIG)
-_STATUSES = {status % 256: status for status in (400, 401, 402, 403, 404, 429, 500, 502, 503, 504)}
+_STATUSES = {status % 256: status for status in (400, 401, 402, 403, 404, 429, 499, 500, 502, 503, 504)}
 _OBJECT_START = re.compile(r'^[^\n{]{0,80}(\{)\s{0,20}(?:"|\Z)', re.MULTILINE)
 _REFUSED_TOOL = re.compile(r'^Error executing tool (\w+): .{0,80}(?:" not found|denied|not allowed)', re.MULTILINE)
 _NOTICE = re.compile(rb"Attempt \d+ failed(?s:(?!Attempt \d).){0,3000}?Retrying .*\n|MaxListenersExceededWarning")

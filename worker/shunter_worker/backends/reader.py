@@ -27,6 +27,7 @@ _SHELL_SIGNALS = {128 + number: number for number in (1, 2, 4, 6, 9, 11, 15)}
 _NOISE = re.compile(
     r"^(?:Error executing tool|Error during (?:web search|discovery)|\(node:\d|\(Use `node|\[STARTUP\]"
     r"|WARNING: proceeding|\[claude-code:|Loaded cached credentials|YOLO mode"
+    r"|Warning: [\w -]{1,20} support not detected|Ripgrep is not available"
     r"|(?!.*Invalid MCP config)[^\n]{0,60}(?:\br?mcp\b|\bMCP\b|codex_core::tools)).*\n?"
     r"|^Wall time: (?:.*\n?(?!\d{4}-))*",
     re.MULTILINE,

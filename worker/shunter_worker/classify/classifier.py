@@ -8,7 +8,8 @@ from shunter.failures import Category, Failure
 from shunter.settings import Rule
 from shunter.text import PREVIEW_CHARS, preview
 from shunter_worker.classify.resets import reset_time
-from shunter_worker.classify.rules import CAUSES, TOPICS, Cause
+from shunter_worker.classify.rules import CAUSES, Cause
+from shunter_worker.classify.topics import TOPICS
 
 EDGE_CHARS = 8192
 """How much of each end of a long text is read."""
@@ -18,7 +19,10 @@ LONG_WAIT = timedelta(hours=1)
 _WAITS = (Category.QUOTA, Category.RATE_LIMIT, Category.OVERLOADED)
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 _ESCAPES = re.compile(r"\\{1,8}([n\"'])")
-_NOT_PROSE = re.compile(r"(?:https?|wss?|file)://[^\s\"')]{1,300}|^[ \t]{2,16}at [^\n]{1,400}", re.MULTILINE)
+# A link, a stack frame, and advice that begins "If": each may name a cause that is not this one.
+_ASIDES = re.compile(
+    r"(?:https?|wss?|file)://[^\s\"')]{1,300}|^[ \t]{2,16}at [^\n]{1,400}|(?<=[.!] )If [^\n.\"]{1,200}", re.MULTILINE
+)
 _STACK_FRAME = re.compile(r"\sat [^\n]{1,200}:\d{1,9}:\d")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _BREAK = "\x1f"  # white space to a pattern, and never in a real message
@@ -70,7 +74,7 @@ def guess(message: str) -> Category | None:
 
 def _words(text: str) -> str:
     """Apart from the breaks put into camelCase, a position in the result is the same position in the text."""
-    prose = _NOT_PROSE.sub(lambda match: " " * len(match[0]), text)
+    prose = _ASIDES.sub(lambda match: " " * len(match[0]), text)
     return _CAMEL.sub(_BREAK, prose).lower().replace("\u2019", "'")
 
 

@@ -39,6 +39,11 @@ CAUSES = (
         ),
     ),
     Cause(
+        Category.CRASHED,
+        "The CLI could not use its own local data: check the worker's disk, or lower max_concurrency.",
+        (r"database~(locked|damaged|corrupt|malformed)|\bsqlite (busy|corrupt|error)|disk i/o error",),
+    ),
+    Cause(
         Category.CONFIG,
         "Check the backend's command, and that the CLI is a version that Shunter supports (`shunter doctor`).",
         (
@@ -58,7 +63,7 @@ CAUSES = (
         Category.LIMIT,
         "The CLI stopped at a limit on turns or spending, or in a loop: raise the limit, or split the task.",
         (
-            r"max(imum)? (number of )?(session )?turns|(turn|step|iteration) limit",
+            r"max(imum)? (number of )?(session )?turns|(turn|step|iteration|thread|depth) limit",
             r"(usd|max|maximum|token|session|rollout) budget|budget exhausted",
             r"loop (was )?detected|potential loop",
         ),
@@ -114,6 +119,7 @@ CAUSES = (
             r"(is |was )?too (long|large|big)",
             r"(input|prompt|payload|token count)~exceeds?~(max|limit)|too many (input tokens|total text bytes)",
             r"exceeded model token limit|string above max length|input token count is|compact~thrashing",
+            r"(image|pdf|attachment)s?\b~(too (large|big)|exceeds?)",
         ),
         statuses=(413,),
     ),
@@ -121,7 +127,7 @@ CAUSES = (
         Category.TRUNCATED_OUTPUT,
         "Ask for a shorter answer, or raise the model's output limit.",
         (
-            r"output (token )?(max|limit)|reason\W{1,5}(max (output )?tokens|length)",
+            r"output (token )?(max|limit)|reason\W{1,5}length|(reason\W{1,5}|(ended|stopped) ~)max (output )?tokens",
             r"(response|output|answer) (was )?(truncated|cut off)|(hit|reached|exceeded)~max output tokens",
         ),
     ),
@@ -176,7 +182,8 @@ CAUSES = (
             r"\be(conn(refused|reset|aborted)|notfound|ai again|hostunreach|netunreach|netdown)\b|getaddrinfo",
             r"connection refused|\bdns\b|name resolution|(resolve|lookup) (host|address)|name or service not known",
             r"(network|host) (is )?unreachable|no route to host|proxy authentication|(connect|connection) time(d )?out",
-            r"connect etimedout|(token|login|refresh)~(error sending request|fetch failed|failed, reason)",
+            r"connect etimedout|(token|login|refresh)~(error sending request|fetch failed)",
+            r"(token|login|refresh)~request to\s{1,302}failed",  # across the blanked link
         ),
         statuses=(407,),
     ),
@@ -199,7 +206,8 @@ CAUSES = (
             r"(api key|bearer|credential|auth(entication|orization)?\b|(access|refresh|oauth|id) token|grant)",
             r"(api key|credentials?|sso session|(access|refresh|oauth|auth|security|bearer|session) token)~"
             r"(invalid|not valid|expired|revoked|missing|not found|not set|leaked|could not|required|disabled)",
-            r"token (has |is |was )?(expired|revoked|invalidated)|invalid token|refresh token|token (refresh|exchange)",
+            r"token (has |is |was )?(expired|revoked|invalidated)|invalid token",
+            r"refresh(ing)? (the |your )?(access )?token|token (refresh|exchange)",
             r"unauthori[sz]ed|unauthenticated|not (logged in|signed in|authenticated)|(log|sign)(ing)? in again|/login",
             r"(failed|unable) to (log in|sign in|authenticate)",
             r"please (log|sign) in|(login|auth) (is )?(required|expired)",
@@ -226,12 +234,13 @@ CAUSES = (
         Category.OVERLOADED,
         "The provider failed on its side: check its status page. A backend from another provider gets around it.",
         (
-            r"internal (server )?error(?!; agent)|server (had an |side )?(error|issue)",
+            r"internal server error|server (had an |side )?(error|issue)",
             r"(service|temporarily|currently) unavailable",
-            r"bad gateway|gateway time out|error occurred while processing|no healthy upstream",
+            r"bad gateway|gateway time out|error occurred while processing",
+            r"no (healthy|available) (upstream|account|server)",
             r'"api_error"|status\W{1,5}(unavailable|internal)\b|backend error',
         ),
-        statuses=(*range(500, 600),),
+        statuses=(*range(499, 600),),
     ),
     Cause(
         Category.TIMEOUT,
@@ -247,15 +256,15 @@ CAUSES = (
         Category.EMPTY_OUTPUT,
         "The model said nothing. If it recurs, reword the prompt or use another model.",
         (
-            r"empty (response|reply|output)|without a finish reason",
-            r"no (last agent message|response text|visible output|candidates)",
+            r"empty (text )?(response|reply|output)|without a finish reason|model stream ended",
+            r"no (last agent message|(final )?response text|visible output|candidates)",
             r"malformed function call|invalid (stream|chunk)|only (returned )?(thoughts|thinking)",
         ),
     ),
     Cause(
         Category.CONFIG,
         "The provider rejected the request as malformed: check the backend's model and base URL, and update the CLI.",
-        (r"invalid (request|argument)|bad request|entity was not found|not found error",),
+        (r"invalid (request|argument)|(?<!err_)bad request|entity was not found|not found error",),
         statuses=(400, 404, 405, 422),
     ),
     Cause(
@@ -266,11 +275,18 @@ CAUSES = (
             r"(error|fail|reset|closed|dropped|lost|aborted|hang up|disconnected|interrupted|problem|issue)",
             r"(unable|failed|could not|cannot|can't) (to )?(connect|reach)",
             r"fetch failed|failed to fetch|sending request",
-            r"stream (disconnected|closed|ended|error)|premature close|other side closed|broken pipe|\bepipe\b|und err",
+            r"premature close|other side closed|broken pipe|\bepipe\b|und err",
             r"(error: |^)terminated\b|decoding response|unexpected eof|web socket|proxy or gateway|waiting for network",
             r"incomplete json segment|unexpected line format|internet connection",
             r"request to~failed|closed (unexpectedly|before|mid)",
+            # A whole sentence after codex's wrapper is the provider's own report, not the transport's.
+            r"stream (closed|ended|error)|stream disconnected(?! before completion: [^\n]{1,400}[.!](?m:$))",
         ),
+    ),
+    Cause(
+        Category.OVERLOADED,
+        "The provider gave up on the reply: check its status page. A backend from another provider gets around it.",
+        ("stream disconnected",),
     ),
     Cause(
         Category.WORKSPACE,
@@ -281,17 +297,23 @@ CAUSES = (
         Category.CONFIG,
         "Fix the CLI's installation or its own settings on that worker; `shunter doctor` checks them.",
         (
-            r"trusted (directory|folder)|folder is not trusted|command not found|: not found|no such file|\benoent\b",
+            r"trusted (directory|folder)|folder is not trusted|: not found|no such file|\benoent\b",
+            r"(command|executable|program|binary)~not found|access is denied",
             r"(error|failed|invalid|unable)~(config(uration)?\b|settings)|(config\.toml|settings\.json)|codex home",
             r"(invalid|not (a )?valid)~schema|schema~(invalid|not valid|not a valid)|missing environment variable",
             r"(cannot|can't) be (launched|run|started)|--[a-z-]{2,40} (requires|can only|cannot|is only)",
             r"cannot find (module|package)|module not found|missing optional dependency|requires~(node|git bash)",
-            r"permission denied|\beacces\b|\berofs\b|read only file system",
+            r"permission denied|\be(acces|rofs|isdir|notdir)\b|read only file system|(is|not) a directory",
             r"exec format error|glibc|unsupported platform",
             r"session~(already (exists|in use)|not found)|no conversation found|raw mode is not|not a (terminal|tty)",
             r"(unsupported|unknown|invalid|unrecognized) (parameter|value|request argument)|extra inputs are not",
             r"sandbox~(fail|missing|unavailable|not)|fatal sandbox|\bbwrap\b|isn't available in this environment",
         ),
+    ),
+    Cause(
+        Category.NETWORK,
+        "The reply was not the provider's JSON: check the base URL, and any proxy or gateway.",
+        (r"unexpected (token|end of)~json|(parse|decode)~(response|stream|chunk)",),
     ),
     Cause(
         Category.CRASHED,
@@ -307,29 +329,9 @@ CAUSES = (
             r"(?m:^killed\b)|assertion failed|invalid string length",
         ),
     ),
-)
-
-
-# The last resort, for a run that surely failed in words that no rule above knows: what is the message about?
-TOPICS = tuple(
-    Cause(category, "", phrases)
-    for category, phrases in {
-        Category.QUOTA: (
-            r"quota|billing|credits?\b|allowance|payment|overage|entitle|free tier|trial|subscri|top up",
-            r"your (plan|usage|seat)|(extra|included|premium) usage|upgrade (to|your)",
-        ),
-        Category.RATE_LIMIT: (r"\(429\)|too (fast|quickly|frequent|many)|request rate|cool down|back off",),
-        Category.AUTH: (
-            r"o?auth(?!ors?\b)|(log|sign)(ged|ed)? (in|out)\b|credential|api key|token data|licen[cs]e|identity",
-            r"your (account|organization)|expired|revoked|(no|lacks?|have) (access|permission)|administrator",
-        ),
-        Category.CONTEXT_OVERFLOW: (r"token limit|compact|(reduce|shorten)~(prompt|input|length)",),
-        Category.TIMEOUT: (r"time outs?\b|stall|took too long|no (response|activity|data)~(after|for|within)",),
-        Category.NETWORK: (r"network|(dis)?connect|socket|proxy|offline|unreachable|handshake|tunnel|mid response",),
-        Category.OVERLOADED: (r"capacity|unavailable|outage|maintenance|upstream|unable to process|try again later",),
-        Category.CONFIG: (
-            r"config|install|unsupported|not supported|deprecated|environment variable|usage:|\s--[a-z]",
-        ),
-        Category.CRASHED: (r"crash|critical error|runtime error|exception|process (exited|terminated)",),
-    }.items()
+    Cause(
+        Category.OVERLOADED,
+        "The provider failed on its side: check its status page. A backend from another provider gets around it.",
+        ("internal error",),  # last, as the CLIs wrap their own faults in these words too
+    ),
 )
