@@ -188,8 +188,8 @@ def test_without_a_login_other_web_pages_can_neither_read_nor_act(shared):
 
 def test_a_killed_workers_row_ends_and_shut_down_drains_behind_a_login_on_the_embedded_redis(laptop):
     gate = laptop.folder / "gate"
-    laptop.configure(backends={"gated": agent(held_until(gate))}, lease_seconds=2, flower_auth="ops:flower-password")
-    first = laptop.spawn("worker")
+    laptop.configure(backends={"gated": agent(held_until(gate))}, lease_seconds=5, flower_auth="ops:flower-password")
+    first = laptop.spawn("worker", env={"SHUNTER_LEASE_SECONDS": "3"})
     with Flower(laptop, auth=("ops", "flower-password")) as flower:
         flower.await_worker(first)
         statuses = [flower.get(path, auth=None).status_code for path in ("/", "/api/tasks", "/metrics", "/healthcheck")]

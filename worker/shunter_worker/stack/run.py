@@ -19,14 +19,17 @@ from shunter.store.connection import address
 from shunter.store.embedded import find_server
 from shunter_worker.embedded import memory_redis, no_usable_backend
 from shunter_worker.stack.part import Part
+from shunter_worker.worker import check_chains
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 120
+_HUNG_SECONDS = 20  # a worker that is still there this long after its drain is killed
 _TICK_SECONDS = 0.05
 
 
 def run_stack(settings: Settings, port: int, flower_port: int | None) -> None:
     """Returns after a signal, once every part has stopped. Raises if a part stops by itself."""
+    check_chains(settings)
     _check_ports({"--port": port} | ({"--flower-port": flower_port} if flower_port else {}))
     with ExitStack() as resources:
         stack = _Stack(settings, resources)
@@ -89,11 +92,11 @@ class _Stack:
         worker.terminate()
         seconds = self._settings.drain_seconds
         _tell(f"Stopping. Running jobs have {seconds:g} s to finish; another Ctrl-C hands them back now.", "yellow")
-        passed_on = min(self._stop_requests, 1)
-        while worker.poll() is None:
+        passed_on, give_up_at = min(self._stop_requests, 1), time.monotonic() + seconds + _HUNG_SECONDS
+        while worker.poll() is None and time.monotonic() < give_up_at:
             time.sleep(_TICK_SECONDS)
             if self._stop_requests > passed_on:
-                passed_on += 1
+                passed_on, give_up_at = passed_on + 1, min(give_up_at, time.monotonic() + _HUNG_SECONDS)
                 worker.terminate()
 
     def _open_redis(self) -> tuple[Store, str]:
