@@ -7,7 +7,7 @@ from typing import Any
 
 import structlog
 from celery import Celery
-from celery.worker import consumer
+from celery.worker.consumer import consumer
 from celery.worker.request import Request
 
 from shunter.errors import InvalidInput, ShunterError, StoreUnavailable
@@ -62,7 +62,7 @@ def register_inbox(app: Celery, settings: Settings, store: Store) -> None:
         return job.id
 
     app.task(name="shunter.submit", bind=True, shared=False, throws=(NotStored,), Request=DiscreetRequest)(submit)
-    logging.getLogger(consumer.consumer.__name__).addFilter(_without_message_bodies)
+    logging.getLogger(consumer.__name__).addFilter(_without_message_bodies)
 
 
 def to_request(message: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> JobRequest:
@@ -78,10 +78,13 @@ def to_request(message: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
 
 
 _DROPPED = {
-    consumer.consumer.UNKNOWN_TASK_ERROR: "Dropped a message for an unknown task, %s. Send shunter.submit.",
-    consumer.consumer.INVALID_TASK_ERROR: "Dropped an invalid task message: %s",
-    consumer.consumer.MESSAGE_DECODE_ERROR: "Dropped a message that is not JSON: %s",
-    consumer.consumer.UNKNOWN_FORMAT: "Dropped a message that is not a Celery task",
+    getattr(consumer, template): text
+    for template, text in (
+        ("UNKNOWN_TASK_ERROR", "Dropped a message for an unknown task, %s. Send shunter.submit."),
+        ("INVALID_TASK_ERROR", "Dropped an invalid task message: %s"),
+        ("MESSAGE_DECODE_ERROR", "Dropped a message that is not JSON: %s"),
+        ("UNKNOWN_FORMAT", "Dropped a message that is not a Celery task"),
+    )
 }
 
 

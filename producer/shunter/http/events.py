@@ -24,6 +24,14 @@ _OUTPUT_SECONDS = 0.25
 _KEEP_ALIVE_SECONDS = 15  # proxies close a connection that stays silent
 # How much history was sent, then the log's cursor, then whether `end` was sent.
 _EVENT_ID = re.compile(r"([0-9]{1,9})-([0-9]{1,9}:[0-9]{1,15})(-end)?")
+_EVENT_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string"},
+        "event": {"enum": ["state", "output", "end"]},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+    },
+}
 
 router = APIRouter(prefix="/v1", tags=["jobs"], dependencies=[Depends(any_caller)])
 
@@ -39,7 +47,7 @@ class StateChange(BaseModel):
     "/jobs/{id}/events",
     response_class=StreamingResponse,
     responses={
-        200: {"description": "The events.", "content": {_MEDIA_TYPE: {"schema": {"type": "string"}}}},
+        200: {"description": "The events.", "content": {_MEDIA_TYPE: {"schema": _EVENT_SCHEMA}}},
         204: {"description": "The caller has already had the job's `end`."},
         **problems.documented(401, 403, 404, 422, 503),
     },
