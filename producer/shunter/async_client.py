@@ -3,6 +3,7 @@
 import asyncio
 import functools
 from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -34,6 +35,8 @@ class AsyncClient:
     def __init__(self, url: str | None = None, *, settings: Settings | None = None) -> None:
         self._client = Client(url, settings=settings)
         self.settings = self._client.settings
+        # Waiters read their jobs again in threads of their own: while Redis is silent, hundreds would fill the loop's.
+        self._rereads = ThreadPoolExecutor(8, "shunter-wait")
 
     submit = _threaded(Client.submit)
     submit_many = _threaded(Client.submit_many)
@@ -79,7 +82,7 @@ class AsyncClient:
         with self._client._store.changes.watching(vigil.job.id, wake):
             while True:
                 woken.clear()
-                if await asyncio.to_thread(vigil.look):
+                if await loop.run_in_executor(self._rereads, vigil.look):
                     yield vigil.job
                 if vigil.job.ended:
                     return

@@ -1,6 +1,6 @@
 """Routes that submit, read and change jobs."""
 
-from contextlib import suppress
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
@@ -107,12 +107,12 @@ async def get_job(
 
     async def follow() -> None:
         nonlocal job
-        with suppress(TimeoutError):
-            async for latest in client.watch(job.id, min(wait, LONGEST_WAIT_SECONDS)):
-                job = latest
+        async for latest in client.watch(job.id):
+            job = latest
 
     if wait and not job.ended:
-        await first_of(follow(), stopping(request).wait(), disconnected(request))
+        time_up = asyncio.sleep(min(wait, LONGEST_WAIT_SECONDS))
+        await first_of(follow(), time_up, stopping(request).wait(), disconnected(request))
     return job
 
 

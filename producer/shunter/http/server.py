@@ -20,7 +20,7 @@ from shunter.text import preview
 
 log = structlog.get_logger()
 
-_STORE_THREADS = 64  # asyncio's default is six on two cores, and a silent Redis holds each for seconds
+_STORE_THREADS = 32  # asyncio's default is six on two cores, and a silent Redis holds each for seconds
 _GRACE_SECONDS = 3
 
 

@@ -12,8 +12,8 @@ _KEEP_SECONDS = 86400  # Celery's own default
 
 def reply(database: Database, task_id: str, status: str, result: Any) -> None:
     key = f"celery-task-meta-{task_id}"
-    done = {"task_id": task_id, "traceback": None, "children": [], "date_done": datetime.now(UTC).isoformat()}
-    meta = json.dumps({"status": status, "result": result, **done})
+    done = {"status": status, "result": result, "date_done": datetime.now(UTC).isoformat()}
+    meta = json.dumps({"task_id": task_id, "traceback": None, "children": [], **done})
     with translated(database.url):
         database.redis.set(key, meta, ex=_KEEP_SECONDS)
         database.redis.publish(key, meta)
