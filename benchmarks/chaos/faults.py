@@ -101,9 +101,9 @@ class Saboteur:
 
     def _some_messages(self) -> list[tuple[str, str]]:
         give_up_at = time.monotonic() + 2
-        while not (lanes := self._redis.lanes()) and time.monotonic() < give_up_at:
+        while not (lanes := self._redis.raw.smembers("shunter:lanes")) and time.monotonic() < give_up_at:
             time.sleep(0.01)
-        messages = [(lane, message) for lane, held in lanes.items() for message in held]
+        messages = [(lane, message) for lane in lanes for message in self._redis.raw.lrange(lane, 0, -1)]
         return random.Random(self._chance.random()).sample(messages, min(len(messages), 20))
 
     def _drop_messages(self) -> int:

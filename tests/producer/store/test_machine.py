@@ -173,6 +173,16 @@ class Machine(RuleBasedStateMachine):
             self.back_date(record)
         self.sweep()
 
+    @rule(place=places, category=st.none() | st.sampled_from(FAILURES))
+    def report_after_the_job_has_moved_on(self, place, category):
+        for lease in pick(self.held, place):
+            self.held.remove(lease)
+            if record := self.records().get(lease.job.id):
+                self.back_date(record)
+            self.sweep()
+            self.claim(3)
+            self.report(lease, category)
+
     def back_date(self, record):
         """Only what the store itself has made due before the deadline: a job that it forgot stays forgotten."""
         due = self.raw.zscore("shunter:due", record["id"])

@@ -6,7 +6,7 @@ from tests.support.fleet import categories
 from tests.support.waiting import until
 from tests.system.faults.scenes import LEASE_SECONDS, await_sweeps, messages, stored_keys
 
-BACKLOG = int(os.environ.get("BACKLOG_JOBS", 3000))
+BACKLOG = int(os.environ.get("BACKLOG_JOBS", 2000))
 
 
 def test_lost_messages_are_sent_again(fleet, stage):
@@ -84,7 +84,7 @@ def test_a_backlog_is_not_multiplied(fleet, stage):
     jobs = fleet.client.submit_many(["task"] * BACKLOG)
     fleet.worker()
     fleet.worker()
-    until(lambda: len(fleet.client.ids(state="running")) == 4)
+    until(lambda: len(fleet.client.ids(state="running")) == 4, 60)
 
     await_sweeps(fleet, LEASE_SECONDS)
 

@@ -17,7 +17,7 @@ from tests.worker.process.pids import living
 
 
 def outlast_a_lease(fleet):
-    """The agent of a job on the backend "clock" ends one lease after the gate opens."""
+    """The agent on the backend "clock" rings one lease after the gate opens."""
     until((fleet.folder / "rang").exists, 60)
 
 
@@ -84,6 +84,27 @@ def test_agents_are_ended_when_redis_stays_away_for_outage_seconds(fleet, stage)
 
     assert categories(fleet.client.wait(job.id, 60)) == [("a", "interrupted"), ("a", None)]
     assert logged(worker, "chore_failing")
+
+
+def test_a_worker_that_alone_is_cut_off_runs_on_until_it_learns_that_the_job_has_moved(fleet, stage):
+    fleet.configure(backends={"a": stage.agent(f"echo $$ > {stage.gate}; {HANG}", ANSWER)}, lease_seconds=LEASE_SECONDS)
+    command = fleet.redis.raw.execute_command
+    command("ACL", "SETUSER", "far", "on", ">word", "~*", "&*", "+@all")
+    far = fleet.worker(env={"SHUNTER_REDIS_URL": fleet.redis.url.replace("://", "://far:word@")})
+    job = fleet.client.submit("task")
+    pid = int(until(lambda: stage.gate.exists() and stage.gate.read_text()))
+
+    command("ACL", "SETUSER", "far", "off")
+    command("CLIENT", "KILL", "USER", "far")
+    fleet.worker()
+
+    job = fleet.client.wait(job.id, 30)
+    assert categories(job) == [("a", "worker_lost"), ("a", None)]
+    assert living([pid])
+    command("ACL", "SETUSER", "far", "on")
+    far.await_text("outcome_not_recorded")
+    assert not living([pid])
+    assert fleet.client.get(job.id) == job
 
 
 def test_a_worker_obeys_sigterm_while_redis_is_away(fleet, stage):
