@@ -53,6 +53,16 @@ def test_a_submitted_job_is_kept_until_wait_brings_a_worker(laptop):
     assert laptop.cli("wait", submitted.stdout.strip()).stdout == "ok\n"
 
 
+def test_wait_lets_another_job_that_its_worker_took_finish(laptop):
+    gate = laptop.folder / "gate"
+    laptop.configure(backends={"slow": agent(held_until(gate)), "quick": agent(f"sleep 1; {ANSWER}")}, drain_seconds=0)
+    other, wanted = (laptop.client.submit("p", chain=[name]) for name in ("slow", "quick"))
+    waiting = laptop.spawn("wait", wanted.id).await_text("Letting 1 other running job(s) finish")
+    gate.touch()
+    assert waiting.popen.wait(60) == 0
+    assert [attempt.error for attempt in laptop.client.get(other.id).attempts] == [None]
+
+
 def test_run_tries_a_logged_out_backend_again_at_once(laptop):
     login = laptop.folder / "login"
     laptop.configure(backends={"a": agent(f"[ -e {login} ] || {{ {LOGGED_OUT}; }}; {ANSWER}")})

@@ -139,7 +139,7 @@ class Worker:
             time.sleep(0.05)
         attempts = self._attempts
         attempts.draining.set()
-        log.info("draining", running=len(attempts.holds.all()), seconds=self._settings.drain_seconds)
+        log.info("draining", running=len(attempts.holds.all()))
         for queue in self._settings.queues:
             controller.consumer.call_soon(controller.consumer.cancel_task_queue, celery_queue(queue))
 

@@ -1,6 +1,7 @@
 """For commands that wait for jobs. With no Redis URL set, they bring their own Redis and worker."""
 
 import importlib
+import math
 import secrets
 import signal
 import time
@@ -94,13 +95,20 @@ class Session:
         return settings.model_copy(update=own)
 
     def _start_worker(self, queues: Sequence[str], jobs: Sequence[Job]) -> None:
-        settings = self._settings.model_copy(update={"queues": tuple(queues)})
+        # On a shared queue it also takes other jobs. Cutting one short at exit would pay for it twice.
+        settings = self._settings.model_copy(update={"queues": tuple(queues), "drain_seconds": math.inf})
         for job in jobs:  # a job that `run --repo PATH` left behind
             if job.repo and job.repo not in settings.repos and Path(job.repo).is_absolute():
                 settings = localrepo.allowing(settings, job.repo)
         self._workers.append(self._stack.enter_context(_embedded().EmbeddedWorker(settings, self._log)))
+        self._stack.push(lambda error_type, *_: None if error_type else self._mention_others(queues))
         if not self._workers[1:] and (trouble := _embedded().no_usable_backend(settings, jobs[0].chain)):
             self._notes.append(f"{trouble} {views.FIRST_STEPS}")
+
+    def _mention_others(self, queues: Sequence[str]) -> None:
+        with suppress(ShunterError):
+            if others := sum(len(self.client.ids(state="running", queue=queue)) for queue in queues):
+                output.note(f"Letting {others} other running job(s) finish. Ctrl-C hands them back.", "yellow")
 
     def _unfinished(self, jobs: Iterable[Job]) -> Iterator[Job]:
         pending = list(jobs)
