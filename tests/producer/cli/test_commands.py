@@ -118,3 +118,8 @@ def test_every_command_has_help_and_is_in_the_docs(bare_laptop):
 
     listing, docs = bare_laptop.cli("--help").stdout, (ROOT / "docs" / "cli.md").read_text()
     assert [name for name in _PLACES if f" {name} " not in listing or f"`{name}" not in docs] == []
+
+
+def test_a_missing_program_is_named_once(fleet):
+    fleet.start(backends={"a": {"type": "command", "command": ["no-such-agent"]}})
+    assert fleet.run().attempts[0].error.message == "Cannot start 'no-such-agent': No such file or directory"

@@ -122,7 +122,8 @@ class BaseReader(ABC):
 
     def _judge(self, exit: Exit) -> str | Failure:
         if exit.ending is Ending.NOT_STARTED:
-            message = f"Cannot start '{self.request.backend.command[0]}': {exit.detail or 'it is not installed'}"
+            start = f"Cannot start {self.request.backend.command[0]!r}: "
+            message = start + (exit.detail.removeprefix(start) or "it is not installed")
             hint = "Install it or fix the backend's command; `shunter doctor` checks. `shunter demo` needs no agent."
             return Failure.of(Category.CONFIG, message, hint=hint)
         outcome = self.outcome(exit)
