@@ -9,7 +9,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pydantic_core import to_json
-from rich.console import Console
+from rich.cells import cell_len
+from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -24,11 +26,14 @@ STATE_STYLES = {
     **dict.fromkeys(("waiting", "paused", "probing", "warning", "skipped"), "yellow"),
     "running": "cyan",
 }
+_UNBOUNDED = 1_000_000
+_NARROWEST_COLUMN = 28  # any narrower, and prose wraps to a word or two a line
 
 
-def _console(*, stderr: bool) -> Console:
+def _console(*, stderr: bool, width: int | None = None) -> Console:
     on_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if on_terminal else 240)
+    width = width or (None if on_terminal else 240)
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def never_fail_to_encode() -> None:
@@ -59,21 +64,40 @@ def print_json(value: Any) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """The last column wraps. A column headed "state" or "status" is coloured."""
+    """The last column wraps, or goes under its row if the others leave it no room."""
+    console = _console(stderr=False)
+    cells = [["-" if cell is None or cell == "" else printable(str(cell)) for cell in row] for row in rows]
+    *widths, last = (max(map(cell_len, column)) for column in zip(headers, *cells, strict=True))
+    taken = sum(width + 2 for width in widths)
+    if console.width - taken >= min(last, _NARROWEST_COLUMN):
+        lines = _lines(console, _grid(headers, cells))
+    else:
+        others = _grid(headers[:-1], [[cell.replace("\n", " ") for cell in row[:-1]] for row in cells])
+        heading, *starts = _lines(_console(stderr=False, width=_UNBOUNDED), others)
+        lines = [heading]
+        for start, row in zip(starts, cells, strict=True):
+            lines += [start, *(_lines(console, Padding.indent(Text(row[-1]), 2)) if row[-1] != "-" else ())]
+    print("\n".join(lines), flush=True)
+
+
+def _grid(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """A column headed "state" or "status" is coloured."""
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for header in headers:
         grid.add_column(header.upper(), no_wrap=header != headers[-1], overflow="fold")
-    for row in rows:
-        cells = ["-" if cell is None or cell == "" else printable(str(cell)) for cell in row]
+    for cells in rows:
         styles = [
             STATE_STYLES.get(cell, "") if header in ("state", "status") else ""
             for header, cell in zip(headers, cells, strict=True)
         ]
         grid.add_row(*map(Text, cells, styles))
-    console = _console(stderr=False)
+    return grid
+
+
+def _lines(console: Console, content: RenderableType) -> list[str]:
     with console.capture() as captured:
-        console.print(grid)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+        console.print(content)
+    return [line.rstrip() for line in captured.get().removesuffix("\n").split("\n")]
 
 
 @contextmanager
