@@ -50,7 +50,7 @@ def submit(
             output.print_json(jobs if file else jobs[0])
         else:
             print("\n".join(job.id for job in jobs))
-        _warn_if_unserved(client, jobs)
+        views.warn_if_unserved(jobs, client.workers())
 
 
 def _submit_file(client: Client, file: Path, defaults: dict[str, Any]) -> list[Job]:
@@ -63,12 +63,6 @@ def _submit_file(client: Client, file: Path, defaults: dict[str, Any]) -> list[J
             return client.submit_many(items, progress=advance, **defaults)
     except InvalidBatch as error:
         raise InvalidBatch({lines[place - 1][0]: cause for place, cause in error.faults.items()}, "line") from None
-
-
-def _warn_if_unserved(client: Client, jobs: list[Job]) -> None:
-    served = {queue for worker in client.workers() for queue in worker.queues}
-    if unserved := sorted({job.queue for job in jobs if not job.ended} - served):
-        output.note(f"Stored. No live worker serves queue {', '.join(unserved)} yet: see `shunter worker`.", "yellow")
 
 
 def wait(

@@ -52,7 +52,7 @@ def cancel(
         _confirm("Cancel", chosen, asked=not (ids or yes))
         jobs = _each("Cancelling", chosen, lambda job_id: client.cancel(job_id, wait=False))
         jobs = [job if job.ended else client.cancel(job.id) for job in jobs]
-    return _report(jobs, ids, as_json)
+    return _report("Cancelled", jobs, ids, as_json)
 
 
 @including(filter_options)
@@ -75,9 +75,11 @@ def retry(
             return _show([client.get(job_id) for job_id in chosen], as_json)
         _confirm("Retry", chosen, asked=not (ids or yes))
         if len(chosen) == 1 and ids:
-            return _report([client.retry(chosen[0], chain=chain)], ids, as_json)
-        jobs = _each("Retrying", chosen, lambda job_id: client.retry(job_id, chain=chain))
-    return _report(jobs, ids, as_json)
+            jobs = [client.retry(chosen[0], chain=chain)]
+        else:
+            jobs = _each("Retrying", chosen, lambda job_id: client.retry(job_id, chain=chain))
+        _report("Retried", jobs, ids, as_json)
+        return views.warn_if_unserved(jobs, client.workers())
 
 
 def _choose(
@@ -124,14 +126,14 @@ def _each(description: str, ids: Sequence[str], act: Callable[[str], Job]) -> li
     return jobs
 
 
-def _report(jobs: list[Job], ids: Sequence[str] | None, as_json: bool) -> None:
+def _report(verb: str, jobs: list[Job], ids: Sequence[str] | None, as_json: bool) -> None:
     if as_json:
         output.print_json(jobs[0] if ids and len(ids) == 1 and jobs else jobs)
     elif ids:
         for job in jobs:
             output.say(f"{job.id} {'is being cancelled' if job.cancel_requested else job.state}")
     else:
-        output.say(f"{len(jobs)} job(s)")
+        output.say(f"{verb} {len(jobs)} job(s)." if jobs else "No jobs match.")
 
 
 def _show(jobs: list[Job], as_json: bool) -> None:

@@ -9,6 +9,7 @@ import typer
 from shunter.cli import output
 from shunter.failures import Category
 from shunter.models import Attempt, Job, State, Usage
+from shunter.reports import WorkerInfo
 from shunter.text import preview
 
 FIRST_STEPS = "Run `shunter doctor` to see what is missing, or `shunter demo` to try Shunter without an account."
@@ -69,6 +70,12 @@ def explain(job: Job) -> None:
         categories = {attempt.error.category for attempt in job.attempts if attempt.error}
         unusable = categories and categories <= {Category.CONFIG, Category.AUTH} and "demo" not in job.error.hint
         output.note(f"hint: {job.error.hint}" + (f" {FIRST_STEPS}" if unusable else ""))
+
+
+def warn_if_unserved(jobs: Iterable[Job], workers: Iterable[WorkerInfo]) -> None:
+    served = {queue for worker in workers for queue in worker.queues}
+    if unserved := sorted({job.queue for job in jobs if not job.ended} - served):
+        output.note(f"Stored. No live worker serves queue {', '.join(unserved)} yet: see `shunter worker`.", "yellow")
 
 
 def job_table(jobs: Iterable[Job]) -> None:

@@ -90,7 +90,7 @@ def test_bulk_retry_has_a_dry_run_asks_first_and_can_reroute(fleet):
     assert fleet.cli("retry", *filters).returncode == 2
     assert len(fleet.client.ids(state="failed")) == 3
 
-    assert fleet.cli("retry", *filters, "--chain", "b", stdin="y\n").stdout == "2 job(s)\n"
+    assert fleet.cli("retry", *filters, "--chain", "b", stdin="y\n").stdout == "Retried 2 job(s).\n"
     assert [fleet.client.wait(job.id, 30).result.backend for job in chosen] == ["b", "b"]
     assert fleet.client.ids(state="failed") == [other.id]
     assert fleet.cli("retry", chosen[0].id).returncode == 2
@@ -123,3 +123,10 @@ def test_every_command_has_help_and_is_in_the_docs(bare_laptop):
 def test_a_missing_program_is_named_once(fleet):
     fleet.start(backends={"a": {"type": "command", "command": ["no-such-agent"]}})
     assert fleet.run().attempts[0].error.message == "Cannot start 'no-such-agent': No such file or directory"
+
+
+def test_retry_says_what_it_did_and_when_no_worker_will_run_the_job(fleet):
+    job = fleet.client.submit("p")
+    assert fleet.cli("retry", "--all").stdout == "No jobs match.\n"
+    assert fleet.cli("cancel", "--all", "--yes").stdout == "Cancelled 1 job(s).\n"
+    assert "No live worker serves queue default" in fleet.cli("retry", job.id).stderr
