@@ -130,3 +130,10 @@ def test_retry_says_what_it_did_and_when_no_worker_will_run_the_job(fleet):
     assert fleet.cli("retry", "--all").stdout == "No jobs match.\n"
     assert fleet.cli("cancel", "--all", "--yes").stdout == "Cancelled 1 job(s).\n"
     assert "No live worker serves queue default" in fleet.cli("retry", job.id).stderr
+
+
+@pytest.mark.parametrize(("env", "status"), [({}, "warning"), ({"ANTHROPIC_API_KEY": "made-up-key"}, "ok")])
+def test_doctor_does_not_call_a_chain_ok_when_none_of_it_is_logged_in(fleet, env, status):
+    fleet.configure(backends={"claude": {"command": ["echo"], "env": env}})
+    checks = json.loads(fleet.cli("doctor", "--json").stdout)["checks"]
+    assert [check["status"] for check in checks if check["name"] == "chain"] == [status]

@@ -126,9 +126,13 @@ def _version(name: str, backend: BackendSettings, env: Mapping[str, str], progra
 
 def _chain(settings: Settings, checks: list[Check]) -> Iterator[Check]:
     route = " → ".join(settings.chain)
+    statuses = {check.name: check.status for check in checks}
+    running = [name for name in settings.chain if statuses.get(name) == "ok"]
     if unknown := [name for name in settings.chain if name not in settings.backends]:
         yield Check("chain", "error", f"{route}: settings define no backend named {', '.join(unknown)}")
-    elif any(check.name in settings.chain and check.status == "ok" for check in checks):
-        yield Check("chain", "ok", route)
-    else:
+    elif not running:
         yield Check("chain", "error", f"{route}: none of them runs here. `shunter demo` needs none.")
+    elif all(statuses.get(f"{name} credential") == "warning" for name in running):
+        yield Check("chain", "warning", f"{route}: each that runs here has a credential warning, above.")
+    else:
+        yield Check("chain", "ok", route)
