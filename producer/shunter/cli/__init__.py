@@ -91,7 +91,9 @@ def _dispatch(arguments: list[str]) -> int:
         raise KeyboardInterrupt from None
     except typer.TyperException as error:
         command = f"shunter {first}" if first in _PLACES else "shunter"
-        raise InvalidInput(getattr(error, "format_message", error.__str__)(), hint=f"See `{command} --help`.") from None
+        message = getattr(error, "format_message", error.__str__)()
+        advice = "Put text with spaces in quotes. " if "extra argument" in message else ""
+        raise InvalidInput(message, hint=f"{advice}See `{command} --help`.") from None
     return code or 0
 
 
