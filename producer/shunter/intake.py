@@ -23,6 +23,8 @@ from shunter.vigil import patiently
 _CHUNK_JOBS = 250
 _CHUNK_CHARS = 4_000_000
 
+_REPO_HINT = "Name it under [repos] in the workers' settings. A path works only with the embedded worker, as in `run`."
+
 
 class Intake:
     def __init__(self, settings: Settings, store: Store) -> None:
@@ -91,7 +93,8 @@ class Intake:
         for backend in request.models.keys() - chain:
             raise InvalidInput(f"models names {backend!r}, which is not in the chain: {', '.join(chain)}")
         if request.repo and request.repo not in catalog.repos:
-            raise unknown_name("repo", request.repo, catalog.repos)
+            error = unknown_name("repo", request.repo, catalog.repos)
+            raise InvalidInput(error.message, hint=error.hint or _REPO_HINT, code=error.code)
         if request.webhook is not None:
             check_webhook(request.webhook, catalog.webhook_hosts)
 

@@ -21,6 +21,7 @@ JOBS = '{"prompt": "é one"}\n{"prompt": "two", "chain": ["claude"], "tags": ["t
         (["submit", "p", "--schema", "absent.json"], "Cannot read absent.json"),
         (["submit", "p", "--bogus"], "--bogus"),
         (["run", "Explain", "backoff"], "Put text with spaces in quotes"),
+        (["submit", "p", "--repo", "."], "A path works only"),
         (["show", "abc"], "No job with id 'abc'"),
         (["cancel"], "either job ids, or filters"),
         (["pause", "nope"], "Unknown backend"),
