@@ -1,5 +1,8 @@
 """run, submit and wait."""
 
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,10 +62,45 @@ def _submit_file(client: Client, file: Path, defaults: dict[str, Any]) -> list[J
         raise InvalidInput(f"{file} holds no jobs")
     items: list[Any] = [item for _, item in lines]
     try:
-        with output.progress_bar("Submitting", len(items)) as advance:
-            return client.submit_many(items, progress=advance, **defaults)
+        with _stoppable([number for number, _ in lines]) as count, output.progress_bar("Submitting", len(items)) as bar:
+            return client.submit_many(items, progress=lambda size: (bar(size), count(size)), **defaults)
     except InvalidBatch as error:
         raise InvalidBatch({lines[place - 1][0]: cause for place, cause in error.faults.items()}, "line") from None
+
+
+@contextmanager
+def _stoppable(line_numbers: Sequence[int]) -> Iterator[Callable[[int], None]]:
+    """Counts stored jobs. Once there are some, Ctrl-C waits for the chunk in flight, so that the count is exact."""
+    stored, asked, usual = 0, False, signal.getsignal(signal.SIGINT)
+
+    def ask(*_: object) -> None:
+        nonlocal asked
+        asked = True
+        signal.signal(signal.SIGINT, usual)  # a second one does not wait
+
+    def count(size: int) -> None:
+        nonlocal stored
+        if not stored and usual is not signal.SIG_IGN:
+            signal.signal(signal.SIGINT, ask)
+        stored += size
+        if asked and stored < len(line_numbers):
+            raise _Stopped
+
+    try:
+        yield count
+    except _Stopped:
+        rest = line_numbers[stored]
+        output.note(f"Interrupted. The first {stored} jobs are stored and will run; from line {rest} on, none is.", "")
+        raise
+    except KeyboardInterrupt:
+        output.note(f"Interrupted. {stored} jobs are stored, and the next few may be: see `shunter list`.", "")
+        raise
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+class _Stopped(KeyboardInterrupt):
+    """Ctrl-C, taken between two chunks."""
 
 
 def wait(

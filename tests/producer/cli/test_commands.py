@@ -2,12 +2,14 @@
 
 import json
 import re
+from signal import SIGINT
 
 import pytest
 
 from tests.support.agents import ANSWER, REFUSED, agent
 from tests.support.redis_server import RedisServer
 from tests.support.tools import ROOT
+from tests.support.waiting import until
 
 JOBS = '{"prompt": "é one"}\n{"prompt": "two", "chain": ["claude"], "tags": ["t"]}\n'
 
@@ -139,3 +141,12 @@ def test_doctor_does_not_call_a_chain_ok_when_none_of_it_is_logged_in(fleet, env
     fleet.configure(backends={"claude": {"command": ["echo"], "env": env}})
     checks = json.loads(fleet.cli("doctor", "--json").stdout)["checks"]
     assert [check["status"] for check in checks if check["name"] == "chain"] == [status]
+
+
+def test_ctrl_c_halfway_through_a_job_file_says_exactly_what_is_stored(fleet):
+    (fleet.folder / "jobs.jsonl").write_text("\n" + '{"prompt": "p"}\n' * 20_000)
+    submitting = fleet.spawn("submit", "--file", "jobs.jsonl")
+    until(lambda: len(fleet.client.ids()) > 500, 60)
+    assert submitting.stop(SIGINT) == 130
+    stored = len(fleet.client.ids())
+    assert f"The first {stored} jobs are stored and will run; from line {stored + 2} on" in submitting.text
