@@ -1,16 +1,18 @@
-"""Celery's Redis transport and threads pool, changed in four ways. All else is Celery's own.
+"""Celery's Redis transport, threads pool and consumer, changed in five ways. All else is Celery's own.
 
 1. It connects exactly as the store does, so every URL form works alike and Celery never sees the password.
 2. It keeps no record of unacknowledged messages. The job record and the sweeper do that work, and restoring them
    would duplicate long waits and crash the worker after a Redis restart.
 3. A finished task wakes the event loop, which would otherwise notice the free slot up to a second late.
 4. A malformed message is dropped. It would otherwise stop the worker, and with it every running agent.
+5. Task events go out in batches, from a thread of the worker's. A write for each would slow short jobs by a sixth.
 """
 
 from typing import Any, ClassVar
 
 import structlog
 from celery.concurrency import thread
+from celery.worker import consumer
 from kombu.asynchronous import get_event_loop
 from kombu.transport import redis, virtual
 
@@ -67,6 +69,17 @@ class Pool(thread.TaskPool):
         result = super().on_apply(*args, **kwargs)
         result.f.add_done_callback(wake_event_loop)
         return result
+
+
+class Consumer(consumer.Consumer):
+    event_dispatcher: Any
+
+    def on_send_event_buffered(self) -> Any:
+        pass
+
+    def send_events(self) -> None:
+        if dispatcher := self.event_dispatcher:
+            dispatcher.flush()
 
 
 def wake_event_loop(*_: object) -> None:

@@ -1,5 +1,6 @@
 """A worker process: start, serve until a signal comes, drain, stop."""
 
+import gc
 import os
 import signal
 import socket
@@ -26,7 +27,7 @@ from shunter_worker.inbox import register_inbox
 from shunter_worker.sweeper import Sweeper
 from shunter_worker.tasks import register_tasks
 from shunter_worker.toolkit import Toolkit
-from shunter_worker.transport import Pool, wake_event_loop
+from shunter_worker.transport import Consumer, Pool, wake_event_loop
 from shunter_worker.webhooks import Courier, signing_key
 
 log = structlog.get_logger()
@@ -61,8 +62,9 @@ class Worker:
             self._attempts = Attempts(toolkit, self._name, probe_auth=self._private)
             controller = self._controller()
             stack.callback(self._leave)
-            self._start_chores(toolkit, stack)
+            self._start_chores(toolkit, controller.consumer, stack)
             threading.Thread(target=self._drain, args=[controller], name="drain", daemon=True).start()
+            gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
             controller.start()
         if not self._stop_requests:
             raise SystemExit("The worker stopped by itself; its log says why")
@@ -78,6 +80,7 @@ class Worker:
         controller: Any = app.WorkController(
             hostname=self._name,
             pool_cls=Pool,
+            consumer_cls=Consumer,
             concurrency=settings.concurrency,
             queues=[celery_queue(queue) for queue in settings.queues],
             without_mingle=True,
@@ -86,7 +89,7 @@ class Worker:
         )
         return controller
 
-    def _start_chores(self, toolkit: Toolkit, stack: ExitStack) -> None:
+    def _start_chores(self, toolkit: Toolkit, consumer: Consumer, stack: ExitStack) -> None:
         settings, holds, ended = self._settings, self._attempts.holds, threading.Event()
         uptime_seconds = self._store.fleet.server().get("uptime_in_seconds", settings.lease_seconds)
         sweeper = Sweeper(settings, toolkit.leases, uptime_seconds)
@@ -96,6 +99,7 @@ class Worker:
         chores = [
             Chore("renew", min(0.5, settings.lease_seconds / 5), holds.renew, ended),
             Chore("ship_logs", 0.25, holds.ship_logs, ended),
+            Chore("events", 0.2, consumer.send_events, ended),
             Chore("sweep", 0.2, sweeper.sweep, ended),
             Chore("webhooks", 0.25, courier.dispatch, ended),
             Chore("purge", min(60, settings.retention_days * 86400 / 2), sweeper.purge, ended),
@@ -154,6 +158,8 @@ class Worker:
                 break
             time.sleep(0.02)
         attempts.giving_up.set()
+        with suppress(Exception):  # Flower mends a row whose last event is lost
+            controller.consumer.send_events()
         celery_state.should_stop = 0  # type: ignore[assignment]
         wake_event_loop()
 

@@ -72,7 +72,7 @@ class Jobs:
         if status == "missing":
             raise _not_found(job.id)
         if status == "state":
-            raise Conflict(f"Job {job.id} is {subject}: only a failed or cancelled job can be retried")
+            raise Conflict(f"Only a failed or cancelled job can be retried, and the state of job {job.id} is {subject}")
         if status == "dependency":
             raise Conflict(
                 f"Job {job.id} cannot run, because job {subject}",
