@@ -36,7 +36,13 @@ def _for_each(kinds, slots, measure):
 
 
 def slots():
-    return _for_each((BarePool, *QUEUES), 50, lambda system: 500 / _seconds_to_finish(system, 500, ["second"]))
+    """The median of three rounds, each with a new worker, since the first wave on cold threads costs the most."""
+
+    def rate(system):
+        return 500 / _seconds_to_finish(system, 500, ["second"])
+
+    rounds = [_for_each((BarePool, *QUEUES), 50, rate) for _ in range(3)]
+    return {name: statistics.median(figures[name] for figures in rounds) for name in rounds[0]}
 
 
 def instant():

@@ -25,6 +25,7 @@ def make_pool(url: str, *, decode: bool = True) -> redis.ConnectionPool:
     options: dict[str, Any] = _TIMEOUTS | {
         "decode_responses": decode,
         "protocol": 2,
+        "driver_info": None,  # or each new connection first spends a round trip on naming its library
         "retry": Retry(NoBackoff(), 0),
         "max_connections": 10_000,
     }
