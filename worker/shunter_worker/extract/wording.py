@@ -14,7 +14,7 @@ _EXAMPLE = _words(
     r"for (?:example|instance)|an example|e\.g|such as|(?:something|looks?|looked) like",
     r"would (?:be|have|return|give|become)",
     r"draft|first (?:guess|attempt|try)|(?:example|sample|template)(?: \w+)?\W*$",
-    r"(?<!in )(?<!in the )(?:the|this|expected|required) (?:format|shape)(?: is| was)?\W*$|^format\W*$",
+    r"(?<!in )(?<!in the )(?:the|this|expected|required) (?:format|form|shape)(?: is| was)?\W*$|^format\W*$",
 )
 _ASIDE = _words(
     r"previous(?:ly)?|earlier|old|original(?:ly)?|initial(?:ly)?|last (?:run|time|week)|used to",
@@ -26,6 +26,8 @@ _ANSWER = _words(
 _FINAL = _words(r"(?:(?:my|final|actual|real|corrected|revised) (?:answer|result|verdict|json)|correction)(?: is)?\W*$")
 _STATED = _words(r"(?:answer|result)\W*:\W*$", r"(?:is|are)\W*$")
 _PRESENTED = _words(r"here\W+i?s")
+_QUOTED = _words(r"(?:contain(?:s|ed|ing)|holds|says|said|reads|shows|showed)\W*$")
+_GIVING_UP = _words(r"(?:I|we)(?:\Wm| am| are| was| were)? (?:can\W?not|can\Wt|could(?: not|n\Wt)|unable|not able)")
 _REFERENCES = _words(r"sources?|refs?|references?|see|citations?")
 _ERROR = _words(r"^\W*(?:\w+ )?error\W*$", r"(?:error|status|code|http)\W*[45]\d\d[\w ]{0,25}\W*$")
 _RETRACTION = re.compile(
@@ -41,6 +43,10 @@ _MARK = re.compile(r"\[[\s\d,]{0,12}\]")  # a citation, a check box or an empty 
 
 def _last_sentence(prose: str) -> str:
     return _SENTENCE_END.split(_FENCE.sub("", prose).rstrip(" \t\r\n`*"))[-1]
+
+
+def _prose_after(candidate: Candidate) -> str:
+    return re.split(r'[{\["]', candidate.trail)[0]
 
 
 def is_final(candidate: Candidate) -> bool:
@@ -65,7 +71,7 @@ def is_announced(candidate: Candidate) -> bool:
 
 
 def is_taken_back(candidate: Candidate) -> bool:
-    return bool(_RETRACTION.search(re.split(r'[{\["]', candidate.trail)[0]))
+    return bool(_RETRACTION.search(_prose_after(candidate)))
 
 
 def ends_in_announcement(text: str) -> bool:
@@ -81,6 +87,8 @@ def is_mention(candidate: Candidate, shape: Shape) -> bool:
         return True
     if candidate.stands_alone:
         return False
+    if _is_quotation(candidate, said):
+        return True
     if candidate.type == "object":
         return bool(shape.keys) and candidate.value == {} and not _ANSWER.search(said)
     if candidate.type == "array":
@@ -95,6 +103,12 @@ def _is_example(candidate: Candidate, said: str) -> bool:
         return cued or not candidate.ends_line
     last_word = candidate.stands_alone and not candidate.trail.strip(" \r\n`~")
     return cued and not last_word and not _PRESENTED.search(said)
+
+
+def _is_quotation(candidate: Candidate, said: str) -> bool:
+    """Within a sentence that reports what something holds, or of a reply that says the task was not done."""
+    cued = _QUOTED.search(said) or _GIVING_UP.search(candidate.lead) or _GIVING_UP.search(_prose_after(candidate))
+    return bool(cued) and not _ANSWER.search(said) and not is_labelled(candidate)
 
 
 def _is_provider_error(candidate: Candidate, said: str) -> bool:
