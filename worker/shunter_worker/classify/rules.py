@@ -135,8 +135,8 @@ CAUSES = (
         Category.OVERLOADED,
         "The provider has no room for this model now; another model or provider gets around it.",
         (
-            r"overloaded|upstream connect error|(at|no|over|insufficient|out of) capacity",
-            r"capacity (exhausted|exceeded|constraint)",
+            r"overloaded|(server|service|model|api) overload|upstream connect error",
+            r"(at|no|over|insufficient|out of) capacity|capacity (exhausted|exceeded|constraint)",
             r"(high|heavy) (demand|load|traffic)|server is busy|servers are~busy",
         ),
     ),
@@ -300,6 +300,7 @@ CAUSES = (
             r"trusted (directory|folder)|folder is not trusted|: not found|no such file|\benoent\b",
             r"(command|executable|program|binary)~not found|access is denied",
             r"(error|failed|invalid|unable)~(config(uration)?\b|settings)|(config\.toml|settings\.json)|codex home",
+            r"(config(uration)?|settings)\b~(corrupt|malformed|invalid|not valid)",
             r"(invalid|not (a )?valid)~schema|schema~(invalid|not valid|not a valid)|missing environment variable",
             r"(cannot|can't) be (launched|run|started)|--[a-z-]{2,40} (requires|can only|cannot|is only)",
             r"cannot find (module|package)|module not found|missing optional dependency|requires~(node|git bash)",
