@@ -9,7 +9,7 @@ import typer
 from shunter.cli import output, views
 from shunter.cli.options import AsJson, Chain, filter_options, including
 from shunter.client import Client
-from shunter.errors import Conflict, InvalidInput, JobNotFound
+from shunter.errors import Conflict, InvalidInput, JobNotFound, unknown_name
 from shunter.models import Job
 
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Jobs by id; or choose them with filters.")]
@@ -27,6 +27,7 @@ def list_jobs(
 ) -> None:
     """List jobs, newest first."""
     with Client() as client:
+        _check_backend(client, options)
         jobs = client.list(limit=limit, **options)
     _show(jobs, as_json)
     if len(jobs) == limit and not as_json:
@@ -96,8 +97,17 @@ def _choose(
         return list(dict.fromkeys(client.get(job_id).id for job_id in ids))
     if (state := filters.pop("state", None)) and state not in states:
         raise InvalidInput(f"--state must be one of: {', '.join(filter(None, (*states, also)))}")
+    _check_backend(client, filters)
     found = (job_id for each in ([state] if state else states) for job_id in client.ids(state=each, **filters))
     return list(dict.fromkeys(found))
+
+
+def _check_backend(client: Client, filters: dict[str, Any]) -> None:
+    """A misspelt name would pass for "no such jobs". One that has left the settings is valid while it has jobs."""
+    if (name := filters.get("backend")) and not client.ids(limit=1, backend=name):
+        known = [status.name for status in client.backends()]
+        if name not in known:
+            raise unknown_name("backend", name, known)
 
 
 def _confirm(verb: str, chosen: Sequence[str], *, asked: bool) -> None:

@@ -129,6 +129,14 @@ def test_a_missing_program_is_named_once(fleet):
     assert fleet.run().attempts[0].error.message == "Cannot start 'no-such-agent': No such file or directory"
 
 
+def test_a_misspelt_backend_in_a_filter_is_refused_and_not_taken_for_no_jobs(fleet):
+    for command in ("list", "retry", "cancel"):
+        refused = fleet.cli(command, "--backend", "cladue")
+        assert refused.returncode == 2
+        assert "Unknown backend: 'cladue'. Valid backends: claude, codex, gemini" in refused.stderr
+    assert fleet.cli("list", "--backend", "claude", "--json").stdout.strip() == "[]"
+
+
 def test_retry_says_what_it_did_and_when_no_worker_will_run_the_job(fleet):
     job = fleet.client.submit("p")
     assert fleet.cli("retry", "--all").stdout == "No jobs match.\n"
