@@ -186,6 +186,21 @@ tests:
               summary: 2 webhooks are undelivered.
               runbook: docs/runbook.md#shunterwebhooksstuck
 
+  - name: a webhook that was given up on is told of for an hour
+    interval: 1m
+    input_series:
+      - {series: 'shunter_webhooks_failed', values: 3x20 4x80}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: ShunterWebhooksFailed, exp_alerts: []}
+      - eval_time: 25m
+        alertname: ShunterWebhooksFailed
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A webhook was given up on in the last hour.
+              runbook: docs/runbook.md#shunterwebhooksfailed
+      - {eval_time: 90m, alertname: ShunterWebhooksFailed, exp_alerts: []}
+
   - name: spending speeds up
     interval: 1m
     input_series:

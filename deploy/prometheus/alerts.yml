@@ -105,6 +105,13 @@ groups:
           summary: "{{ $value }} webhooks are undelivered."
           runbook: docs/runbook.md#shunterwebhooksstuck
 
+      - alert: ShunterWebhooksFailed
+        expr: max(shunter_webhooks_failed) > min(min_over_time(shunter_webhooks_failed[1h]))
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook was given up on in the last hour.
+          runbook: docs/runbook.md#shunterwebhooksfailed
+
       - alert: ShunterSpendHigh
         expr: sum(max by (backend) (increase(shunter_cost_usd_total[1h]))) > 100 # set it to your budget
         labels: {severity: warning}

@@ -11,8 +11,13 @@ from shunter.models import Kind, State
 Moment = datetime | timedelta | float
 """A time, or how long ago."""
 
-_LABELS = ("state", "category", "backend", "tag", "kind", "queue", "team", "agent")
-_CLOSED_SETS: dict[str, Sequence[str]] = {"state": list(State), "category": list(Category), "kind": get_args(Kind)}
+_LABELS = ("state", "category", "backend", "tag", "kind", "queue", "team", "agent", "webhook")
+_CLOSED_SETS: dict[str, Sequence[str]] = {
+    "state": list(State),
+    "category": list(Category),
+    "kind": get_args(Kind),
+    "webhook": ["failed"],
+}
 
 
 class Filters(TypedDict, total=False):
@@ -28,6 +33,8 @@ class Filters(TypedDict, total=False):
     queue: str | None
     team: str | None
     agent: str | None
+    webhook: str | None
+    """Only `failed`: the job's webhook was given up on."""
     since: Moment | None
     before: Moment | None
 

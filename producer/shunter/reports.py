@@ -101,6 +101,7 @@ class Overview(Record):
     queues: dict[str, int]
     oldest_queued_seconds: float
     undelivered_webhooks: int
+    failed_webhooks: int
     totals: Totals
 
 

@@ -74,6 +74,19 @@ def test_a_redirect_is_not_followed_and_the_final_failure_is_on_the_job_and_in_t
     until(lambda: [e for e in worker.events if e["event"] == "webhook_failed" and e["job_id"] == job.id])
 
 
+def test_a_webhook_that_was_given_up_on_is_listed_and_counted_until_its_job_ends_anew(running):
+    client, before = running.client, running.client.overview().failed_webhooks
+    with Receiver(410, 200) as receiver:
+        job = running.run(chain="second-time", webhook=receiver.url)
+        assert settled(running, job).state == "failed"
+        assert job.id in running.cli("list", "--webhook", "failed", "--json").stdout
+        assert client.overview().failed_webhooks == before + 1
+        client.retry(job.id)
+        assert job.id not in client.ids(webhook="failed")
+        assert settled(running, job).state == "delivered"
+    assert client.overview().failed_webhooks == before
+
+
 def test_a_retry_withdraws_the_undelivered_news_of_the_earlier_ending(running):
     with Receiver(status(503, {"Retry-After": "600"}), 200) as receiver:
         job = running.run(chain="second-time", webhook=receiver.url)

@@ -141,12 +141,13 @@ def filter_options(
     tag: Annotated[list[str] | None, typer.Option(help="The job has this tag. Repeatable.")] = None,
     queue: Annotated[str | None, typer.Option(help="The job was submitted to this queue.")] = None,
     kind: Annotated[str | None, typer.Option(help="prompt, tracker or search.")] = None,
+    webhook: Annotated[str | None, typer.Option(metavar="failed", help="The job's webhook was given up on.")] = None,
     since: Annotated[str | None, _duration("Submitted within this long, or since this ISO time.")] = None,
     older_than: Annotated[str | None, _duration("Submitted longer ago than this, or before this ISO time.")] = None,
 ) -> dict[str, Any]:
     """The filters of `Client.list`."""
     labels = {"state": state, "category": category, "backend": backend, "tag": tag, "queue": queue, "kind": kind}
-    return {**labels, "since": time_or_duration(since), "before": time_or_duration(older_than)}
+    return {**labels, "webhook": webhook, "since": time_or_duration(since), "before": time_or_duration(older_than)}
 
 
 def _read_schema(path: Path) -> Any:

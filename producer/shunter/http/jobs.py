@@ -1,7 +1,7 @@
 """Routes that submit, read and change jobs."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
@@ -37,6 +37,7 @@ class JobQuery(BaseModel):
     queue: str | None = None
     team: str | None = None
     agent: str | None = None
+    webhook: Literal["failed"] | None = Field(default=None, description="The job's webhook was given up on.")
     since: AwareDatetime | None = None
     before: AwareDatetime | None = None
     limit: int = Field(default=50, description="Jobs a page, from 1 to 1,000.")

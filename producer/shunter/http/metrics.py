@@ -49,6 +49,7 @@ def _load(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[Metric]
         ("workers", "Live workers.", len(workers)),
         ("worker_slots", "How many agents the workers that are not draining can run at once.", slots),
         ("webhooks_pending", "Webhooks that are still to be delivered.", overview.undelivered_webhooks),
+        ("webhooks_failed", "Stored jobs whose webhook was given up on.", overview.failed_webhooks),
     ):
         yield GaugeMetricFamily(f"shunter_{name}", meaning, value)
 

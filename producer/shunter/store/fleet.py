@@ -66,11 +66,12 @@ class Fleet:
         return BackendStatus.model_validate(status)
 
     def overview(self) -> Overview:
-        *counts, stats, lanes, webhooks = self._database.read(
+        *counts, stats, lanes, webhooks, failed_webhooks = self._database.read(
             *(("ZCARD", f"index:state:{state}") for state in State),
             ("HGETALL", "stats"),
             ("SMEMBERS", "lanes"),
             ("ZCARD", "webhooks"),
+            ("ZCARD", "index:webhook:failed"),
         )
         depths: Counter[str] = Counter()
         queued_at = []
@@ -84,6 +85,7 @@ class Fleet:
             queues=dict(+depths),
             oldest_queued_seconds=max(0.0, time.time() - oldest) if oldest else 0,
             undelivered_webhooks=webhooks,
+            failed_webhooks=failed_webhooks,
             totals=counters.read_totals(stats),
         )
 

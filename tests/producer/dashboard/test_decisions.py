@@ -42,11 +42,11 @@ def test_only_a_path_on_this_site_is_redirected_to(target):
     assert access.local_path(target) == "/"
 
 
-def found(*, queues=None, workers=(), backends=(), oldest_seconds=0, failed=0):
+def found(*, queues=None, workers=(), backends=(), oldest_seconds=0, failed=0, failed_webhooks=0):
     queues = queues or {}
     jobs = {State.QUEUED: sum(queues.values()), State.SUCCEEDED: 7}
     overview = SimpleNamespace(jobs=jobs, queues=queues, oldest_queued_seconds=oldest_seconds)
-    return [(each.tone, each.key) for each in findings(overview, workers, backends, failed, None)]
+    return [(each.tone, each.key) for each in findings(overview, workers, backends, failed, None, failed_webhooks)]
 
 
 def worker(*queues, draining=False):
@@ -62,6 +62,7 @@ def closed(name, reason):
     [
         ({"workers": [worker("default")], "queues": {"default": 9}, "backends": [BackendStatus(name="a")]}, []),
         ({}, [("warn", "workers")]),
+        ({"failed_webhooks": 1}, [("bad", "webhooks"), ("warn", "workers")]),
         ({"queues": {"default": 1}}, [("bad", "workers")]),
         ({"workers": [worker("default")], "queues": {"gpu": 1}, "oldest_seconds": 9999}, [("bad", "queue-gpu")]),
         ({"workers": [worker("default", draining=True)], "queues": {"default": 1}}, [("bad", "queue-default")]),

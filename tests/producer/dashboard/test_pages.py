@@ -4,13 +4,15 @@ import asyncio
 import html
 import json
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
 
 from shunter import AsyncClient
 from shunter.http.app import create_app
+from shunter.store import Store
+from shunter.store.webhooks import Outbox
 from tests.support import agents
 
 TOKENS = {"ops": {"token": "ops-secret", "role": "operator"}, "ci": {"token": "ci-secret"}}
@@ -165,6 +167,18 @@ def test_the_list_is_filtered_and_paged(fleet, site):
     assert listed(first) + listed(second) == [job.id for job in reversed(jobs)]
     assert "It holds 30 jobs. Start one with shunter worker --queue gpu." in words(first)
     assert "No job matches" in words(site.get("/?state=failed"))
+
+
+def test_a_webhook_that_was_given_up_on_is_a_finding_that_leads_to_its_job(fleet, site):
+    fleet.configure(webhooks={"allowed_hosts": ["ci.test"]})
+    untold, _ = cancelled(fleet, webhook="https://ci.test/hook"), cancelled(fleet)
+    with closing(Store(fleet.client.settings)) as store:
+        outbox = Outbox(store.database)
+        outbox.settle(outbox.claim("https://ci.test", 60), "HTTP 410", None)
+    page = site.get("/")
+    assert "1 webhook from the last 2 days could not be delivered" in words(page)
+    link = re.search('id="finding-webhooks".*?href="(.*?)"', page.text, re.S)[1]
+    assert listed(site.get(html.unescape(link))) == [untold.id]
 
 
 def test_bad_input_gets_a_page_that_names_it(fleet, site):

@@ -12,6 +12,7 @@ from shunter.reports import BackendStatus, Overview, WorkerInfo
 
 # Two days, because ages count from submission and a job may wait a whole day before it expires.
 RECENT_FAILURES = Query({"state": "failed", "since": "2d"})
+RECENT_FAILED_WEBHOOKS = Query({"webhook": "failed", "since": "2d"})
 _LONG_WAIT_SECONDS = 15 * 60
 
 
@@ -50,8 +51,9 @@ def findings(
     backends: Sequence[BackendStatus],
     failed: int,
     newest_failed: Job | None,
+    failed_webhooks: int,
 ) -> list[Finding]:
-    """The worst first. `failed` counts the jobs in `RECENT_FAILURES`."""
+    """The worst first. The counts are of the jobs in `RECENT_FAILURES` and `RECENT_FAILED_WEBHOOKS`."""
     found = [*_about_capacity(overview, workers), *(_about_backend(b) for b in backends if b.state != "open")]
     if failed:
         title = f"{counted(failed, 'job')} from the last 2 days failed"
@@ -60,6 +62,10 @@ def findings(
         found.append(
             Finding("failed", "bad", title, advice, jobs=RECENT_FAILURES, example=newest_failed if error else None)
         )
+    if failed_webhooks:
+        title = f"{counted(failed_webhooks, 'webhook')} from the last 2 days could not be delivered"
+        advice = "Nothing more is sent. The receiver can catch up with `GET /v1/jobs?webhook=failed`."
+        found.append(Finding("webhooks", "bad", title, advice, jobs=RECENT_FAILED_WEBHOOKS))
     return sorted(found, key=lambda finding: finding.tone != "bad")
 
 

@@ -9,7 +9,7 @@ from fastapi import Response
 from shunter.errors import unknown_name
 from shunter.failures import Category
 from shunter.http.dashboard import chart
-from shunter.http.dashboard.findings import RECENT_FAILURES, findings, queue_rows
+from shunter.http.dashboard.findings import RECENT_FAILED_WEBHOOKS, RECENT_FAILURES, findings, queue_rows
 from shunter.http.dashboard.query import AGES, Query
 from shunter.http.dashboard.visits import Visit
 from shunter.models import State
@@ -26,16 +26,21 @@ async def page(visit: Visit) -> Response:
 async def _fleet(visit: Visit) -> dict[str, Any]:
     client = visit.client
     overview = await client.overview()
-    workers, backends, usage, failed = await asyncio.gather(
-        client.workers(), client.backends(), client.usage(since=0), client.ids(**RECENT_FAILURES.filters)
+    workers, backends, usage, failed, untold = await asyncio.gather(
+        client.workers(),
+        client.backends(),
+        client.usage(since=0),
+        client.ids(**RECENT_FAILURES.filters),
+        client.ids(**RECENT_FAILED_WEBHOOKS.filters),
     )
+    newest_failed = await client.get(failed[0]) if failed else None
     return {
         "overview": overview,
         "workers": workers,
         "backends": backends,
         "usage": {row.backend: row for row in usage},
         "queues": queue_rows(overview, workers),
-        "findings": findings(overview, workers, backends, len(failed), await client.get(failed[0]) if failed else None),
+        "findings": findings(overview, workers, backends, len(failed), newest_failed, len(untold)),
     }
 
 

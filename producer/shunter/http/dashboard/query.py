@@ -16,7 +16,7 @@ AGES = {
     "2d": ("last 2 days", timedelta(days=2)),
     "7d": ("last 7 days", timedelta(days=7)),
 }
-_NAMES = ("state", "category", "backend", "queue", "tag", "kind", "team", "agent", "since")
+_NAMES = ("state", "category", "backend", "queue", "tag", "kind", "team", "agent", "webhook", "since")
 
 
 @dataclass(frozen=True)

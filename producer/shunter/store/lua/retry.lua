@@ -24,6 +24,7 @@ local function revive(job, why, new_chain)
   redis.call('ZREM', key('ended'), job.id)
   if job.webhook_url then -- news of the old ending is no longer true; the next ending is delivered instead
     redis.call('HDEL', key('job:' .. job.id), 'webhook', 'webhook_event')
+    redis.call('ZREM', key('index:webhook:failed'), job.id)
     schedule_webhook(job, nil)
   end
   if job.flight then

@@ -22,4 +22,9 @@ local job = load(id)
 even_when_full()
 save(job, { webhook = cjson.encode(delivery) })
 schedule_webhook(job, next_at)
+if delivery.state == 'failed' then
+  label(job, 'webhook:failed')
+else
+  redis.call('ZREM', key('index:webhook:failed'), id)
+end
 return 1
