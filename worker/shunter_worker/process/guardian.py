@@ -19,7 +19,7 @@ from typing import Any
 
 from shunter_worker.process import tree, wire
 from shunter_worker.process.removal import remove_tree
-from shunter_worker.process.spawn import spawn
+from shunter_worker.process.spawn import disregard_signals, spawn
 
 GRACE_SECONDS = 1.0
 GIVE_UP_SECONDS = 5.0
@@ -276,8 +276,7 @@ def _close(descriptors: list[int]) -> None:
 def main() -> None:
     """The control socket is stdin."""
     worker, freeze_seconds, first_mark, cleanup = sys.argv[-4:]
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
-        signal.signal(number, signal.SIG_IGN)
+    disregard_signals()
     tree.adopt_orphans()
     Guardian(socket.socket(fileno=0), int(worker), float(freeze_seconds), int(first_mark)).serve()
     if cleanup:
