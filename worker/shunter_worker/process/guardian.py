@@ -218,7 +218,8 @@ class Guardian:
             if run.terminated and now >= run.kill_at + GIVE_UP_SECONDS:
                 self._finish(run, run.cause, run.code, len(run.seen))
         elif not run.terminated:
-            for process in processes:
+            # Parents first: a script that sees its child die goes on to its next command.
+            for process in sorted(processes, key=lambda each: (each.pid != run.pid, each.start_ticks, each.pid)):
                 tree.send(process.pid, signal.SIGTERM)
         run.terminated = True
 
