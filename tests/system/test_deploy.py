@@ -117,7 +117,7 @@ def test_each_services_command_passes_its_health_check_and_serves_the_metrics_th
         until(lambda name=name: host.check(name) == 0, 60, every=0.2)
 
     with redis.Redis.from_url(host.env("api")["SHUNTER_REDIS_URL"], decode_responses=True) as store:
-        assert store.config_get("appendonly", "maxmemory-policy") == {
+        assert store.config_get("appendonly") | store.config_get("maxmemory-policy") == {
             "appendonly": "yes",
             "maxmemory-policy": "noeviction",
         }
