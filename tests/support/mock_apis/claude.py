@@ -10,12 +10,11 @@ A script entry may also be a callable that maps the request body to a reply.
 from __future__ import annotations
 
 import json
-import threading
 import time
 import uuid
-from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.mock_apis.server import Handler, MockServer
 
 
 @dataclass
@@ -96,21 +95,8 @@ def _events(message):
     yield {"type": "message_stop"}
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def log_message(self, *args):
-        pass
-
-    def handle(self):
-        with suppress(ConnectionError):  # the CLI hung up or was killed
-            super().handle()
-
-    def do_GET(self):
-        self.server.mock.other.append(f"{self.command} {self.path}")
-        self._send(404, "")
-
-    do_HEAD = do_CONNECT = do_GET
+class _Handler(Handler):
+    do_HEAD = do_CONNECT = Handler.do_GET
 
     def do_POST(self):
         mock = self.server.mock
@@ -143,53 +129,21 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send(200, message, reply.headers)
 
-    def _go_silent(self):
-        self.server.mock.stopped.wait()
-        self.close_connection = True
-
     def _start(self, status, headers):
-        self.send_response(status)
-        for name, value in {"request-id": "req_mock", **headers}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-
-    def _send(self, status, body, headers=None):
-        is_json = isinstance(body, dict)
-        data = (json.dumps(body) if is_json else body).encode()
-        kind = "application/json" if is_json else "text/html"
-        self._start(status, {"content-type": kind, "content-length": len(data), **(headers or {})})
-        self.wfile.write(data)
+        super()._start(status, {"request-id": "req_mock", **headers})
 
     def _stream(self, reply, events):
-        self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked", **reply.headers})
         if reply.fault:
             events = events[:3]  # up to and including the first delta
         if reply.fault == "error":
             events.append(error(529, "overloaded_error", "Overloaded").body)
-        for event in events:
-            data = f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-        if reply.fault == "stall":
-            self._go_silent()
-        elif reply.fault == "drop":
-            time.sleep(0.2)
-            self.close_connection = True
-        else:
-            self.wfile.write(b"0\r\n\r\n")
+        lines = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+        self._send_events(lines, reply.fault, reply.headers)
 
 
-class MockAnthropic:
-    """Context manager. ``requests`` holds (monotonic time, body) of every model call."""
-
+class MockAnthropic(MockServer):
     def __init__(self, script):
-        self.script = list(script)
-        self.requests = []
-        self.other = []
-        self.stopped = threading.Event()
-        self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.mock = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        super().__init__(_Handler, script)
 
     def env(self):
         return {
@@ -203,12 +157,3 @@ class MockAnthropic:
             step = self.script[min(len(self.requests), len(self.script) - 1)]
             self.requests.append((time.monotonic(), request))
         return step(request) if callable(step) else step
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exc):
-        self.stopped.set()
-        self._server.shutdown()
-        self._server.server_close()

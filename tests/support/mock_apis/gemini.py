@@ -12,12 +12,11 @@ reply. Web searches get ``search``; other side calls (model routing) get ``side`
 from __future__ import annotations
 
 import json
-import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from tests.support.mock_apis.server import Handler, MockServer
 
 SETTINGS = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
@@ -108,20 +107,7 @@ def grounded(value, sources):
 ROUTER_REPLY = text(json.dumps({"complexity_reasoning": "mock", "complexity_score": 90}))
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def log_message(self, *args):
-        pass
-
-    def handle(self):
-        with suppress(ConnectionError):  # the CLI hung up or was killed
-            super().handle()
-
-    def do_GET(self):
-        self.server.mock.other.append(f"{self.command} {self.path}")
-        self._send(404, "")
-
+class _Handler(Handler):
     def do_POST(self):
         mock = self.server.mock
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
@@ -138,55 +124,17 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.fault == "hang":
             self._go_silent()
         elif streaming and reply.status == 200:
-            self._stream(reply)
+            self._send_events([f"data: {json.dumps(reply.payload())}\r\n\r\n"], reply.fault)
         else:
             self._send(reply.status, reply.payload(), reply.headers)
 
-    def _go_silent(self):
-        self.server.mock.stopped.wait()
-        self.close_connection = True
 
-    def _start(self, status, headers):
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-
-    def _send(self, status, body, headers=None):
-        is_json = isinstance(body, dict)
-        data = (json.dumps(body) if is_json else body).encode()
-        kind = "application/json" if is_json else "text/html"
-        self._start(status, {"content-type": kind, "content-length": len(data), **(headers or {})})
-        self.wfile.write(data)
-
-    def _stream(self, reply):
-        self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
-        data = f"data: {json.dumps(reply.payload())}\r\n\r\n".encode()
-        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-        if reply.fault == "stall":
-            self._go_silent()
-        elif reply.fault == "drop":
-            time.sleep(0.2)
-            self.close_connection = True
-        else:
-            self.wfile.write(b"0\r\n\r\n")
-
-
-class MockGemini:
-    """Context manager. ``requests`` holds (monotonic time, body) of every model call."""
-
+class MockGemini(MockServer):
     def __init__(self, script, search=None, side=ROUTER_REPLY):
-        self.script = list(script)
+        super().__init__(_Handler, script)
         self.search = search or grounded("No results.", [])
         self.side = side
-        self.requests = []
-        self.other = []
-        self.stopped = threading.Event()
         self._turn = 0
-        self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.mock = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def env(self):
         return {"GOOGLE_GEMINI_BASE_URL": self.url, "GEMINI_API_KEY": "made-up-key"}
@@ -202,12 +150,3 @@ class MockGemini:
             else:
                 step = self.side
         return step(request) if callable(step) else step
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exc):
-        self.stopped.set()
-        self._server.shutdown()
-        self._server.server_close()
