@@ -1,20 +1,16 @@
 """The dashboard in Chromium, over a real server, worker and Redis."""
 
-import base64
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
-from standardwebhooks import Webhook
 
 from tests.support import agents
 from tests.support.api import caller, serve
 from tests.support.browser import chromium
+from tests.support.receiver import SECRET, Receiver
 from tests.support.waiting import until
 
-SECRET = "whsec_" + base64.b64encode(b"a made-up key for signing webhooks").decode()
 TOKENS = {"ops": {"token": "ops-secret", "role": "operator"}, "ci": {"token": "ci-secret"}}
 
 # Visible text whose contrast with its background is under WCAG's 4.5 to 1. A canvas does the blending.
@@ -47,17 +43,8 @@ def browser():
 
 @pytest.fixture
 def receiver():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.received.append((self.rfile.read(int(self.headers["Content-Length"])), dict(self.headers)))
-            self.send_response(204)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.url = [], f"http://127.0.0.1:{server.server_port}/ended"
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield server
-        server.shutdown()
+    with Receiver() as receiver:
+        yield receiver
 
 
 def start(fleet, **settings):
@@ -77,7 +64,7 @@ def test_a_job_sent_over_http_fails_is_retried_with_a_click_and_its_webhook_veri
     with caller(server, "ci-secret") as api:
         job = api.post("/v1/jobs", json={"prompt": "Check the ledger", "webhook": receiver.url}).raise_for_status()
     job_id = job.json()["id"]
-    until(lambda: receiver.received)
+    until(lambda: receiver.calls)
 
     page, complaints = browser.new_page(), []
     page.on("console", lambda message: complaints.append(message.text))
@@ -95,8 +82,8 @@ def test_a_job_sent_over_http_fails_is_retried_with_a_click_and_its_webhook_veri
     expect(page.locator("#result")).to_contain_text("The ledger balances")
     expect(page.locator("#history")).to_contain_text("retried by ops")
     expect(page.locator("#webhook")).to_contain_text("delivered")
-    until(lambda: len(receiver.received) == 2)
-    events = [Webhook(SECRET).verify(body, headers) for body, headers in receiver.received]
+    until(lambda: len(receiver.calls) == 2)
+    events = [call.verified() for call in receiver.calls]
     assert [(event["type"], event["data"]["id"]) for event in events] == [
         ("job.failed", job_id),
         ("job.succeeded", job_id),
