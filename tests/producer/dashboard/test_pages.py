@@ -179,6 +179,7 @@ def test_a_webhook_that_was_given_up_on_is_a_finding_that_leads_to_its_job(fleet
     assert "1 webhook from the last 2 days could not be delivered" in words(page)
     link = re.search('id="finding-webhooks".*?href="(.*?)"', page.text, re.S)[1]
     assert listed(site.get(html.unescape(link))) == [untold.id]
+    assert "Retry…" not in words(page)
 
 
 def test_bad_input_gets_a_page_that_names_it(fleet, site):

@@ -26,6 +26,7 @@ class Finding:
     backend: BackendStatus | None = None
     jobs: Query | None = None
     example: Job | None = None
+    offers_retry: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,8 @@ def findings(
         title = f"{counted(failed, 'job')} from the last 2 days failed"
         error = newest_failed.error if newest_failed else None  # it may have been retried since it was counted
         advice = error.hint if error else "Fix the cause, then retry."
-        found.append(
-            Finding("failed", "bad", title, advice, jobs=RECENT_FAILURES, example=newest_failed if error else None)
-        )
+        example = newest_failed if error else None
+        found.append(Finding("failed", "bad", title, advice, jobs=RECENT_FAILURES, example=example, offers_retry=True))
     if failed_webhooks:
         title = f"{counted(failed_webhooks, 'webhook')} from the last 2 days could not be delivered"
         advice = "Nothing more is sent. The receiver can catch up with `GET /v1/jobs?webhook=failed`."
