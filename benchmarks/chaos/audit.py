@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchmarks.chaos.workload import Plan
-from shunter.models import Job
+from shunter.model.job import Job
 
 
 class Entry(NamedTuple):

@@ -16,9 +16,9 @@ from benchmarks.chaos import workload
 from benchmarks.chaos.audit import Audit, audit, read_ledger
 from benchmarks.chaos.faults import Saboteur
 from shunter import Client
+from shunter.client.watching import patiently
 from shunter.errors import JobNotFound, StoreUnavailable
-from shunter.models import Job
-from shunter.vigil import patiently
+from shunter.model.job import Job
 from tests.support.fleet import Fleet
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import until

@@ -3,13 +3,13 @@
 The names in `__all__` are the public interface. The modules behind them are not.
 """
 
-from shunter.async_client import AsyncClient
-from shunter.client import Client
-from shunter.config import load_settings
+from shunter.client.aio import AsyncClient
+from shunter.client.sync import Client
 from shunter.errors import Conflict, InvalidInput, JobNotFound, ShunterError, StoreUnavailable
-from shunter.failures import Category, Failure
-from shunter.models import Attempt, Job, Result, State
-from shunter.settings import Settings
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Attempt, Job, Result, State
+from shunter.settings.loading import load_settings
+from shunter.settings.sections import Settings
 from shunter.team import AgentStatus, TeamRun
 
 __all__ = [

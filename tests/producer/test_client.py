@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from shunter import AsyncClient, Client, Conflict, InvalidInput, JobNotFound, Settings, StoreUnavailable
-from shunter.requests import JobOptions, JobRequest
+from shunter.submission.request import JobOptions, JobRequest
 
 
 def test_a_job_is_stored_with_all_that_was_asked(fleet):
@@ -166,7 +166,7 @@ def test_wait_times_out_and_says_where_the_job_stands(fleet):
 
 
 def test_waiters_are_woken_and_do_not_poll(fleet, monkeypatch):
-    monkeypatch.setattr("shunter.vigil._RECHECK_SECONDS", 600)
+    monkeypatch.setattr("shunter.client.watching._RECHECK_SECONDS", 600)
 
     async def scenario():
         async with AsyncClient(fleet.redis.url, settings=Settings()) as client:

@@ -1,7 +1,7 @@
 import pytest
 
 from shunter import InvalidInput, load_settings
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter.store.connection import address, make_pool
 from tests.support.tools import ROOT
 

@@ -9,8 +9,8 @@ import pytest
 from pydantic import BaseModel
 
 from shunter.errors import InvalidInput
-from shunter.schemas import MAX_FAULTS, check_schema, faults
-from shunter.settings import Limits
+from shunter.json_schema.vetting import MAX_FAULTS, check_schema, faults
+from shunter.settings.sections import Limits
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"

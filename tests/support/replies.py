@@ -2,7 +2,7 @@
 
 import json
 
-from shunter.failures import Category
+from shunter.model.failures import Category
 
 CUT, INVALID, EMPTY = Category.TRUNCATED_OUTPUT, Category.INVALID_OUTPUT, Category.EMPTY_OUTPUT
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from shunter.models import Job
+from shunter.model.job import Job
 
 NOW = datetime(2030, 1, 2, 3, 4, 5, tzinfo=UTC)
 PRD = """\

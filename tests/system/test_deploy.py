@@ -15,7 +15,7 @@ import redis
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from shunter.config import load_settings
+from shunter.settings.loading import load_settings
 from shunter_worker.worker import _HAND_BACK_SECONDS
 from tests.support.fleet import Fleet
 from tests.support.redis_server import free_port

@@ -10,8 +10,8 @@ import httpx
 import psutil
 import pytest
 
-from shunter.failures import Category, Failure
-from shunter.models import Attempt, Job, Waiting
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Attempt, Job, Waiting
 from shunter_worker.monitor.rows import ending_in_record
 from tests.support.agents import ANSWER, LOGGED_OUT, OVERLOADED, agent, fails, held_until
 from tests.support.fleet import Fleet

@@ -10,7 +10,7 @@ import pytest
 from celery import Celery
 
 from shunter.store import Store
-from shunter.store.leases import Leases
+from shunter.store.worker_side.leases import Leases
 from tests.support.agents import ECHO, agent
 from tests.support.fleet import Fleet
 from tests.support.redis_server import RedisServer, free_port

@@ -4,9 +4,9 @@ import pytest
 
 from shunter import InvalidInput, Settings
 from shunter.errors import InvalidSettings
-from shunter.settings import WebhookSettings
+from shunter.settings.sections import WebhookSettings
 from shunter.store import Store
-from shunter.store.webhooks import Outbox
+from shunter.store.worker_side.outbox import Outbox
 from shunter_worker.webhooks import Fault, next_try_seconds, signing_key
 from tests.support.agents import ECHO, REFUSED, agent
 from tests.support.fleet import Fleet

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shunter.failures import Category
+from shunter.model.failures import Category
 from shunter_worker.extract import Rejected, apart, extract
 from tests.support.replies import GOOD, OBJECT, REPLIES, REVIEW, G
 from tests.support.tools import corpus

@@ -11,7 +11,7 @@ from typing import Any
 from celery.worker.control import Panel
 
 from shunter.errors import JobNotFound, ShunterError
-from shunter.models import State
+from shunter.model.job import State
 from shunter.store import Store
 from shunter.text import preview
 from shunter_worker.monitor.rows import job_id_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from shunter.settings import BackendSettings
+from shunter.settings.sections import BackendSettings
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _BASE = frozenset(

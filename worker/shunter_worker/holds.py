@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from shunter.errors import StoreUnavailable
-from shunter.failures import Category, Failure
-from shunter.store.leases import Lease, Leases
+from shunter.model.failures import Category, Failure
+from shunter.store.worker_side.leases import Lease, Leases
 from shunter_worker.transcript import Transcript
 
 _CANCELLED = Failure.of(Category.CANCELLED, "The job was cancelled")

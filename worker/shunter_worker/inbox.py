@@ -10,13 +10,13 @@ from celery import Celery
 from celery.worker.consumer import consumer
 from celery.worker.request import Request
 
+from shunter.client.watching import patiently
 from shunter.errors import InvalidInput, ShunterError, StoreUnavailable
-from shunter.intake import Intake
-from shunter.requests import JobRequest
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter.store import Store
-from shunter.store.replies import reply
-from shunter.vigil import patiently
+from shunter.store.worker_side.celery_replies import reply
+from shunter.submission.intake import Intake
+from shunter.submission.request import JobRequest
 from shunter_worker.app import celery_queue
 
 log = structlog.get_logger()

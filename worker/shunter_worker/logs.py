@@ -7,7 +7,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter.text import printable
 from shunter_worker.redaction import Redactor
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
-from shunter.failures import Category, Failure
-from shunter.models import Attempt, Job
-from shunter.settings import Backoff, Settings
-from shunter.verdicts import Closure, Verdict
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Attempt, Job
+from shunter.model.verdicts import Closure, Verdict
+from shunter.settings.sections import Backoff, Settings
 
 LONGEST_COUNTDOWN_SECONDS = 60
 """A longer backoff is kept in the store, and a longer stated wait moves the job to its next backend."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from shunter.failures import Category
-from shunter.models import Attempt, Job
+from shunter.model.failures import Category
+from shunter.model.job import Attempt, Job
 from shunter.text import preview
 
 _NO_OUTPUT = "[No output available]"

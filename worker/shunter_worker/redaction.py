@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 from urllib.parse import unquote
 
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter_worker import environment
 
 MASK = "[redacted]"

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import structlog
 
-from shunter.failures import Category, Failure
-from shunter.settings import Settings
-from shunter.store.leases import Lease, Leases
+from shunter.model.failures import Category, Failure
+from shunter.settings.sections import Settings
+from shunter.store.worker_side.leases import Lease, Leases
 from shunter_worker import policy
 
 log = structlog.get_logger()

@@ -8,9 +8,9 @@ from typing import Any, get_args
 
 from celery import Celery, Task
 
-from shunter.failures import Category, Failure
-from shunter.models import Job, Kind, State
-from shunter.settings import Settings
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Job, Kind, State
+from shunter.settings.sections import Settings
 from shunter_worker.attempt import Attempts, Report
 from shunter_worker.monitor import rows
 

@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from typing import Self
 
-from shunter.settings import BackendSettings, Settings
+from shunter.settings.sections import BackendSettings, Settings
 from shunter.store import Store
-from shunter.store.leases import Leases
+from shunter.store.worker_side.leases import Leases
 from shunter_worker import environment
 from shunter_worker.process import Supervisor
 from shunter_worker.redaction import Redactor

@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict, deque
 from itertools import groupby
 
-from shunter.store.leases import LogPiece
+from shunter.store.worker_side.leases import LogPiece
 from shunter_worker.redaction import Redactor
 
 _TAIL_BYTES = 4096

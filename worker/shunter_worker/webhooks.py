@@ -13,13 +13,13 @@ from datetime import UTC, datetime
 import structlog
 from pydantic_core import to_json
 
-from shunter.catalog import check_webhook
+from shunter.client.watching import patiently
 from shunter.errors import InvalidInput, InvalidSettings, StoreUnavailable
-from shunter.settings import Settings, WebhookSettings
+from shunter.settings.sections import Settings, WebhookSettings
 from shunter.store import Store
-from shunter.store.webhooks import Notice, Outbox
+from shunter.store.worker_side.outbox import Notice, Outbox
+from shunter.submission.known_names import check_webhook
 from shunter.text import preview
-from shunter.vigil import patiently
 from shunter_worker.redaction import Redactor
 
 log = structlog.get_logger()

@@ -13,12 +13,12 @@ from typing import Any
 import structlog
 from celery.worker import state as celery_state
 
-from shunter.catalog import catalog_of
 from shunter.errors import InvalidSettings, StoreUnavailable, unknown_name
-from shunter.failures import Category, Failure
-from shunter.reports import WorkerInfo
-from shunter.settings import LOCAL_QUEUE_PREFIX, Settings
+from shunter.model.failures import Category, Failure
+from shunter.model.fleet import WorkerInfo
+from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
 from shunter.store import Store
+from shunter.submission.known_names import catalog_of
 from shunter_worker import control, logs
 from shunter_worker.app import celery_queue, create_app
 from shunter_worker.attempt import Attempts

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from shunter.errors import InvalidInput
-from shunter.settings import RepoSettings, Settings
+from shunter.settings.sections import RepoSettings, Settings
 
 
 def git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:

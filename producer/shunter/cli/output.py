@@ -15,8 +15,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from shunter.batch import InvalidBatch
 from shunter.errors import Conflict, InvalidInput, JobNotFound, ShunterError, StoreUnavailable
+from shunter.submission.batch import InvalidBatch
 from shunter.text import printable
 
 FAILED, BAD_INPUT, NO_REDIS, TIMED_OUT, INTERRUPTED = 1, 2, 3, 124, 130

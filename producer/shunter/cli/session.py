@@ -13,12 +13,12 @@ from typing import Any
 from pydantic import SecretStr
 
 from shunter.cli import localrepo, output, views
-from shunter.client import Client
-from shunter.config import load_settings
+from shunter.client.sync import Client
 from shunter.errors import ShunterError
-from shunter.models import Job
-from shunter.settings import LOCAL_QUEUE_PREFIX, Settings
-from shunter.store.embedded import find_server
+from shunter.model.job import Job
+from shunter.settings.loading import load_settings
+from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
+from shunter.store.local_redis.server import find_server
 
 _CHECK_SECONDS = 1.0
 

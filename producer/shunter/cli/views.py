@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import typer
 
 from shunter.cli import output
-from shunter.failures import Category
-from shunter.models import Attempt, Job, State, Usage
-from shunter.reports import WorkerInfo
+from shunter.model.failures import Category
+from shunter.model.fleet import WorkerInfo
+from shunter.model.job import Attempt, Job, State, Usage
 from shunter.text import preview
 
 FIRST_STEPS = "Run `shunter doctor` to see what is missing, or `shunter demo` to try Shunter without an account."

@@ -6,11 +6,12 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from shunter.async_client import AsyncClient
-from shunter.http import dashboard, events, fleet, health, jobs, problems
+from shunter.client.aio import AsyncClient
+from shunter.http import dashboard, problems
 from shunter.http.auth import Tokens
-from shunter.http.guard import Guard, body_limit_bytes
-from shunter.http.logs import RequestLog
+from shunter.http.request_checks import Guard, body_limit_bytes
+from shunter.http.request_log import RequestLog
+from shunter.http.routes import events, fleet, health, jobs
 
 
 class _Api(FastAPI):

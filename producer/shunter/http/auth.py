@@ -11,7 +11,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from shunter.errors import InvalidSettings
 from shunter.http.problems import Refusal
-from shunter.settings import Settings, TokenSettings
+from shunter.settings.sections import Settings, TokenSettings
 
 
 @dataclass(frozen=True)

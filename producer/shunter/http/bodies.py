@@ -8,8 +8,8 @@ from pydantic_core import from_json
 
 from shunter.errors import InvalidInput, describe
 from shunter.http.problems import Refusal
-from shunter.requests import JobRequest, Line
-from shunter.settings import Chain
+from shunter.settings.sections import Chain
+from shunter.submission.request import JobRequest, Line
 
 Model = TypeVar("Model", bound=BaseModel)
 

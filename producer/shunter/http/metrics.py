@@ -9,10 +9,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from shunter.async_client import AsyncClient
+from shunter.client.aio import AsyncClient
 from shunter.errors import ShunterError
-from shunter.failures import Category
-from shunter.reports import BackendStatus, Histogram, Overview, Totals, WorkerInfo
+from shunter.model.failures import Category
+from shunter.model.fleet import BackendStatus, Histogram, Overview, Totals, WorkerInfo
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _OUTCOMES = ("ok", *(str(c) for c in Category if c not in (Category.EXPIRED, Category.DEPENDENCY_FAILED)))

@@ -10,12 +10,12 @@ import structlog
 import uvicorn
 from fastapi import FastAPI
 
-from shunter.async_client import AsyncClient
+from shunter.client.aio import AsyncClient
 from shunter.errors import InvalidInput, StoreUnavailable
-from shunter.http import logs
+from shunter.http import request_log
 from shunter.http.app import create_app
-from shunter.http.guard import is_loopback
-from shunter.settings import Settings
+from shunter.http.request_checks import is_loopback
+from shunter.settings.sections import Settings
 from shunter.text import preview
 
 log = structlog.get_logger()
@@ -55,7 +55,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has stopped
         signal.signal(number, server.handle_exit)
     with _listen(host, port) as listener:
-        logs.configure(settings)
+        request_log.configure(settings)
         asyncio.run(_run(server, listener, client))
     log.info("api_stopped")
 

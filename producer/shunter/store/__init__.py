@@ -1,11 +1,11 @@
 """The only code that knows Redis keys. Not public: use `shunter.Client`."""
 
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter.store.changes import Changes
-from shunter.store.embedded import EmbeddedRedis
+from shunter.store.database import Database
 from shunter.store.fleet import Fleet
 from shunter.store.jobs import Jobs
-from shunter.store.scripts import Database
+from shunter.store.local_redis.server import EmbeddedRedis
 
 
 class Store:

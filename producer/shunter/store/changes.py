@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import redis
 
-from shunter.store.scripts import PREFIX, Database
+from shunter.store.database import PREFIX, Database
 
 _IDLE_SECONDS = 1.0
 

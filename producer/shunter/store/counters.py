@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from shunter.models import Attempt
-from shunter.reports import Histogram, Totals
-from shunter.settings import BackendSettings
+from shunter.model.fleet import Histogram, Totals
+from shunter.model.job import Attempt
+from shunter.settings.sections import BackendSettings
 
 # Part of the stored format: a field names the upper bound of its bucket.
 _BUCKET_SECONDS = (0.1, 0.5, 1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 14400, float("inf"))

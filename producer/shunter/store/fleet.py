@@ -9,12 +9,12 @@ from typing import Any
 
 import redis
 
-from shunter.models import State
-from shunter.reports import BackendStatus, ErrorGroup, Overview, UsageRow, WorkerInfo
+from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, UsageRow, WorkerInfo
+from shunter.model.job import State
 from shunter.store import counters
 from shunter.store.connection import translated
+from shunter.store.database import PREFIX, Database
 from shunter.store.records import to_failure
-from shunter.store.scripts import PREFIX, Database
 
 _HOUR, _DAY = 3600, 86400
 

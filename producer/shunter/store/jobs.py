@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from shunter.errors import Conflict, InvalidInput, JobNotFound
-from shunter.models import Job
-from shunter.reports import LogChunk
+from shunter.model.fleet import LogChunk
+from shunter.model.job import Job
+from shunter.store.database import Database
 from shunter.store.records import NewJob, to_fields, to_job
-from shunter.store.scripts import Database
 from shunter.text import preview
 
 

@@ -14,8 +14,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from shunter.failures import Category, Failure
-from shunter.models import Job
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Job
 
 Fields = Mapping[str, str]
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from shunter.errors import InvalidInput
-from shunter.intake import Intake
-from shunter.requests import JobRequest
 from shunter.store.records import NewJob
+from shunter.submission.intake import Intake
+from shunter.submission.request import JobRequest
 from shunter.team.grammar import Line, Stage, parse
 from shunter.team.models import TeamRun
 from shunter.team.roster import latest_job_id

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shunter.catalog import resolve_agent
 from shunter.errors import InvalidInput
-from shunter.reports import Catalog
+from shunter.model.fleet import Catalog
+from shunter.submission.known_names import resolve_agent
 from shunter.text import preview
 
 # The codes of the refusals that are about the line itself, and not about the options that came with it.

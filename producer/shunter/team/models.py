@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, Self
 
-from shunter.models import Job, Record, State
+from shunter.model.job import Job, Record, State
 
 
 class TeamRun(Record):

@@ -1,9 +1,9 @@
 """What a team's agents are doing. Nothing is stored about an agent: its status is read off its jobs."""
 
-from shunter.intake import Intake
-from shunter.models import Job, State
-from shunter.requests import JobRequest
+from shunter.model.job import Job, State
 from shunter.store import Store
+from shunter.submission.intake import Intake
+from shunter.submission.request import JobRequest
 from shunter.team.models import AgentStatus
 from shunter.text import preview
 

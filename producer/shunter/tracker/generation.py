@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from shunter.errors import InvalidInput, ShunterError
-from shunter.models import Job, Record
+from shunter.model.job import Job, Record
 from shunter.text import decode, printable, read_bytes
 from shunter.tracker import file, project
 from shunter.tracker.checks import parse

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from shunter.errors import unknown_name
-from shunter.models import Record
+from shunter.model.job import Record
 
 _DATE_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d")
 

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import pytest
 
 from shunter import Settings
+from shunter.client.findings import findings
 from shunter.http.auth import Tokens
-from shunter.http.dashboard import access, chart, formats
-from shunter.http.dashboard.findings import findings
-from shunter.models import State
-from shunter.reports import BackendStatus, ErrorGroup
+from shunter.http.dashboard import chart, formats, sessions
+from shunter.model.fleet import BackendStatus, ErrorGroup
+from shunter.model.job import State
 
 NOW = datetime(2030, 1, 31, 3, 20, tzinfo=UTC)
 HOUR = NOW.replace(minute=0)
@@ -19,27 +19,27 @@ def tokens(secret="a-secret", role="operator"):
 
 
 def test_a_session_is_good_on_any_replica_until_it_expires():
-    session = access.new_session("ops", "a-secret", 1000)
+    session = sessions.new_session("ops", "a-secret", 1000)
     assert "a-secret" not in session
-    assert access.session_operator(session, tokens(), 999 + access.SESSION_SECONDS) == "ops"
-    assert access.session_operator(session, tokens(), 1000 + access.SESSION_SECONDS) is None
+    assert sessions.session_operator(session, tokens(), 999 + sessions.SESSION_SECONDS) == "ops"
+    assert sessions.session_operator(session, tokens(), 1000 + sessions.SESSION_SECONDS) is None
 
 
 def test_a_session_ends_when_its_token_is_changed_demoted_or_removed():
-    session = access.new_session("ops", "a-secret", 1000)
+    session = sessions.new_session("ops", "a-secret", 1000)
     for later in (tokens(secret="new"), tokens(role="producer"), Tokens(Settings(api_token="a-secret"))):
-        assert access.session_operator(session, later, 1000) is None
+        assert sessions.session_operator(session, later, 1000) is None
 
 
 def test_an_altered_session_is_refused():
-    name, expires, signature = access.new_session("ops", "a-secret", 1000).split(":")
+    name, expires, signature = sessions.new_session("ops", "a-secret", 1000).split(":")
     for session in ("", "ops", f"{name}:{int(expires) + 1}:{signature}", f"{name}:{expires}:{'é' * 64}"):
-        assert access.session_operator(session, tokens(), 1000) is None
+        assert sessions.session_operator(session, tokens(), 1000) is None
 
 
 @pytest.mark.parametrize("target", ["", "//a.test", "/\\a.test", "/\t/a.test", "https://a.test", "a.test", "/a\n"])
 def test_only_a_path_on_this_site_is_redirected_to(target):
-    assert access.local_path(target) == "/"
+    assert sessions.local_path(target) == "/"
 
 
 def found(*, queues=None, workers=(), backends=(), oldest_seconds=0, failed=0, failed_webhooks=0):

@@ -12,7 +12,7 @@ import pytest
 from shunter import AsyncClient
 from shunter.http.app import create_app
 from shunter.store import Store
-from shunter.store.webhooks import Outbox
+from shunter.store.worker_side.outbox import Outbox
 from tests.support import agents
 
 TOKENS = {"ops": {"token": "ops-secret", "role": "operator"}, "ci": {"token": "ci-secret"}}

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from shunter.http.guard import body_limit_bytes
+from shunter.http.request_checks import body_limit_bytes
 from tests.support.agents import ECHO, HANG, OVERLOADED, REFUSED, agent, held_until
 from tests.support.api import caller, problem, read_events, serve
 from tests.support.fleet import Fleet

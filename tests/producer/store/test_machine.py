@@ -12,11 +12,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from shunter import Settings
 from shunter.errors import Conflict, JobNotFound
-from shunter.failures import Category, Failure
-from shunter.models import Result
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Result
 from shunter.store import Store
-from shunter.store.leases import Leases, LogPiece, new_token
 from shunter.store.records import NewJob
+from shunter.store.worker_side.leases import Leases, LogPiece, new_token
 from shunter_worker import policy
 
 LIMITS = {"a": 2, "b": None}

@@ -1,10 +1,10 @@
 import pytest
 
 from shunter import InvalidInput, Settings
-from shunter.catalog import catalog_of
-from shunter.team.expectation import expected_error, mismatch, placeholder
+from shunter.acceptance.expectation import expected_error, mismatch, placeholder
+from shunter.acceptance.spec import Scenario
+from shunter.submission.known_names import catalog_of
 from shunter.team.grammar import parse
-from shunter.team.spec import Scenario
 
 CATALOG = catalog_of(Settings())
 

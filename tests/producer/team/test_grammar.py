@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shunter import InvalidInput, Settings
-from shunter.catalog import catalog_of
+from shunter.submission.known_names import catalog_of
 from shunter.team.grammar import LINE_ERRORS, Line, Stage, parse
 from tests.support.tools import corpus
 

@@ -4,7 +4,7 @@ from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 from prompt_toolkit.input import create_pipe_input
 
-from shunter.team.prompt import Names, open_prompt
+from shunter.cli.team_shell import Names, open_prompt
 
 NAMES = Names(["ba", "builder-1", "pm"], ["/agents", "/quit"])
 

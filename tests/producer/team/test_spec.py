@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shunter.team.spec import Scenario, read_scenarios
+from shunter.acceptance.spec import Scenario, read_scenarios
 from shunter.text import decode, read_text
 from tests.support.tools import ROOT, corpus
 

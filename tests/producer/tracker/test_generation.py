@@ -6,7 +6,7 @@ import pytest
 
 from shunter import tracker
 from shunter.errors import InvalidInput, ShunterError
-from shunter.models import Result
+from shunter.model.job import Result
 from tests.support.trackers import NOW, PRD, feature, job, plan, tracker_data
 
 

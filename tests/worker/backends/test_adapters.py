@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from shunter.settings import BackendSettings
+from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import adapter_for, events, prompts
 from shunter_worker.backends.codex import sandbox_problem
 from shunter_worker.process.types import Ending, Exit

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shunter.settings import Rule
+from shunter.settings.sections import Rule
 from shunter_worker.backends import adapter_for, key_variables
 from shunter_worker.process.types import Ending, Exit
 from tests.worker.backends.replay import answering, category, failing, fed, lines, read, request_for

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shunter.failures import Category
-from shunter.settings import Rule
+from shunter.model.failures import Category
+from shunter.settings.sections import Rule
 from shunter_worker.classify import classify
 from tests.worker.backends.replay import category, failing, read
 

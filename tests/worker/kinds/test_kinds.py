@@ -3,10 +3,11 @@ import json
 
 import pytest
 
-from shunter import schemas, tracker
-from shunter.failures import Category
-from shunter.models import Source
-from shunter.settings import Limits
+from shunter import tracker
+from shunter.json_schema import vetting
+from shunter.model.failures import Category
+from shunter.model.job import Source
+from shunter.settings.sections import Limits
 from shunter_worker.backends.base import Reading
 from shunter_worker.kinds import Answer, Rejected, kind_for
 from tests.support.trackers import PRD, feature, job, plan, tracker_data
@@ -77,8 +78,8 @@ def test_the_tracker_prompt_holds_the_prd_its_context_and_the_file_tree():
 
 
 def test_the_agent_may_send_a_plan_or_a_whole_tracker():
-    schema = schemas.check_schema(kind_for("tracker").schema(job()), Limits())
-    assert schemas.faults(plan(), schema) == schemas.faults(tracker_data(), schema) == []
+    schema = vetting.check_schema(kind_for("tracker").schema(job()), Limits())
+    assert vetting.faults(plan(), schema) == vetting.faults(tracker_data(), schema) == []
 
 
 def test_what_can_be_computed_is_not_taken_from_the_agent():

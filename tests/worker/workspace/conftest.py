@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter_worker.process import Supervisor
 from shunter_worker.workspace import Workspaces
 from tests.worker.workspace.repos import Source

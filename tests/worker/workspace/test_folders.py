@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter_worker.process import Supervisor, remove_tree
 from shunter_worker.workspace import WorkspaceError, Workspaces, new_worker_folder
 from tests.support.tools import program

@@ -10,9 +10,9 @@ from typing import TypeVar
 import structlog
 
 from shunter.errors import StoreUnavailable
-from shunter.models import Attempt, Job, Result
-from shunter.store.leases import Recorded, new_token
-from shunter.verdicts import Verdict
+from shunter.model.job import Attempt, Job, Result
+from shunter.model.verdicts import Verdict
+from shunter.store.worker_side.leases import Recorded, new_token
 from shunter_worker import policy
 from shunter_worker.attempt.steps import Steps
 from shunter_worker.holds import Hold, Holds

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal
 
+from shunter.client.watching import patiently
 from shunter.errors import unknown_name
-from shunter.failures import Category, Failure
-from shunter.models import Job
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Job
 from shunter.text import preview
-from shunter.vigil import patiently
 from shunter_worker import environment, prompts
 from shunter_worker.holds import Hold
 from shunter_worker.kinds import Rejected

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import structlog
 
+from shunter.client.watching import patiently
 from shunter.errors import StoreUnavailable, unknown_name
-from shunter.failures import Category, Failure
-from shunter.models import ACCESS_LEVELS, Attempt, Job, Result
-from shunter.settings import BackendSettings
+from shunter.model.failures import Category, Failure
+from shunter.model.job import ACCESS_LEVELS, Attempt, Job, Result
+from shunter.settings.sections import BackendSettings
 from shunter.text import preview
-from shunter.vigil import patiently
 from shunter_worker import policy, prompts
 from shunter_worker.attempt.repo import RepoWork
 from shunter_worker.backends import adapter_for

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from shunter.failures import Failure
-from shunter.models import Access, Source, Usage
-from shunter.settings import BackendSettings, Rule
+from shunter.model.failures import Failure
+from shunter.model.job import Access, Source, Usage
+from shunter.settings.sections import BackendSettings, Rule
 from shunter_worker.process.types import Command, Exit, Stream
 
 

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from shunter.failures import Category, Failure
-from shunter.models import Usage
-from shunter.settings import BackendSettings
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Usage
+from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import prompts
 from shunter_worker.backends.base import Credential, Request
 from shunter_worker.backends.events import EventReader

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from shunter.failures import Failure
-from shunter.settings import BackendSettings
+from shunter.model.failures import Failure
+from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import prompts
 from shunter_worker.backends.base import Credential, Request
 from shunter_worker.backends.reader import BaseReader

@@ -4,8 +4,8 @@ import time
 from abc import abstractmethod
 from datetime import UTC, datetime
 
-from shunter.failures import Category, Failure
-from shunter.models import Usage
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Usage
 from shunter_worker.backends.base import Request
 from shunter_worker.backends.reader import BaseReader
 from shunter_worker.backends.streams import Lines, Value

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from shunter.settings import BackendSettings
+from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import prompts
 from shunter_worker.backends.base import Credential, Request
 from shunter_worker.backends.gemini_output import GeminiReader

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from itertools import islice
 
-from shunter.failures import Category, Failure
-from shunter.models import Usage
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Usage
 from shunter_worker.backends.base import Request
 from shunter_worker.backends.events import EventReader
 from shunter_worker.backends.homes import SessionFile, home, read_small

@@ -6,8 +6,8 @@ import time
 from abc import ABC, abstractmethod
 from datetime import UTC, datetime
 
-from shunter.failures import Category, Failure
-from shunter.models import Source, Usage
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Source, Usage
 from shunter.text import PREVIEW_CHARS, preview
 from shunter_worker.backends.base import Reading, Request
 from shunter_worker.backends.streams import Ends, well_formed

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from shunter.failures import Category, Failure
-from shunter.settings import Rule
+from shunter.model.failures import Category, Failure
+from shunter.settings.sections import Rule
 from shunter.text import PREVIEW_CHARS, preview
 from shunter_worker.classify.resets import reset_time
 from shunter_worker.classify.rules import CAUSES, Cause

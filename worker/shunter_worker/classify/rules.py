@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from shunter.failures import Category
+from shunter.model.failures import Category
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The last resort, for a run that surely failed in words that no rule knows: what is the message about?"""
 
-from shunter.failures import Category
+from shunter.model.failures import Category
 from shunter_worker.classify.rules import Cause
 
 TOPICS = tuple(

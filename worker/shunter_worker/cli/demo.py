@@ -8,9 +8,9 @@ import typer
 from shunter.cli import output, views
 from shunter.cli.options import AsJson
 from shunter.cli.session import Session, open_session
-from shunter.config import load_settings
-from shunter.models import Job, State
-from shunter.settings import Settings
+from shunter.model.job import Job, State
+from shunter.settings.loading import load_settings
+from shunter.settings.sections import Settings
 
 _SCRIPTS = {
     "scripted-flaky": ["nothing", "nothing", "answer"],

@@ -14,9 +14,9 @@ import typer
 
 from shunter.cli import output
 from shunter.cli.options import AsJson
-from shunter.config import load_settings
 from shunter.errors import ShunterError, StoreUnavailable
-from shunter.settings import BackendSettings, Settings
+from shunter.settings.loading import load_settings
+from shunter.settings.sections import BackendSettings, Settings
 from shunter.store import Store
 from shunter.store.connection import address
 from shunter.text import preview

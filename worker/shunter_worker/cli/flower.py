@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from shunter.config import load_settings
 from shunter.errors import InvalidInput
+from shunter.settings.loading import load_settings
 
 FLOWER_PORT = 5555
 

@@ -5,10 +5,10 @@ import typer
 from pydantic import ValidationError
 
 from shunter.cli import output
-from shunter.client import Client
-from shunter.config import load_settings
+from shunter.client.sync import Client
 from shunter.errors import InvalidInput, ShunterError, describe
-from shunter.settings import Settings
+from shunter.settings.loading import load_settings
+from shunter.settings.sections import Settings
 
 Concurrency = Annotated[int | None, typer.Option("--concurrency", "-c", min=1, help="How many agents run at once.")]
 Queues = Annotated[list[str] | None, typer.Option("--queue", "--queues", "-Q", help="A queue to serve. Repeatable.")]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from shunter.errors import ShunterError
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter.text import preview
 
 _LOG_BYTES = 10 * 1024 * 1024

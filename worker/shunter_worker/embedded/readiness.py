@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 
-from shunter.settings import BackendSettings, Settings
+from shunter.settings.sections import BackendSettings, Settings
 from shunter_worker import environment
 
 

@@ -1,8 +1,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shunter.failures import Category
-from shunter.schemas import faults
+from shunter.json_schema.vetting import faults
+from shunter.model.failures import Category
 from shunter_worker.extract.choose import choose
 from shunter_worker.extract.rejected import Rejected
 from shunter_worker.extract.scan import scan, visible

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from shunter.failures import Category, Failure
+from shunter.model.failures import Category, Failure
 from shunter.text import preview
 from shunter_worker.extract.answer import find_valid
 from shunter_worker.extract.rejected import Rejected

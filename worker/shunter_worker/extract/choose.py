@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from shunter.failures import Category
-from shunter.schemas import faults
+from shunter.json_schema.vetting import faults
+from shunter.model.failures import Category
 from shunter.text import preview
 from shunter_worker.extract import wording
 from shunter_worker.extract.rejected import Rejected

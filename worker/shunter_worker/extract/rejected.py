@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 from typing import Self
 
-from shunter.failures import Category, Failure
-from shunter.schemas import MAX_FAULTS
+from shunter.json_schema.vetting import MAX_FAULTS
+from shunter.model.failures import Category, Failure
 from shunter.text import preview
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from shunter.failures import Category
+from shunter.model.failures import Category
 from shunter.text import preview
 from shunter_worker.extract.parse import parse
 from shunter_worker.extract.rejected import Rejected

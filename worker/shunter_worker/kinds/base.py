@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from shunter.models import Job
+from shunter.model.job import Job
 from shunter_worker.backends.base import Reading
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from shunter.failures import Category
-from shunter.models import Job
+from shunter.model.failures import Category
+from shunter.model.job import Job
 from shunter_worker.backends.base import Reading
 from shunter_worker.extract import Rejected
 from shunter_worker.kinds.base import Answer

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from shunter.models import Job
+from shunter.model.job import Job
 from shunter_worker.backends.base import Reading
 from shunter_worker.extract import Rejected, find
 from shunter_worker.kinds.base import Answer

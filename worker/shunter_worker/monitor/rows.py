@@ -7,8 +7,8 @@ row. Its task events are therefore off, and a worker sends these in their place,
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from shunter.failures import Category
-from shunter.models import Attempt, Job, State
+from shunter.model.failures import Category
+from shunter.model.job import Attempt, Job, State
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from flower.urls import settings as web_settings
 from tornado.ioloop import IOLoop, PeriodicCallback
 
 from shunter.errors import InvalidInput, InvalidSettings
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.store.connection import address
 from shunter_worker import logs

@@ -13,10 +13,10 @@ from pydantic import SecretStr
 
 from shunter.cli import output
 from shunter.errors import InvalidInput, ShunterError, StoreUnavailable
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.store.connection import address
-from shunter.store.embedded import find_server
+from shunter.store.local_redis.server import find_server
 from shunter_worker.embedded import memory_redis, no_usable_backend
 from shunter_worker.stack.part import Part
 from shunter_worker.worker import check_chains

@@ -8,7 +8,7 @@ from typing import Self
 from urllib.parse import unquote
 
 from shunter.errors import ShunterError
-from shunter.failures import Category, Failure
+from shunter.model.failures import Category, Failure
 from shunter.text import preview
 
 _SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.EIO}

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shunter.settings import Settings
+from shunter.settings.sections import Settings
 from shunter_worker.process import remove_tree
 
 _NAME = re.compile(r"shunter-worker-[0-9a-f]{16}")

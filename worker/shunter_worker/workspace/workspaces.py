@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self
 
-from shunter.settings import RepoSettings, Settings
+from shunter.settings.sections import RepoSettings, Settings
 from shunter_worker.process import Supervisor, remove_tree
 from shunter_worker.workspace.cache import COMMIT_ID, Cache, Mirror
 from shunter_worker.workspace.checkout import Checkout

@@ -2,10 +2,10 @@
 
 from fastapi import FastAPI
 
-from shunter.async_client import AsyncClient
+from shunter.client.aio import AsyncClient
 from shunter.http.auth import Tokens
 from shunter.http.dashboard import actions, job, login, overview, rendering
-from shunter.http.dashboard.visits import endpoint
+from shunter.http.dashboard.endpoint import endpoint
 
 __all__ = ["install"]
 

@@ -4,10 +4,10 @@ import structlog
 from fastapi import Response
 
 from shunter.errors import Conflict, InvalidInput, JobNotFound, StoreUnavailable
+from shunter.http.dashboard.endpoint import Visit
 from shunter.http.dashboard.formats import counted
 from shunter.http.dashboard.query import AGES, Query
-from shunter.http.dashboard.visits import Visit
-from shunter.models import State
+from shunter.model.job import State
 
 _MOST_AT_ONCE = 2000
 _EXAMPLES = 8

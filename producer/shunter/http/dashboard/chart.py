@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from shunter.reports import ErrorGroup
+from shunter.model.fleet import ErrorGroup
 
 _COLOURS = 6
 _OTHER = "other"

@@ -9,12 +9,12 @@ from itertools import groupby
 
 from fastapi import Response
 
+from shunter.client.findings import serving
 from shunter.errors import JobNotFound
-from shunter.http.dashboard.findings import serving
+from shunter.http.dashboard.endpoint import Visit
 from shunter.http.dashboard.formats import patch_lines
-from shunter.http.dashboard.visits import Visit
-from shunter.models import Job, State
-from shunter.reports import LogChunk
+from shunter.model.fleet import LogChunk
+from shunter.model.job import Job, State
 from shunter.text import preview
 
 _SHOWN_CHARS = 60_000

@@ -6,13 +6,13 @@ from typing import Any
 
 from fastapi import Response
 
+from shunter.client.findings import RECENT_FAILED_WEBHOOKS, RECENT_FAILURES, findings, queue_rows
 from shunter.errors import unknown_name
-from shunter.failures import Category
 from shunter.http.dashboard import chart
-from shunter.http.dashboard.findings import RECENT_FAILED_WEBHOOKS, RECENT_FAILURES, findings, queue_rows
+from shunter.http.dashboard.endpoint import Visit
 from shunter.http.dashboard.query import AGES, Query
-from shunter.http.dashboard.visits import Visit
-from shunter.models import State
+from shunter.model.failures import Category
+from shunter.model.job import State
 
 _PAGE_JOBS = 25
 

@@ -6,8 +6,8 @@ from datetime import timedelta
 from typing import Self, cast
 from urllib.parse import urlencode
 
+from shunter.client.filters import Filters
 from shunter.errors import unknown_name
-from shunter.filters import Filters
 
 AGES = {
     "1h": ("last hour", timedelta(hours=1)),

@@ -1,0 +1,1 @@
+"""Markdown scenarios, run through `Client`."""

@@ -1,0 +1,72 @@
+"""show and logs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from shunter.cli import output, views
+from shunter.cli.options import AsJson, JobId
+from shunter.client.sync import Client
+from shunter.errors import Conflict, InvalidInput
+from shunter.model.job import Job
+from shunter.text import printable
+
+AttemptNumber = Annotated[int | None, typer.Option("--attempt", metavar="N", help="Take attempt N's partial patch.")]
+
+
+def show(
+    job_id: JobId,
+    patch: Annotated[bool, typer.Option("--patch", help="Print only the patch, for `git apply`.")] = False,
+    attempt: AttemptNumber = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a job: its state, attempts, history and answer."""
+    with Client() as client:
+        job = client.get(job_id)
+    if as_json:
+        output.print_json(job)
+    elif patch or attempt is not None:
+        if attempt is None and not job.result and (attempt := _last_with_patch(job)):
+            output.note(f"The job is {job.state}. This is the partial patch of attempt {attempt}.", "yellow")
+        output.verbatim(patch_of(job, attempt))
+    else:
+        views.job_page(job)
+
+
+def patch_of(job: Job, attempt: int | None) -> str:
+    if attempt is not None and not 1 <= attempt <= len(job.attempts):
+        raise InvalidInput(f"Job {job.id} has no attempt {attempt}: it has had {len(job.attempts)}")
+    if attempt is not None and job.attempts[attempt - 1].error:
+        patch, why = job.attempts[attempt - 1].patch, f"attempt {attempt} changed nothing"
+    else:
+        patch, why = (job.result.patch, "it changed nothing") if job.result else (None, f"it is {job.state}")
+    if not patch:
+        raise Conflict(f"Job {job.id} has no patch: {why if job.repo else 'it names no repository'}")
+    return patch
+
+
+def _last_with_patch(job: Job) -> int | None:
+    return max((attempt.number for attempt in job.attempts if attempt.patch), default=None)
+
+
+def logs(
+    job_id: JobId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the job ends.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print what a job's agents printed, with secrets redacted."""
+    with Client() as client:
+        chunks = client.logs(job_id, follow=follow)
+        if as_json:
+            return output.print_json(list(chunks))
+        attempt = 0
+        for chunk in chunks:
+            if chunk.attempt != attempt:
+                attempt = chunk.attempt
+                output.note(f"--- attempt {attempt} on {client.get(job_id).attempts[attempt - 1].backend} ---")
+            if chunk.omitted_bytes:
+                print(f"\n[{chunk.omitted_bytes:,} bytes omitted]")
+            sys.stdout.write(printable(chunk.text))
+            sys.stdout.flush()
+    return None

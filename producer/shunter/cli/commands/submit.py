@@ -1,0 +1,121 @@
+"""run, submit and wait."""
+
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from shunter.cli import output, views
+from shunter.cli.options import AsJson, JobId, including, job_options, read_stdin, seconds
+from shunter.cli.session import open_session
+from shunter.client.sync import Client
+from shunter.errors import InvalidInput, ShunterError
+from shunter.model.job import Job
+from shunter.submission.batch import InvalidBatch, read_lines
+from shunter.text import read_text
+
+Prompt = Annotated[str | None, typer.Argument(metavar="PROMPT", help="Read from standard input if absent or `-`.")]
+
+
+def _prompt(given: str | None) -> str:
+    return read_stdin("prompt") if given is None or given == "-" else given
+
+
+@including(job_options)
+def run(prompt: Prompt = None, as_json: AsJson = False, *, options: dict[str, Any]) -> None:
+    """Run one job and print its answer. Ctrl-C cancels it."""
+    text = _prompt(prompt)
+    with open_session() as session:
+        options["repo"] = session.repo(options.get("repo"), options.get("ref"))
+        [job] = session.wait([session.client.submit(text, **options)])
+    views.conclude(job, as_json=as_json)
+
+
+@including(job_options)
+def submit(
+    prompt: Prompt = None,
+    file: Annotated[
+        Path | None, typer.Option(metavar="JOBS.jsonl", help="One job a line; `-` reads standard input.")
+    ] = None,
+    as_json: AsJson = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Queue a job, or a file of jobs, and print the ids. With a file, the options are defaults for its lines."""
+    if file and prompt is not None:
+        raise InvalidInput("Give a prompt or --file, not both")
+    with Client() as client:
+        jobs = _submit_file(client, file, options) if file else [client.submit(_prompt(prompt), **options)]
+        if as_json:
+            output.print_json(jobs if file else jobs[0])
+        else:
+            print("\n".join(job.id for job in jobs))
+        views.warn_if_unserved(jobs, client.workers())
+
+
+def _submit_file(client: Client, file: Path, defaults: dict[str, Any]) -> list[Job]:
+    lines = list(read_lines(read_stdin("job file") if str(file) == "-" else read_text(file)))
+    if not lines:
+        raise InvalidInput(f"{file} holds no jobs")
+    items: list[Any] = [item for _, item in lines]
+    try:
+        with _stoppable([number for number, _ in lines]) as count, output.progress_bar("Submitting", len(items)) as bar:
+            return client.submit_many(items, progress=lambda size: (bar(size), count(size)), **defaults)
+    except InvalidBatch as error:
+        raise InvalidBatch({lines[place - 1][0]: cause for place, cause in error.faults.items()}, "line") from None
+
+
+@contextmanager
+def _stoppable(line_numbers: Sequence[int]) -> Iterator[Callable[[int], None]]:
+    """Counts stored jobs. Once there are some, Ctrl-C waits for the chunk in flight, so that the count is exact."""
+    stored, asked, usual = 0, False, signal.getsignal(signal.SIGINT)
+
+    def ask(*_: object) -> None:
+        nonlocal asked
+        asked = True
+        signal.signal(signal.SIGINT, usual)  # a second one does not wait
+
+    def count(size: int) -> None:
+        nonlocal stored
+        if not stored and usual is not signal.SIG_IGN:
+            signal.signal(signal.SIGINT, ask)
+        stored += size
+        if asked and stored < len(line_numbers):
+            raise _Stopped
+
+    try:
+        yield count
+    except _Stopped:
+        rest = line_numbers[stored]
+        output.note(f"Interrupted. The first {stored} jobs are stored and will run; from line {rest} on, none is.", "")
+        raise
+    except KeyboardInterrupt:
+        output.note(f"Interrupted. {stored} jobs are stored, and the next few may be: see `shunter list`.", "")
+        raise
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+class _Stopped(KeyboardInterrupt):
+    """Ctrl-C, taken between two chunks."""
+
+
+def wait(
+    job_id: JobId,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Then exit with 124; the job goes on.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Wait for a job to end, and print its answer. Ctrl-C leaves the job alone."""
+    limit = seconds(timeout)
+    try:
+        with open_session() as session:
+            [job] = session.wait([session.client.get(job_id)], cancel=False, timeout=limit)
+    except TimeoutError as error:
+        output.refuse(ShunterError(f"{error} after {timeout}", code="wait_timeout"), as_json=as_json)
+        raise typer.Exit(output.TIMED_OUT) from None
+    views.conclude(job, as_json=as_json)

@@ -1,0 +1,114 @@
+"""`Client` for asyncio. Short calls run in a thread; waiting holds no thread at all."""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from shunter.client.sync import CANCEL_SECONDS, Client
+from shunter.client.watching import Vigil, countdown
+from shunter.model.fleet import LogChunk
+from shunter.model.job import Job
+from shunter.settings.sections import Settings
+from shunter.team import TeamRun
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _threaded(
+    method: Callable[Concatenate[Client, P], T],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @functools.wraps(method)
+    async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.to_thread(method, self._client, *args, **kwargs)
+
+    return call
+
+
+class AsyncClient:
+    """Has the same methods as `Client`, as coroutines and asynchronous iterators."""
+
+    def __init__(self, url: str | None = None, *, settings: Settings | None = None) -> None:
+        self._client = Client(url, settings=settings)
+        self.settings = self._client.settings
+        # Waiters read their jobs again in threads of their own: while Redis is silent, hundreds would fill the loop's.
+        self._rereads = ThreadPoolExecutor(8, "shunter-wait")
+
+    submit = _threaded(Client.submit)
+    submit_many = _threaded(Client.submit_many)
+    search = _threaded(Client.search)
+    submit_tracker = _threaded(Client.submit_tracker)
+    tracker = _threaded(Client.tracker)
+    team = _threaded(Client.team)
+    agents = _threaded(Client.agents)
+    get = _threaded(Client.get)
+    list = _threaded(Client.list)
+    page = _threaded(Client.page)
+    ids = _threaded(Client.ids)
+    retry = _threaded(Client.retry)
+    backends = _threaded(Client.backends)
+    pause = _threaded(Client.pause)
+    resume = _threaded(Client.resume)
+    errors = _threaded(Client.errors)
+    usage = _threaded(Client.usage)
+    workers = _threaded(Client.workers)
+    overview = _threaded(Client.overview)
+    close = _threaded(Client.close)
+
+    async def wait(self, job_id: str, timeout: float | timedelta | None = None) -> Job:
+        async for job in self.watch(job_id, timeout):
+            latest = job
+        return latest
+
+    async def wait_team(self, run: TeamRun, timeout: float | timedelta | None = None) -> TeamRun:
+        left = countdown(timeout)
+        return run.updated([await self.wait(job.id, left()) for job in run.jobs])
+
+    async def watch(self, job_id: str, timeout: float | timedelta | None = None) -> AsyncIterator[Job]:
+        vigil = Vigil(await self.get(job_id), self._client.get, timeout, self.settings.outage_seconds)
+        yield vigil.job
+        if vigil.job.ended:
+            return
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(woken.set)
+
+        with self._client._store.changes.watching(vigil.job.id, wake):
+            while True:
+                woken.clear()
+                if await loop.run_in_executor(self._rereads, vigil.look):
+                    yield vigil.job
+                if vigil.job.ended:
+                    return
+                pause_seconds = vigil.pause_seconds()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(woken.wait(), pause_seconds)
+
+    async def logs(self, job_id: str, *, follow: bool = False, after: str | None = None) -> AsyncIterator[LogChunk]:
+        while True:
+            job = await self.get(job_id)
+            for chunk in await asyncio.to_thread(self._client._store.jobs.log, job, after):
+                after = chunk.cursor
+                yield chunk
+            if job.ended or not follow:
+                return
+            await asyncio.sleep(0.25)
+
+    async def cancel(self, job_id: str, *, by: str | None = None, wait: bool = True) -> Job:
+        job = await asyncio.to_thread(self._client.cancel, job_id, by=by, wait=False)
+        if wait and not job.ended:
+            with suppress(TimeoutError):
+                return await self.wait(job.id, CANCEL_SECONDS)
+        return job
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

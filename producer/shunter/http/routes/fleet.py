@@ -1,0 +1,99 @@
+"""Routes about the fleet: backends, workers, agents, failures and spending."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import AwareDatetime, BaseModel
+
+from shunter.errors import InvalidInput
+from shunter.http import problems
+from shunter.http.auth import Operator, any_caller, operator
+from shunter.http.dependencies import Shunter
+from shunter.http.problems import Refusal
+from shunter.model.fleet import BackendStatus, ErrorGroup, UsageRow, WorkerInfo
+from shunter.team import AgentStatus
+
+router = APIRouter(
+    prefix="/v1", tags=["fleet"], dependencies=[Depends(any_caller)], responses=problems.documented(401, 403, 422, 503)
+)
+
+
+class Backends(BaseModel):
+    backends: list[BackendStatus]
+
+
+class Workers(BaseModel):
+    workers: list[WorkerInfo]
+
+
+class Agents(BaseModel):
+    agents: list[AgentStatus]
+
+
+class Errors(BaseModel):
+    errors: list[ErrorGroup]
+
+
+class Spending(BaseModel):
+    usage: list[UsageRow]
+
+
+@router.get("/backends")
+async def list_backends(client: Shunter) -> Backends:
+    """Whether each backend is open, and if not, why and until when."""
+    return Backends(backends=await client.backends())
+
+
+@router.post("/backends/{name}/pause", responses=problems.documented(404))
+async def pause_backend(name: str, caller: Operator, client: Shunter) -> BackendStatus:
+    """Stops new attempts on a backend; running ones go on. Needs an operator's token."""
+    with _named_in_path():
+        return await client.pause(name, by=caller.name)
+
+
+@router.post("/backends/{name}/resume", dependencies=[Depends(operator)], responses=problems.documented(404))
+async def resume_backend(name: str, client: Shunter) -> BackendStatus:
+    """Opens a backend now, whether it was paused or closed. Needs an operator's token."""
+    with _named_in_path():
+        return await client.resume(name)
+
+
+@router.get("/workers")
+async def list_workers(client: Shunter) -> Workers:
+    """The live workers."""
+    return Workers(workers=await client.workers())
+
+
+@router.get("/agents")
+async def list_agents(client: Shunter, team: str = "default") -> Agents:
+    """Every agent of the roster, with what it is doing in one team."""
+    return Agents(agents=await client.agents(team))
+
+
+@router.get("/errors")
+async def list_errors(client: Shunter, since: AwareDatetime | None = None) -> Errors:
+    """Failures by category and backend, commonest first; by default, of the last day."""
+    return Errors(errors=await client.errors(since=since or timedelta(days=1)))
+
+
+@router.get("/usage")
+async def get_usage(
+    client: Shunter,
+    since: AwareDatetime | None = None,
+    by: Annotated[list[Literal["backend", "day", "tag"]] | None, Query()] = None,
+) -> Spending:
+    """Tokens and cost; by default, by backend for the last week."""
+    return Spending(usage=await client.usage(since=since or timedelta(days=7), by=by or ["backend"]))
+
+
+@contextmanager
+def _named_in_path() -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        if error.code != "unknown_backend":
+            raise
+        raise Refusal(404, error.code, error.message, error.hint) from None

@@ -1,0 +1,43 @@
+"""Routes for load balancers, orchestrators and Prometheus."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Depends
+from fastapi.responses import PlainTextResponse
+from pydantic import BaseModel
+
+from shunter.errors import ShunterError
+from shunter.http import metrics, problems
+from shunter.http.auth import any_caller
+from shunter.http.dependencies import Shunter
+from shunter.http.problems import Refusal
+
+router = APIRouter(tags=["monitoring"])
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+@router.get("/healthz", responses=problems.documented(503))
+async def check_ready(client: Shunter) -> Health:
+    """Whether this server can reach Redis. Needs no token."""
+    try:
+        await client.workers()
+    except ShunterError as error:  # whose message names Redis's address, and anyone may ask here
+        raise Refusal(503, error.code, "The store cannot be read", "A route that takes a token says why.") from None
+    return Health()
+
+
+@router.get("/livez")
+async def check_alive() -> Health:
+    """Answers whatever the state of Redis, which restarting this server would not mend. Needs no token."""
+    return Health()
+
+
+@router.get(
+    "/metrics", dependencies=[Depends(any_caller)], response_class=PlainTextResponse, responses=problems.documented(401)
+)
+async def get_metrics(client: Shunter) -> PlainTextResponse:
+    """Prometheus metrics for the whole fleet. Any token will do."""
+    return PlainTextResponse(await metrics.scrape(client), media_type=metrics.MEDIA_TYPE)

@@ -1,0 +1,1 @@
+"""Vetting a JSON Schema, and validating a value under it."""

@@ -1,0 +1,1 @@
+"""Frozen records: a job, its failures, reports on the fleet, and the policy's verdicts."""

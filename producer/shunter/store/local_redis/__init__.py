@@ -1,0 +1,1 @@
+"""The redis-server that Shunter runs under SHUNTER_HOME."""

@@ -1,0 +1,1 @@
+"""What only workers call: leases, the webhook outbox and Celery replies."""

@@ -1,0 +1,1 @@
+"""From a caller's request to a job that can be stored."""
