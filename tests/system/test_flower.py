@@ -12,7 +12,7 @@ import pytest
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Attempt, Job, Waiting
-from shunter_worker.monitor.rows import ending_in_record
+from shunter_worker.broker.task_events import ending_in_record
 from tests.support.agents import ANSWER, LOGGED_OUT, OVERLOADED, agent, fails, held_until
 from tests.support.fleet import Fleet
 from tests.support.redis_server import RedisServer, free_port

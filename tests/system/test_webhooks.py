@@ -7,7 +7,7 @@ from shunter.errors import InvalidSettings
 from shunter.settings.sections import WebhookSettings
 from shunter.store import Store
 from shunter.store.worker_side.outbox import Outbox
-from shunter_worker.webhooks import Fault, next_try_seconds, signing_key
+from shunter_worker.background.webhooks import Fault, next_try_seconds, signing_key
 from tests.support.agents import ECHO, REFUSED, agent
 from tests.support.fleet import Fleet
 from tests.support.receiver import SECRET, Receiver, dripping, silence, status

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shunter.model.failures import Category
-from shunter_worker.extract import Rejected, apart, extract
+from shunter_worker.extract import Rejected, extract, in_subprocess
 from tests.support.replies import GOOD, OBJECT, REPLIES, REVIEW, G
 from tests.support.tools import corpus
 
@@ -116,7 +116,7 @@ def test_a_value_too_deep_to_store_is_refused():
 
 
 def test_a_pattern_is_enforced_and_one_that_backtracks_without_end_is_given_up(monkeypatch):
-    monkeypatch.setattr(apart, "CPU_SECONDS", 1)
+    monkeypatch.setattr(in_subprocess, "CPU_SECONDS", 1)
     words = {"type": "array", "items": {"pattern": r"^(\w+ ?)+$"}}
     assert extract('Here: ["café au lait"]', words) == ["café au lait"]
     assert "$[0]: '?' does not match" in rejection('["?"]', words).feedback

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from shunter_worker.holds import Hold, Holds
+from shunter_worker.attempt.running import Hold, Holds
 
 NOW = datetime(2030, 1, 31, tzinfo=UTC)
 LEASE = SimpleNamespace(

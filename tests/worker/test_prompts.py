@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
 from shunter import Attempt, Category, Failure, Job, Result
-from shunter_worker.prompts import compose
+from shunter_worker.attempt.prompt import compose
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 CRASH = Failure.of(Category.CRASHED, "It\nbroke")

@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 
 from shunter import Settings
 from shunter_worker import environment
+from shunter_worker.attempt.output_log import Transcript
 from shunter_worker.redaction import Redactor
-from shunter_worker.transcript import Transcript
 
 SECRET = "made-up-secret-0123456789"
 

@@ -19,16 +19,17 @@ from shunter.model.fleet import WorkerInfo
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
 from shunter.store import Store
 from shunter.submission.known_names import catalog_of
-from shunter_worker import control, logs
-from shunter_worker.app import celery_queue, create_app
+from shunter_worker import logs
 from shunter_worker.attempt import Attempts
-from shunter_worker.chores import Chore
-from shunter_worker.inbox import register_inbox
-from shunter_worker.sweeper import Sweeper
-from shunter_worker.tasks import register_tasks
-from shunter_worker.toolkit import Toolkit
-from shunter_worker.transport import Consumer, Pool, wake_event_loop
-from shunter_worker.webhooks import Courier, signing_key
+from shunter_worker.attempt.services import Toolkit
+from shunter_worker.background.periodic import Chore
+from shunter_worker.background.sweeper import Sweeper
+from shunter_worker.background.webhooks import Courier, signing_key
+from shunter_worker.broker import remote_control
+from shunter_worker.broker.app import celery_queue, create_app
+from shunter_worker.broker.job_tasks import register_tasks
+from shunter_worker.broker.submit_task import register_inbox
+from shunter_worker.broker.transport import Consumer, Pool, wake_event_loop
 
 log = structlog.get_logger()
 
@@ -75,7 +76,7 @@ class Worker:
         app = create_app(self._store.url)
         register_tasks(app, settings, self._attempts, lambda: controller.consumer.event_dispatcher)
         register_inbox(app, settings, self._store)
-        control.install(self._store, self._request_drain)
+        remote_control.install(self._store, self._request_drain)
         context = {"worker": self._name, "queues": ",".join(settings.queues), "concurrency": settings.concurrency}
         controller: Any = app.WorkController(
             hostname=self._name,

@@ -156,4 +156,4 @@ def open_session(settings: Settings | None = None) -> Iterator[Session]:
 
 
 def _embedded() -> Any:
-    return importlib.import_module("shunter_worker.embedded")
+    return importlib.import_module("shunter_worker.local")

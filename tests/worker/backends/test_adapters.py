@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from shunter.settings.sections import BackendSettings
-from shunter_worker.backends import adapter_for, events, prompts
+from shunter_worker.backends import adapter_for, stdin
 from shunter_worker.backends.codex import sandbox_problem
+from shunter_worker.backends.reading import json_lines
 from shunter_worker.process.types import Ending, Exit
 from tests.worker.backends.replay import answering, category, failing, fed, lines, read, request_for
 
@@ -27,7 +28,7 @@ every_cli = pytest.mark.parametrize("type", RETRY)
 
 @pytest.fixture(autouse=True)
 def no_settling(monkeypatch):
-    monkeypatch.setattr(events, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(json_lines, "SETTLE_SECONDS", 0)
 
 
 def retry(reader, type, times):
@@ -164,7 +165,7 @@ def closed(**properties):
     ],
 )
 def test_a_schema_goes_natively_only_where_it_can_be_taken(schema, codex, claude):
-    assert (prompts.codex_takes(schema), prompts.claude_takes(schema)) == (codex, claude)
+    assert (stdin.codex_takes(schema), stdin.claude_takes(schema)) == (codex, claude)
 
 
 def test_a_host_without_user_namespaces_has_a_sandbox_problem():

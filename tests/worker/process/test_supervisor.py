@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from shunter_worker.process import Bounds, Command, Ending, Exit, Supervisor, link, tree
+from shunter_worker.process import Bounds, Command, Ending, Exit, Supervisor, guardian_link, tree
 from tests.support.waiting import until
 from tests.worker.process.agents import ENV, UNRULY, Recorder, script
 from tests.worker.process.pids import linux_only, living, written
@@ -248,7 +248,7 @@ def test_a_guardian_that_hangs_is_replaced(tmp_path, monkeypatch):
 @pytest.mark.skipif(not os.path.exists("/bin/ps"), reason="needs ps")
 def test_without_linuxs_help_the_group_and_the_descendants_are_still_ended(tmp_path, monkeypatch):
     portable = "from shunter_worker.process import tree; tree.LINUX = False; main()"
-    monkeypatch.setattr(link, "_BOOT", link._BOOT.removesuffix("main()") + portable)
+    monkeypatch.setattr(guardian_link, "_BOOT", guardian_link._BOOT.removesuffix("main()") + portable)
     monkeypatch.setattr(tree, "LINUX", False)
     detach = "import os, time; os.setsid(); print(os.getpid(), file=open('pids', 'a')); print(); time.sleep(99)"
     text = f'(sleep 100 & echo $! >> pids); {sys.executable} -uSc "{detach}" & wait'

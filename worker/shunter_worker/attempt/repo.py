@@ -11,11 +11,12 @@ from shunter.errors import unknown_name
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Job
 from shunter.text import preview
-from shunter_worker import environment, prompts
-from shunter_worker.holds import Hold
+from shunter_worker import environment
+from shunter_worker.attempt import prompt
+from shunter_worker.attempt.running import Hold
+from shunter_worker.attempt.services import Toolkit
 from shunter_worker.kinds import Rejected
 from shunter_worker.process import Bounds, Command, Ending, Stream
-from shunter_worker.toolkit import Toolkit
 from shunter_worker.workspace import AGENT_GIT_ENV, Changes, Folder
 
 
@@ -33,7 +34,7 @@ class RepoWork:
                 Failure.of(Category.WORKSPACE, message, hint="Give all of a queue's workers the same repos.")
             )
         self.settings = toolkit.settings.repos[job.repo]
-        before = prompts.predecessor(job, sources)
+        before = prompt.predecessor(job, sources)
         start = before.result if before else None
         inherited = start.base_commit if start else None
         self._commit = job.base_commit or self._pinned(inherited or self._resolve(sources))

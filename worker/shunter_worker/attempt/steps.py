@@ -12,14 +12,15 @@ from shunter.model.failures import Category, Failure
 from shunter.model.job import ACCESS_LEVELS, Attempt, Job, Result
 from shunter.settings.sections import BackendSettings
 from shunter.text import preview
-from shunter_worker import policy, prompts
+from shunter_worker import policy
+from shunter_worker.attempt import prompt
 from shunter_worker.attempt.repo import RepoWork
+from shunter_worker.attempt.running import Hold
+from shunter_worker.attempt.services import Toolkit
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.base import Reader, Reading, Request
-from shunter_worker.holds import Hold
 from shunter_worker.kinds import Answer, Rejected, kind_for
 from shunter_worker.process import Bounds, Ending, Exit, Stream
-from shunter_worker.toolkit import Toolkit
 from shunter_worker.workspace import AGENT_GIT_ENV, Folder, WorkspaceError
 
 log = structlog.get_logger()
@@ -87,7 +88,7 @@ class Steps:
         return Request(
             name=self._name,
             backend=backend,
-            prompt=prompts.compose(
+            prompt=prompt.compose(
                 job, self._kind.prompt(job), agent.instructions if agent else "", sources, lease.earlier
             ),
             env={**(AGENT_GIT_ENV if repo else {}), **self._kit.environments[self._name], **identity},

@@ -4,7 +4,7 @@ from shunter_worker.backends.base import Adapter
 from shunter_worker.backends.claude import Claude
 from shunter_worker.backends.codex import Codex
 from shunter_worker.backends.command import AnyCommand
-from shunter_worker.backends.gemini import Gemini
+from shunter_worker.backends.gemini.adapter import Gemini
 
 __all__ = ["adapter_for", "key_variables"]
 

@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
 from shunter.settings.sections import BackendSettings
-from shunter_worker.backends import prompts
+from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Credential, Request
-from shunter_worker.backends.events import EventReader
-from shunter_worker.backends.homes import home, key_or_login, read_small
-from shunter_worker.backends.streams import Value
+from shunter_worker.backends.cli_files import home, key_or_login, read_small
+from shunter_worker.backends.reading.buffers import Value
+from shunter_worker.backends.reading.json_lines import EventReader
 from shunter_worker.classify import plausible
 from shunter_worker.process.types import Command
 
@@ -185,22 +185,22 @@ class Claude:
         argv = [*request.backend.command, "-p", "--output-format", "stream-json", "--verbose", *_permissions(request)]
         env = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES), "DISABLE_AUTOUPDATER": "1", **request.env}
         env |= {"TZ": "UTC", "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
-        prompt = prompts.not_a_command(request.prompt)
+        prompt = stdin.not_a_command(request.prompt)
         if not request.allow_hooks:
             # Beside hooks, a project's settings can name a command that fetches a key, and redirect the API.
             argv += ["--setting-sources", "user", "--settings", '{"disableAllHooks":true}']
-            prompt = prompts.with_pointer(prompt, request.cwd, "CLAUDE.md", ".claude/CLAUDE.md")
+            prompt = stdin.with_pointer(prompt, request.cwd, "CLAUDE.md", ".claude/CLAUDE.md")
         if not request.allow_hooks or request.access == "read-only":
             argv.append("--strict-mcp-config")
         if model := request.model or request.backend.model:
             argv += ["--model", model]
         if request.max_cost_usd is not None:
             argv += ["--max-budget-usd", f"{max(request.max_cost_usd, 1e-6):.6f}".rstrip("0").rstrip(".")]
-        if request.schema is not None and prompts.claude_takes(request.schema):
+        if request.schema is not None and stdin.claude_takes(request.schema):
             argv += ["--json-schema", json.dumps(request.schema)]
         else:
-            prompt = prompts.with_schema(prompt, request.schema)
-        return Command(argv, env, request.cwd, prompts.encode(prompt))
+            prompt = stdin.with_schema(prompt, request.schema)
+        return Command(argv, env, request.cwd, stdin.encode(prompt))
 
     def reader(self, request: Request) -> ClaudeReader:
         return ClaudeReader(request)

@@ -13,11 +13,11 @@ from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
 from shunter.settings.sections import BackendSettings
 from shunter.text import preview
-from shunter_worker.backends import prompts
+from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Credential, Request
-from shunter_worker.backends.events import EventReader
-from shunter_worker.backends.homes import SessionFile, home, key_or_login, read_small
-from shunter_worker.backends.streams import Value
+from shunter_worker.backends.cli_files import SessionFile, home, key_or_login, read_small
+from shunter_worker.backends.reading.buffers import Value
+from shunter_worker.backends.reading.json_lines import EventReader
 from shunter_worker.process.types import Command, Exit
 
 _SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "unsafe": "danger-full-access"}
@@ -151,14 +151,14 @@ class Codex:
             argv += ["--model", model]
         prompt = request.prompt
         if _distrusted(request):
-            prompt = prompts.with_pointer(prompt, request.cwd, "AGENTS.md")
-        if request.schema is not None and prompts.codex_takes(request.schema):
+            prompt = stdin.with_pointer(prompt, request.cwd, "AGENTS.md")
+        if request.schema is not None and stdin.codex_takes(request.schema):
             (request.scratch / "schema.json").write_text(json.dumps(request.schema))
             argv += ["--output-schema", str(request.scratch / "schema.json")]
         else:
-            prompt = prompts.with_schema(prompt, request.schema)
+            prompt = stdin.with_schema(prompt, request.schema)
         env = {**request.env, "TZ": "UTC", "TMPDIR": str(temporary)}
-        return Command([*argv, "-"], env, request.cwd, prompts.encode(prompt))
+        return Command([*argv, "-"], env, request.cwd, stdin.encode(prompt))
 
     def reader(self, request: Request) -> CodexReader:
         return CodexReader(request)

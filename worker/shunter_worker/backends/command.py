@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from shunter.model.failures import Failure
 from shunter.settings.sections import BackendSettings
-from shunter_worker.backends import prompts
+from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Credential, Request
-from shunter_worker.backends.reader import BaseReader
+from shunter_worker.backends.reading.base import BaseReader
 from shunter_worker.process.types import Command, Ending, Exit
 
 
@@ -39,8 +39,8 @@ class AnyCommand:
     def command(self, request: Request) -> Command:
         model = request.model or request.backend.model
         env = {**request.env, "AGENT_ACCESS": request.access} | ({"AGENT_MODEL": model} if model else {})
-        stdin = prompts.encode(prompts.with_schema(request.prompt, request.schema))
-        return Command(request.backend.command, env, request.cwd, stdin)
+        prompt = stdin.encode(stdin.with_schema(request.prompt, request.schema))
+        return Command(request.backend.command, env, request.cwd, prompt)
 
     def reader(self, request: Request) -> CommandReader:
         return CommandReader(request)

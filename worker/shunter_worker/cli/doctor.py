@@ -21,7 +21,7 @@ from shunter.store import Store
 from shunter.store.connection import address
 from shunter.text import preview
 from shunter_worker import environment
-from shunter_worker.embedded.readiness import find_program
+from shunter_worker.backends.readiness import find_program
 from shunter_worker.redaction import Redactor
 
 Status = Literal["ok", "warning", "error"]
@@ -86,9 +86,9 @@ def _redis(settings: Settings) -> Iterator[Check]:
 
 
 def _backend(name: str, backend: BackendSettings) -> Iterator[Check]:
+    from shunter_worker.attempt.services import anchored
     from shunter_worker.backends import adapter_for, key_variables
     from shunter_worker.backends.codex import sandbox_problem
-    from shunter_worker.toolkit import anchored
 
     backend, env = anchored(backend), environment.for_backend(backend, os.environ)
     if not (program := find_program(backend, env)):

@@ -26,6 +26,6 @@ def flower(
 ) -> None:
     """Serve Flower, Celery's monitor. Terminating a task there cancels its job."""
     require_extra("flower", "flower", "`shunter flower`")
-    from shunter_worker.monitor.server import serve
+    from shunter_worker.flower.server import serve
 
     serve(load_settings(), host, port)

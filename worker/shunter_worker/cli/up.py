@@ -17,6 +17,6 @@ def up(
     require_extra("web", "uvicorn", "`shunter up`")
     if flower:
         require_extra("flower", "flower", "`shunter up` without --no-flower")
-    from shunter_worker.stack.run import run_stack
+    from shunter_worker.local.up import run_stack
 
     run_stack(worker_settings(concurrency, queues), port, flower_port if flower else None)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from shunter_worker.extract.answer import find, find_valid
-from shunter_worker.extract.apart import find_valid_apart, has_patterns
-from shunter_worker.extract.rejected import Rejected
+from shunter_worker.extract.in_subprocess import find_valid_apart, has_patterns
 from shunter_worker.extract.scan import visible
+from shunter_worker.rejection import Rejected
 
 __all__ = ["Rejected", "extract", "find", "visible"]
 

@@ -4,8 +4,8 @@ from typing import Any
 from shunter.json_schema.vetting import faults
 from shunter.model.failures import Category
 from shunter_worker.extract.choose import choose
-from shunter_worker.extract.rejected import Rejected
 from shunter_worker.extract.scan import scan, visible
+from shunter_worker.rejection import Rejected
 
 
 def find(reply: str, schema: Mapping[str, Any]) -> Any:

@@ -13,9 +13,9 @@ from shunter.json_schema.vetting import faults
 from shunter.model.failures import Category
 from shunter.text import preview
 from shunter_worker.extract import wording
-from shunter_worker.extract.rejected import Rejected
 from shunter_worker.extract.scan import Candidate, cut_off, scan
 from shunter_worker.extract.shape import Shape
+from shunter_worker.rejection import Rejected
 
 _MAX_RIVALS = 200
 _ONE_VALUE = "Reply with exactly one JSON value that matches the schema, and nothing else."

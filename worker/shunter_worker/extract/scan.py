@@ -7,8 +7,8 @@ from typing import Any, Literal
 from shunter.model.failures import Category
 from shunter.text import preview
 from shunter_worker.extract.parse import parse
-from shunter_worker.extract.rejected import Rejected
 from shunter_worker.extract.spans import Span, span_at
+from shunter_worker.rejection import Rejected
 
 _MAX_STEPS = 100_000
 """Brackets, quotes and fences outside sound JSON. No real reply comes near."""

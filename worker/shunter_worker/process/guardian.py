@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from shunter_worker.process import tree, wire
+from shunter_worker.process import protocol, tree
 from shunter_worker.process.removal import remove_tree
 from shunter_worker.process.spawn import disregard_signals, spawn
 
@@ -116,11 +116,11 @@ class Guardian:
     def _abandon_all(self, grace_seconds: float) -> None:
         self._reap()
         for run in list(self._runs):
-            self._end(run, wire.ABANDONED, grace_seconds)
+            self._end(run, protocol.ABANDONED, grace_seconds)
 
     def _hear(self) -> None:
         try:
-            message, descriptors, _, _ = socket.recv_fds(self._control, 1, wire.DESCRIPTORS)
+            message, descriptors, _, _ = socket.recv_fds(self._control, 1, protocol.DESCRIPTORS)
         except BlockingIOError:
             return
         except ConnectionError:
@@ -128,11 +128,11 @@ class Guardian:
         self._heard_at = time.monotonic()
         if not message:
             self._retire()
-        elif len(descriptors) == wire.DESCRIPTORS:
+        elif len(descriptors) == protocol.DESCRIPTORS:
             self._accept(descriptors)
         elif descriptors:  # the rest did not fit in this process's table
             if len(descriptors) > 1:
-                _reply(descriptors[1], wire.REFUSED, errno.EMFILE, False)
+                _reply(descriptors[1], protocol.REFUSED, errno.EMFILE, False)
             _close(descriptors)
 
     def _accept(self, descriptors: list[int]) -> None:
@@ -153,13 +153,13 @@ class Guardian:
         except BlockingIOError:
             return
         run.received += data
-        if not run.pid and (request := wire.take(run.received)):
+        if not run.pid and (request := protocol.take(run.received)):
             self._start(run, *request)
         if run in self._runs and (not data or (run.pid and run.received)):
             if not data:
                 self._selector.unregister(run.requests)
             self._reap()
-            self._end(run, wire.ENDED, 0 if wire.KILL in run.received else GRACE_SECONDS)
+            self._end(run, protocol.ENDED, 0 if protocol.KILL in run.received else GRACE_SECONDS)
 
     def _start(self, run: Run, argv: list[bytes], env: dict[bytes, bytes], cwd: bytes) -> None:
         entering = True
@@ -169,11 +169,11 @@ class Guardian:
             with tree.marking(run.mark):
                 run.pid = spawn(argv, env, run.stdio)
         except (OSError, ValueError) as error:
-            self._finish(run, wire.REFUSED, getattr(error, "errno", errno.EINVAL), entering)
+            self._finish(run, protocol.REFUSED, getattr(error, "errno", errno.EINVAL), entering)
         else:
             self._leaders[run.pid] = run
             _close(run.stdio)
-            _reply(run.replies, wire.STARTED, run.pid)
+            _reply(run.replies, protocol.STARTED, run.pid)
         finally:
             os.chdir("/")
 
@@ -182,7 +182,7 @@ class Guardian:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if run := self._leaders.pop(child[0], None):
                     run.code = os.waitstatus_to_exitcode(child[1])
-                    self._end(run, wire.EXITED, GRACE_SECONDS)
+                    self._end(run, protocol.EXITED, GRACE_SECONDS)
 
     def _end(self, run: Run, cause: str, grace_seconds: float) -> None:
         if run not in self._runs:
@@ -266,7 +266,7 @@ class Guardian:
 
 def _reply(descriptor: int, *message: Any) -> None:
     with suppress(BrokenPipeError):
-        os.write(descriptor, wire.pack(*message))
+        os.write(descriptor, protocol.pack(*message))
 
 
 def _close(descriptors: list[int]) -> None:

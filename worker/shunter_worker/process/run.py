@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from shunter_worker.process import wire
-from shunter_worker.process.link import PATIENCE_SECONDS, Link
+from shunter_worker.process import protocol
+from shunter_worker.process.guardian_link import PATIENCE_SECONDS, Link
 from shunter_worker.process.types import Bounds, Command, Ending, Exit, Stream, Watcher
 
 _PIECE_BYTES = 65536
@@ -140,8 +140,8 @@ class Run:
     def _read_reply(self, link: Link) -> tuple[Any, ...] | None:
         data = os.read(self._replies, 4096)
         self._received += data
-        while reply := wire.take(self._received):
-            if reply[0] != wire.STARTED:
+        while reply := protocol.take(self._received):
+            if reply[0] != protocol.STARTED:
                 return reply
             self._pid = reply[1]
             link.sessions.add(self._pid)
@@ -255,12 +255,12 @@ class Run:
             self._stop_writing(self._requests, close=True)
         elif self._requests in self._owned:
             with suppress(BrokenPipeError, BlockingIOError):
-                os.write(self._requests, wire.KILL if ending == Ending.FLOODED else wire.TERMINATE)
+                os.write(self._requests, protocol.KILL if ending == Ending.FLOODED else protocol.TERMINATE)
 
     def _exit(self, reply: tuple[Any, ...]) -> Exit:
         if not reply:
             return Exit(Ending.ABANDONED, -9 if self._pid else None, "The worker's guardian process died")
-        if reply[0] == wire.REFUSED:
+        if reply[0] == protocol.REFUSED:
             _, number, in_folder = reply
             if in_folder:
                 detail = f"Cannot enter {str(self._command.cwd)!r}: {os.strerror(number)}"
@@ -268,9 +268,9 @@ class Run:
             return not_started(self._command, number)
         cause, code, survivors = reply
         ending, detail = self._verdict or (Ending.EXITED, "")
-        if cause == wire.ABANDONED:
+        if cause == protocol.ABANDONED:
             ending, detail = Ending.ABANDONED, "The worker froze or shut down"
-        elif cause == wire.EXITED and ending in _PASSED:  # it had exited before the bound was noticed
+        elif cause == protocol.EXITED and ending in _PASSED:  # it had exited before the bound was noticed
             ending, detail = Ending.EXITED, ""
         if survivors:
             detail = f"{detail or 'It exited'}; {survivors} of its processes could not be killed"

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from shunter_worker.process import wire
-from shunter_worker.process.link import Link
+from shunter_worker.process import protocol
+from shunter_worker.process.guardian_link import Link
 from shunter_worker.process.removal import remove_tree
 from shunter_worker.process.run import Run, not_started
 from shunter_worker.process.types import Bounds, Command, Ending, Exit, Watcher
@@ -114,7 +114,7 @@ def _request(command: Command) -> bytes:
         raise ValueError("the name of a variable is empty or holds '='")
     if b"\0" in b"".join([*argv, *env, *env.values()]):
         raise ValueError("an argument or a variable holds a NUL character")
-    return wire.pack(argv, env, os.fsencode(command.cwd.absolute()))
+    return protocol.pack(argv, env, os.fsencode(command.cwd.absolute()))
 
 
 def _raise_descriptor_limit() -> None:

@@ -4,7 +4,7 @@ from shunter_worker.workspace.checkout import Changes, Checkout
 from shunter_worker.workspace.errors import WorkspaceError, WorkspaceStopped
 from shunter_worker.workspace.folders import Folder, new_worker_folder
 from shunter_worker.workspace.git import AGENT_GIT_ENV
-from shunter_worker.workspace.workspaces import Workspaces
+from shunter_worker.workspace.manager import Workspaces
 
 __all__ = [
     "AGENT_GIT_ENV",

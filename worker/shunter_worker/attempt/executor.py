@@ -14,10 +14,10 @@ from shunter.model.job import Attempt, Job, Result
 from shunter.model.verdicts import Verdict
 from shunter.store.worker_side.leases import Recorded, new_token
 from shunter_worker import policy
+from shunter_worker.attempt.output_log import Transcript
+from shunter_worker.attempt.running import Hold, Holds
+from shunter_worker.attempt.services import Toolkit
 from shunter_worker.attempt.steps import Steps
-from shunter_worker.holds import Hold, Holds
-from shunter_worker.toolkit import Toolkit
-from shunter_worker.transcript import Transcript
 
 log = structlog.get_logger()
 T = TypeVar("T")

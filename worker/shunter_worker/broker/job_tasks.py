@@ -12,7 +12,7 @@ from shunter.model.failures import Category, Failure
 from shunter.model.job import Job, Kind, State
 from shunter.settings.sections import Settings
 from shunter_worker.attempt import Attempts, Report
-from shunter_worker.monitor import rows
+from shunter_worker.broker import task_events
 
 
 class AttemptFailed(Exception):
@@ -51,12 +51,12 @@ class _Row:
         self._dispatcher = dispatcher
 
     def start(self, job: Job) -> None:
-        self._identity = rows.identity(job, self._request.retries)
+        self._identity = task_events.identity(job, self._request.retries)
         self._started = time.monotonic()
         self._send("received")
         self._send("started")
 
-    def end(self, ending: rows.Ending) -> None:
+    def end(self, ending: task_events.Ending) -> None:
         self._send(ending.event, runtime=time.monotonic() - self._started, **ending.fields)
 
     def _send(self, event: str, **fields: Any) -> None:
@@ -86,16 +86,16 @@ def register_tasks(app: Celery, settings: Settings, attempts: Attempts, dispatch
         )(run)
 
 
-def _ending(job_id: str, report: Report) -> rows.Ending:
+def _ending(job_id: str, report: Report) -> task_events.Ending:
     attempt, verdict, recorded = report.attempt, report.verdict, report.recorded
     if recorded is None:
         lost = attempt.model_copy(update={"error": Failure.of(Category.WORKER_LOST, "The outcome was not recorded")})
-        return rows.ending(job_id, lost, State.RUNNING, retrying=False, then="the outcome was not recorded")
+        return task_events.ending(job_id, lost, State.RUNNING, retrying=False, then="the outcome was not recorded")
     retrying = recorded.backing_off and verdict.action == "retry"
-    return rows.ending(job_id, attempt, recorded.state, retrying=retrying, then=verdict.detail)
+    return task_events.ending(job_id, attempt, recorded.state, retrying=retrying, then=verdict.detail)
 
 
-def _conclude(ending: rows.Ending, report: Report) -> None:
+def _conclude(ending: task_events.Ending, report: Report) -> None:
     if ending.event == "retried" and report.recorded:
         retry = RetryableFailure(ending.text)
         retry.ticket, retry.delay_seconds = report.recorded.ticket, report.verdict.delay_seconds

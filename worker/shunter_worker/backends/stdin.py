@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from shunter_worker.backends.streams import well_formed
+from shunter_worker.backends.reading.buffers import well_formed
 
 Schema = Mapping[str, Any]
 

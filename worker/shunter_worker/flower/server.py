@@ -20,9 +20,9 @@ from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.store.connection import address
 from shunter_worker import logs
-from shunter_worker.app import create_app
-from shunter_worker.monitor.handlers import adapted, is_loopback
-from shunter_worker.monitor.table import Table
+from shunter_worker.broker.app import create_app
+from shunter_worker.flower.handlers import adapted, is_loopback
+from shunter_worker.flower.table import Table
 from shunter_worker.redaction import Redactor
 
 log = structlog.get_logger()

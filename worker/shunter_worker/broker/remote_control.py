@@ -14,7 +14,7 @@ from shunter.errors import JobNotFound, ShunterError
 from shunter.model.job import State
 from shunter.store import Store
 from shunter.text import preview
-from shunter_worker.monitor.rows import job_id_of
+from shunter_worker.broker.task_events import job_id_of
 
 _REFUSED = {
     ("pool_grow", "pool_shrink", "autoscale"): "Restart the worker with another --concurrency, or start more workers",

@@ -2,7 +2,7 @@
 
 from celery import Celery
 
-from shunter_worker.transport import Channel
+from shunter_worker.broker.transport import Channel
 
 
 def celery_queue(queue: str) -> str:
@@ -16,7 +16,7 @@ def create_app(url: str) -> Celery:
     app.set_default()  # the pool's threads look their tasks up in the default app
     app.conf.update(
         broker_url="redis://shunter",
-        broker_transport="shunter_worker.transport:Transport",
+        broker_transport="shunter_worker.broker.transport:Transport",
         broker_transport_options={
             "priority_steps": list(range(10)),
             "polling_interval": 0.5,

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from shunter_worker.process import tree, wire
+from shunter_worker.process import protocol, tree
 
 PATIENCE_SECONDS = 20.0
 """A guardian that leaves a request unanswered for this long is replaced."""
@@ -50,7 +50,7 @@ class Link:
     def beat(self) -> bool:
         """Tell the guardian that this process is alive. One that is dead or deaf is buried, which gives False."""
         try:
-            self._control.send(wire.HEARTBEAT)
+            self._control.send(protocol.HEARTBEAT)
         except OSError as error:
             if error.errno not in (errno.ENOBUFS, errno.ENOMEM):
                 self.bury()
@@ -58,7 +58,7 @@ class Link:
         return True
 
     def hand_over(self, descriptors: Sequence[int]) -> None:
-        socket.send_fds(self._control, [wire.RUN], descriptors)
+        socket.send_fds(self._control, [protocol.RUN], descriptors)
 
     def close(self) -> None:
         """Have the guardian end every program and exit."""

@@ -10,7 +10,7 @@ from shunter.model.failures import Category, Failure
 from shunter.model.job import Source, Usage
 from shunter.text import PREVIEW_CHARS, preview
 from shunter_worker.backends.base import Reading, Request
-from shunter_worker.backends.streams import Ends, well_formed
+from shunter_worker.backends.reading.buffers import Ends, well_formed
 from shunter_worker.classify import classify, guess
 from shunter_worker.process.types import Ending, Exit, Stream
 

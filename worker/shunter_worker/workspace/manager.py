@@ -11,11 +11,11 @@ from typing import Self
 
 from shunter.settings.sections import RepoSettings, Settings
 from shunter_worker.process import Supervisor, remove_tree
-from shunter_worker.workspace.cache import COMMIT_ID, Cache, Mirror
 from shunter_worker.workspace.checkout import Checkout
 from shunter_worker.workspace.errors import WorkspaceError, explained
 from shunter_worker.workspace.folders import Folder, claim, new_worker_folder, remove_abandoned
 from shunter_worker.workspace.git import Git
+from shunter_worker.workspace.mirrors import COMMIT_ID, Cache, Mirror
 
 # git-check-ref-format's rules, and nothing that could be read as an option.
 _BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[./]$")

@@ -15,7 +15,7 @@ from typing import Any
 from shunter.model.failures import Category, Failure
 from shunter.text import preview
 from shunter_worker.extract.answer import find_valid
-from shunter_worker.extract.rejected import Rejected
+from shunter_worker.rejection import Rejected
 
 CPU_SECONDS = 10
 _CPU_SECONDS_PER_CHAR = 2e-6

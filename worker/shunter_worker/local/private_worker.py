@@ -22,7 +22,7 @@ class EmbeddedWorker:
         log.touch(mode=0o600)
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "shunter_worker.embedded"],
+                [sys.executable, "-P", "-m", "shunter_worker.local"],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

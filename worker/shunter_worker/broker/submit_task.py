@@ -17,7 +17,7 @@ from shunter.store import Store
 from shunter.store.worker_side.celery_replies import reply
 from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
-from shunter_worker.app import celery_queue
+from shunter_worker.broker.app import celery_queue
 
 log = structlog.get_logger()
 

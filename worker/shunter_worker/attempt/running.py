@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from shunter.errors import StoreUnavailable
 from shunter.model.failures import Category, Failure
 from shunter.store.worker_side.leases import Lease, Leases
-from shunter_worker.transcript import Transcript
+from shunter_worker.attempt.output_log import Transcript
 
 _CANCELLED = Failure.of(Category.CANCELLED, "The job was cancelled")
 _LOST = Failure.of(Category.WORKER_LOST, "The lease passed to another worker")

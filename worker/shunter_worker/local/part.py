@@ -15,7 +15,7 @@ class Part:
     def __init__(self, name: str, arguments: Sequence[str], env: Mapping[str, str]) -> None:
         self.name = name
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "shunter_worker.stack", *arguments],
+            [sys.executable, "-P", "-m", "shunter_worker.local.part_main", *arguments],
             env=env,
             stdin=subprocess.PIPE,
             start_new_session=True,  # Ctrl-C is for `shunter up`, which stops the parts in order

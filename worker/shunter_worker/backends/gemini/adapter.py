@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from shunter.settings.sections import BackendSettings
-from shunter_worker.backends import prompts
+from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Credential, Request
-from shunter_worker.backends.gemini_output import GeminiReader
-from shunter_worker.backends.homes import home, key_or_login, read_small
+from shunter_worker.backends.cli_files import home, key_or_login, read_small
+from shunter_worker.backends.gemini.reader import GeminiReader
 from shunter_worker.process.types import Command
 
 _MODES = {"read-only": "default", "edit": "auto_edit", "unsafe": "yolo"}
@@ -62,7 +62,7 @@ class Gemini:
             env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
         else:
             env = dict.fromkeys(_project_variables(request.cwd), "") | env
-        return Command(argv, env, request.cwd, prompts.encode(_prompt(request)), stdout_to_file=True)
+        return Command(argv, env, request.cwd, stdin.encode(_prompt(request)), stdout_to_file=True)
 
     def reader(self, request: Request) -> GeminiReader:
         return GeminiReader(request)
@@ -97,7 +97,7 @@ def _method_from(env: Mapping[str, str]) -> str:
 
 def _prompt(request: Request) -> str:
     """gemini swaps `@word` for any file in its folder with that word in its name, unless the @ is escaped."""
-    prompt = prompts.with_schema(prompts.not_a_command(request.prompt), request.schema)
+    prompt = stdin.with_schema(stdin.not_a_command(request.prompt), request.schema)
     if not _MENTION.search(prompt) or not any(request.cwd.glob("*")):
         return prompt
     escaped = _MENTION.sub(r"\\@", prompt)

@@ -10,8 +10,8 @@ from flower.views import BaseHandler, monitor
 from tornado.web import HTTPError
 
 from shunter.errors import JobNotFound, StoreUnavailable
-from shunter_worker.app import celery_queue
-from shunter_worker.control import cancel_task
+from shunter_worker.broker.app import celery_queue
+from shunter_worker.broker.remote_control import cancel_task
 
 _SENDERS = (tasks.TaskApply, tasks.TaskAsyncApply, tasks.TaskSend)
 

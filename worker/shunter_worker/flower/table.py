@@ -8,7 +8,7 @@ from flower.events import EventsState
 
 from shunter.errors import StoreUnavailable
 from shunter.store import Store
-from shunter_worker.monitor.rows import Ending, ending_in_record, job_id_of
+from shunter_worker.broker.task_events import Ending, ending_in_record, job_id_of
 
 _Sighting = tuple[str, str, int]  # a row's task id, state and attempt
 

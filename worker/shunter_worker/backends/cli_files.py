@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from shunter_worker.backends.base import Credential
-from shunter_worker.backends.streams import Lines, Value
+from shunter_worker.backends.reading.buffers import Lines, Value
 
 _LINE_BYTES = 8 * 1024 * 1024
 

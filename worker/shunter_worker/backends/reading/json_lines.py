@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
 from shunter_worker.backends.base import Request
-from shunter_worker.backends.reader import BaseReader
-from shunter_worker.backends.streams import Lines, Value
+from shunter_worker.backends.reading.base import BaseReader
+from shunter_worker.backends.reading.buffers import Lines, Value
 from shunter_worker.process.types import Ending, Exit
 
 # Before the agent has done anything, the queue waits better than the CLI: it frees the slot, and can fall back.

@@ -9,10 +9,10 @@ from itertools import islice
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
 from shunter_worker.backends.base import Request
-from shunter_worker.backends.events import EventReader
-from shunter_worker.backends.homes import SessionFile, home, read_small
-from shunter_worker.backends.reader import KEPT_BYTES
-from shunter_worker.backends.streams import Value
+from shunter_worker.backends.cli_files import SessionFile, home, read_small
+from shunter_worker.backends.reading.base import KEPT_BYTES
+from shunter_worker.backends.reading.buffers import Value
+from shunter_worker.backends.reading.json_lines import EventReader
 from shunter_worker.process.types import Ending, Exit, Stream
 
 SEARCH_TOOL = "google_web_search"

@@ -1,0 +1,1 @@
+"""What the adapters share for reading a CLI's output in bounded memory."""

@@ -1,0 +1,1 @@
+"""Periodic work that every worker does beside its attempts."""

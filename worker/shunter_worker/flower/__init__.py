@@ -1,0 +1,1 @@
+"""Flower, run in this process. It needs the `flower` extra."""

@@ -1,0 +1,7 @@
+"""What a command starts for itself when no Redis URL is set."""
+
+from shunter_worker.backends.readiness import no_usable_backend
+from shunter_worker.local.fake_redis import memory_redis
+from shunter_worker.local.private_worker import EmbeddedWorker
+
+__all__ = ["EmbeddedWorker", "memory_redis", "no_usable_backend"]

@@ -1,1 +1,0 @@
-"""Flower, and what workers tell it. Only `server`, `handlers` and `table` need the `flower` extra."""

@@ -1,1 +1,0 @@
-"""`shunter up`: every server on one machine, as one foreground command."""
