@@ -16,9 +16,9 @@ from benchmarks.chaos import workload
 from benchmarks.chaos.audit import Audit, audit, read_ledger
 from benchmarks.chaos.faults import Saboteur
 from shunter import Client
-from shunter.client.watching import patiently
 from shunter.errors import JobNotFound, StoreUnavailable
 from shunter.model.job import Job
+from shunter.store.connection import retry_while_unavailable
 from tests.support.fleet import Fleet
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import until
@@ -63,7 +63,7 @@ class Producer:
         jobs = {}
         for name, job_id in self.ids.items():
             with suppress(JobNotFound):
-                jobs[name] = patiently(partial(self._client.get, job_id), 30)
+                jobs[name] = retry_while_unavailable(partial(self._client.get, job_id), 30)
         return jobs
 
     def _submit(self, plans: list[workload.Plan]) -> None:

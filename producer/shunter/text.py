@@ -14,6 +14,7 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>cM])")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -57,3 +58,28 @@ def preview(text: str, limit: int = PREVIEW_CHARS) -> str:
     """The start of the text on one line, at most `limit` characters long."""
     line = printable(" ".join(text.lstrip()[: limit * 8].split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def span(seconds: float) -> str:
+    whole = max(0, int(seconds))
+    for large, large_size, small, small_size in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
+        if whole >= large_size:
+            rest = whole % large_size // small_size
+            return f"{whole // large_size}{large}" + (f" {rest}{small}" if rest else "")
+    return f"{seconds:.1f}s" if 0.05 < seconds < 1 else f"{whole}s"
+
+
+def rough_span(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{max(0, seconds):.0f}s" if seconds >= 10 else f"{max(0, seconds):.1f}s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def strip_escapes(text: str) -> str:
+    """The text without colour codes, cursor movements and the other escape sequences of a terminal."""
+    return _ESCAPES.sub("", text)

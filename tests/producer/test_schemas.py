@@ -9,7 +9,8 @@ import pytest
 from pydantic import BaseModel
 
 from shunter.errors import InvalidInput
-from shunter.json_schema.vetting import MAX_FAULTS, check_schema, faults
+from shunter.json_schema.validation import MAX_FAULTS, faults
+from shunter.json_schema.vetting import check_schema
 from shunter.settings.sections import Limits
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"

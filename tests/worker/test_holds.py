@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from shunter_worker.attempt.running import Hold, Holds
+from shunter_worker.attempt.running import RunningAttempt, RunningAttempts
 
 NOW = datetime(2030, 1, 31, tzinfo=UTC)
 LEASE = SimpleNamespace(
@@ -15,8 +15,8 @@ LEASE = SimpleNamespace(
 
 @pytest.mark.parametrize(("standing", "stop"), [("held", None), ("lost", "worker_lost"), ("cancel", "cancelled")])
 def test_after_a_freeze_an_attempt_waits_to_learn_whether_the_job_is_still_its_own(standing, stop):
-    holds = Holds(SimpleNamespace(renew=lambda leases: [standing]), outage_seconds=300)
-    hold = Hold(LEASE, transcript=None, asked_at=time.monotonic() - 600)
+    holds = RunningAttempts(SimpleNamespace(renew=lambda leases: [standing]), outage_seconds=300)
+    hold = RunningAttempt(LEASE, transcript=None, asked_at=time.monotonic() - 600)
     with holds.holding(hold), ThreadPoolExecutor() as pool:
         confirmed = pool.submit(hold.await_confirmation, 300)
         with pytest.raises(TimeoutError):

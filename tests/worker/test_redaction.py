@@ -20,17 +20,17 @@ def test_secrets_are_found_in_settings_and_in_what_is_passed_to_agents():
     }
     redactor = Redactor.of(Settings(**values), {"A_KEY": "inherited-key"})
     text = "redis-password operator-token literal-token inherited-key git-password /srv/codex"
-    assert redactor.known(text) == "[redacted] " * 5 + "/srv/codex"
+    assert redactor.mask_known(text) == "[redacted] " * 5 + "/srv/codex"
 
 
 def test_what_only_looks_like_a_secret_is_masked_in_logs_but_not_in_answers():
     text = f"sk-{'a' * 30} https://me:pw@host Authorization: Bearer {'b' * 20}"
-    assert Redactor([]).known(text) == text
-    assert Redactor([]).thorough(text) == "[redacted] https://me:[redacted]@host Authorization: Bearer [redacted]"
+    assert Redactor([]).mask_known(text) == text
+    assert Redactor([]).mask_all(text) == "[redacted] https://me:[redacted]@host Authorization: Bearer [redacted]"
 
 
 def test_a_secret_cut_short_by_a_preview_is_masked():
-    assert Redactor([SECRET]).thorough(f"it said {SECRET[:15]}…") == "it said [redacted]…"
+    assert Redactor([SECRET]).mask_all(f"it said {SECRET[:15]}…") == "it said [redacted]…"
 
 
 def test_an_agent_inherits_only_the_base_and_never_the_redis_url():

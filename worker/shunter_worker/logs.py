@@ -31,7 +31,7 @@ def configure(settings: Settings, redactor: Redactor) -> None:
     def clean(_: Any, __: str, event: EventDict) -> EventDict:
         for name, value in event.items():
             if isinstance(value, str):
-                text = redactor.thorough(value)
+                text = redactor.mask_all(value)
                 event[name] = text if as_json else printable(text)
         return event
 

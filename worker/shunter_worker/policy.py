@@ -95,7 +95,7 @@ def decide(
         verdict = replace(verdict, error=failure.model_copy(update={"message": said}))
     elif overspent := over_budget(job, history):
         verdict = Verdict("fail", error=Failure.of(Category.LIMIT, f"{overspent}. {said}"))
-    return replace(verdict, said=said, closure=closure, healthy=failure.category in _SERVED)
+    return replace(verdict, errors_so_far=said, closure=closure, healthy=failure.category in _SERVED)
 
 
 def _next_step(

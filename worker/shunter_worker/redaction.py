@@ -40,7 +40,7 @@ class Redactor:
         """For every secret that the settings hold, or pass to an agent."""
         return cls(_secrets(settings, source))
 
-    def known(self, text: str) -> str:
+    def mask_known(self, text: str) -> str:
         """Masks this worker's own secrets and nothing else. For answers and patches, which must stay exact."""
         for secret in self._secrets:
             text = text.replace(secret, MASK)
@@ -51,16 +51,16 @@ class Redactor:
             data = data.replace(secret, MASK.encode())
         return data
 
-    def known_json(self, value: Any) -> Any:
+    def mask_known_in_json(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self.known(name): self.known_json(item) for name, item in value.items()}
+            return {self.mask_known(name): self.mask_known_in_json(item) for name, item in value.items()}
         if isinstance(value, list):
-            return [self.known_json(item) for item in value]
-        return self.known(value) if isinstance(value, str) else value
+            return [self.mask_known_in_json(item) for item in value]
+        return self.mask_known(value) if isinstance(value, str) else value
 
-    def thorough(self, text: str) -> str:
+    def mask_all(self, text: str) -> str:
         """Also masks whatever looks like a key or a password. For logs and messages."""
-        text = self.known(text)
+        text = self.mask_known(text)
         if "…" in text:  # a preview may end in the middle of a secret
             for secret in self._secrets:
                 text = re.sub(re.escape(secret[:_SHORTEST]) + r"\S{0,200}…", MASK + "…", text)

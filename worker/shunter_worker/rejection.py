@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from shunter.json_schema.vetting import MAX_FAULTS
+from shunter.json_schema.validation import MAX_FAULTS
 from shunter.model.failures import Category, Failure
 from shunter.text import preview
 

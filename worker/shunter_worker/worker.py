@@ -18,13 +18,13 @@ from shunter.model.failures import Category, Failure
 from shunter.model.fleet import WorkerInfo
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
 from shunter.store import Store
-from shunter.submission.known_names import catalog_of
+from shunter.submission.known_names import known_names_of
 from shunter_worker import logs
-from shunter_worker.attempt import Attempts
-from shunter_worker.attempt.services import Toolkit
-from shunter_worker.background.periodic import Chore
+from shunter_worker.attempt import Executor
+from shunter_worker.attempt.services import WorkerServices
+from shunter_worker.background.periodic import Periodic
 from shunter_worker.background.sweeper import Sweeper
-from shunter_worker.background.webhooks import Courier, signing_key
+from shunter_worker.background.webhooks import WebhookSender, signing_key
 from shunter_worker.broker import remote_control
 from shunter_worker.broker.app import celery_queue, create_app
 from shunter_worker.broker.job_tasks import register_tasks
@@ -57,10 +57,10 @@ class Worker:
             self._store = Store(self._settings)
             stack.callback(self._store.close)
             self._store.fleet.workers()  # fails now if Redis is away, or its format is too new
-            toolkit = Toolkit.open(self._settings, self._store)
+            toolkit = WorkerServices.open(self._settings, self._store)
             stack.callback(toolkit.close)
             logs.configure(self._settings, toolkit.redactor)
-            self._attempts = Attempts(toolkit, self._name, probe_auth=self._private)
+            self._attempts = Executor(toolkit, self._name, probe_auth=self._private)
             controller = self._controller()
             stack.callback(self._leave)
             self._start_chores(toolkit, controller.consumer, stack)
@@ -90,21 +90,21 @@ class Worker:
         )
         return controller
 
-    def _start_chores(self, toolkit: Toolkit, consumer: Consumer, stack: ExitStack) -> None:
+    def _start_chores(self, toolkit: WorkerServices, consumer: Consumer, stack: ExitStack) -> None:
         settings, holds, ended = self._settings, self._attempts.holds, threading.Event()
         uptime_seconds = self._store.fleet.server().get("uptime_in_seconds", settings.lease_seconds)
         sweeper = Sweeper(settings, toolkit.leases, uptime_seconds)
-        courier = Courier(settings, self._store, toolkit.redactor)
+        courier = WebhookSender(settings, self._store, toolkit.redactor)
         stack.callback(courier.close)
         self._announce()  # before the first claim, so that backends' limits already hold
         chores = [
-            Chore("renew", min(0.5, settings.lease_seconds / 5), holds.renew, ended),
-            Chore("ship_logs", 0.25, holds.ship_logs, ended),
-            Chore("events", 0.2, consumer.send_events, ended),
-            Chore("sweep", 0.2, sweeper.sweep, ended),
-            Chore("webhooks", 0.25, courier.dispatch, ended),
-            Chore("purge", min(60, settings.retention_days * 86400 / 2), sweeper.purge, ended),
-            Chore("announce", min(2, settings.lease_seconds / 4), self._announce, ended),
+            Periodic("renew", min(0.5, settings.lease_seconds / 5), holds.renew, ended),
+            Periodic("ship_logs", 0.25, holds.ship_logs, ended),
+            Periodic("events", 0.2, consumer.send_events, ended),
+            Periodic("sweep", 0.2, sweeper.sweep, ended),
+            Periodic("webhooks", 0.25, courier.dispatch, ended),
+            Periodic("purge", min(60, settings.retention_days * 86400 / 2), sweeper.purge, ended),
+            Periodic("announce", min(2, settings.lease_seconds / 4), self._announce, ended),
         ]
         for chore in chores:
             chore.start()
@@ -122,7 +122,7 @@ class Worker:
             private=self._private,
             max_access=settings.max_access,
             started_at=self._started_at,
-            catalog=catalog_of(settings),
+            catalog=known_names_of(settings),
         )
         limits = {name: backend.max_concurrency for name, backend in settings.backends.items()}
         self._store.fleet.announce(info, limits, settings.lease_seconds)

@@ -13,7 +13,7 @@ from shunter.acceptance.expectation import ExpectedError, expected_error, mismat
 from shunter.acceptance.spec import Scenario
 from shunter.client.sync import Client
 from shunter.errors import InvalidInput, ShunterError
-from shunter.model.fleet import Catalog, Member
+from shunter.model.fleet import AgentInfo, KnownNames
 from shunter.model.job import Job, Record
 from shunter.team.grammar import LINE_ERRORS, parse
 from shunter.team.models import TeamRun
@@ -91,9 +91,9 @@ class SpecRun:
         return ScenarioResult.model_validate({**verdict, **facts, **run, "seconds": time.monotonic() - started})
 
     @cached_property
-    def _roster(self) -> Catalog:
-        agents = {agent.name: Member(aliases=agent.aliases) for agent in self._client.agents(self.team)}
-        return Catalog(backends=(), chain=(), agents=agents)
+    def _roster(self) -> KnownNames:
+        agents = {agent.name: AgentInfo(aliases=agent.aliases) for agent in self._client.agents(self.team)}
+        return KnownNames(backends=(), chain=(), agents=agents)
 
     def _judge(self, scenario: Scenario, trial: _Trial) -> str:
         """Returns why the scenario passed."""

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from shunter.text import strip_escapes
+
 # Authors put `---` straight under a scenario's last line, and mean a rule by it, not a heading.
 _MARKDOWN = MarkdownIt("commonmark").disable("lheading")
 
@@ -80,7 +82,7 @@ def read_scenarios(text: str) -> list[Scenario]:
 
 def _repaired(text: str) -> str:
     """Without the slips that hide a heading from Markdown, and so would merge two scenarios into one."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", text.replace("\u00a0", " "))
+    text = strip_escapes(text.replace("\u00a0", " "))
     return re.sub(r"^(#{2,6})(?=AT-|Scenario AT-)", r"\1 ", text, flags=re.MULTILINE)
 
 

@@ -17,7 +17,7 @@ from rich.text import Text
 
 from shunter.errors import Conflict, InvalidInput, JobNotFound, ShunterError, StoreUnavailable
 from shunter.submission.batch import InvalidBatch
-from shunter.text import printable
+from shunter.text import printable, rough_span
 
 FAILED, BAD_INPUT, NO_REDIS, TIMED_OUT, INTERRUPTED = 1, 2, 3, 124, 130
 STATE_STYLES = {
@@ -113,18 +113,13 @@ def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]
         yield lambda count: bar.advance(task, count)
 
 
-def span(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f}{unit}"
-    return f"{max(0, seconds):.0f}s" if seconds >= 10 else f"{max(0, seconds):.1f}s"
-
-
 def moment(at: datetime | None) -> str:
     if at is None:
         return ""
     seconds = (at - datetime.now(UTC)).total_seconds()
-    return f"{at:%Y-%m-%d %H:%M:%S} UTC ({f'in {span(seconds)}' if seconds > 0 else f'{span(-seconds)} ago'})"
+    return (
+        f"{at:%Y-%m-%d %H:%M:%S} UTC ({f'in {rough_span(seconds)}' if seconds > 0 else f'{rough_span(-seconds)} ago'})"
+    )
 
 
 def refuse(error: ShunterError, *, as_json: bool) -> int:

@@ -116,7 +116,7 @@ class Session:
         for job in pending:
             if not job.ended:
                 yield job
-                before = {*job.after, *filter(None, job.references.values())} - seen
+                before = set(job.upstream_ids) - seen
                 seen |= before
                 pending += map(self.client.get, before)
 

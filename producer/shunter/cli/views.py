@@ -10,7 +10,7 @@ from shunter.cli import output
 from shunter.model.failures import Category
 from shunter.model.fleet import WorkerInfo
 from shunter.model.job import Attempt, Job, State, Usage
-from shunter.text import preview
+from shunter.text import preview, rough_span
 
 FIRST_STEPS = "Run `shunter doctor` to see what is missing, or `shunter demo` to try Shunter without an account."
 _EVENT_STYLES = {"attempt_failed": "yellow", "succeeded": "green", "failed": "red", "cancelled": "red"}
@@ -84,7 +84,7 @@ def job_table(jobs: Iterable[Job]) -> None:
         (
             short(job.id),
             job.state,
-            output.span((now - job.created_at).total_seconds()),
+            rough_span((now - job.created_at).total_seconds()),
             job.attempts[-1].backend if job.attempts else None,
             len(job.attempts),
             job.error.category if job.error else job.waiting.reason if job.waiting else None,
@@ -139,7 +139,7 @@ def _waiting(job: Job) -> str:
 
 
 def _attempt_row(attempt: Attempt) -> tuple[object, ...]:
-    took = output.span(((attempt.ended_at or datetime.now(UTC)) - attempt.started_at).total_seconds())
+    took = rough_span(((attempt.ended_at or datetime.now(UTC)) - attempt.started_at).total_seconds())
     outcome = "ok" if attempt.ended_at else "running"
     if attempt.error:
         outcome = f"{attempt.error.category}: {attempt.error.message}"

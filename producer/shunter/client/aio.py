@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from shunter.client.sync import CANCEL_SECONDS, Client
-from shunter.client.watching import Vigil, countdown
+from shunter.client.watching import JobWatch, countdown
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job
 from shunter.settings.sections import Settings
@@ -69,7 +69,7 @@ class AsyncClient:
         return run.updated([await self.wait(job.id, left()) for job in run.jobs])
 
     async def watch(self, job_id: str, timeout: float | timedelta | None = None) -> AsyncIterator[Job]:
-        vigil = Vigil(await self.get(job_id), self._client.get, timeout, self.settings.outage_seconds)
+        vigil = JobWatch(await self.get(job_id), self._client.get, timeout, self.settings.outage_seconds)
         yield vigil.job
         if vigil.job.ended:
             return

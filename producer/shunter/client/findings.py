@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from shunter.http.dashboard.formats import counted, span
 from shunter.http.dashboard.query import Query
 from shunter.model.failures import Category, Failure
 from shunter.model.fleet import BackendStatus, Overview, WorkerInfo
 from shunter.model.job import Job, State
+from shunter.text import counted, span
 
 # Two days, because ages count from submission and a job may wait a whole day before it expires.
 RECENT_FAILURES = Query({"state": "failed", "since": "2d"})

@@ -19,7 +19,7 @@ from pydantic import SecretStr
 
 from shunter.client.filters import Filters, Moment, to_labels, to_time
 from shunter.client.usage import summed
-from shunter.client.watching import Vigil, countdown
+from shunter.client.watching import JobWatch, countdown
 from shunter.errors import InvalidInput, unknown_name
 from shunter.model.fleet import BackendStatus, ErrorGroup, LogChunk, Overview, UsageRow, WorkerInfo
 from shunter.model.job import Job, Page, State
@@ -148,7 +148,7 @@ class Client:
 
     def watch(self, job_id: str, timeout: float | timedelta | None = None) -> Iterator[Job]:
         """Yields the job now, and again whenever its history grows, until it ends. It rides out a Redis restart."""
-        vigil = Vigil(self.get(job_id), self.get, timeout, self.settings.outage_seconds)
+        vigil = JobWatch(self.get(job_id), self.get, timeout, self.settings.outage_seconds)
         yield vigil.job
         if vigil.job.ended:
             return

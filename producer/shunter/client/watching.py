@@ -1,30 +1,15 @@
-"""Waiting: for a job to change, and for Redis to come back."""
+"""Waiting for a job to change."""
 
 import math
 import time
 from collections.abc import Callable
 from datetime import timedelta
-from typing import TypeVar
 
 from shunter.errors import InvalidInput, StoreUnavailable
 from shunter.model.job import Job
 
-T = TypeVar("T")
-
 # Waiters are woken by Redis. This only covers a wake-up that was lost with a connection.
 _RECHECK_SECONDS = 5.0
-
-
-def patiently(call: Callable[[], T], seconds: float) -> T:
-    """Repeats a call for as long as Redis is unavailable, up to `seconds`."""
-    give_up_at = time.monotonic() + seconds
-    while True:
-        try:
-            return call()
-        except StoreUnavailable:
-            if time.monotonic() >= give_up_at:
-                raise
-            time.sleep(0.2)
 
 
 def countdown(timeout: float | timedelta | None) -> Callable[[], float | None]:
@@ -40,7 +25,7 @@ def _checked_seconds(timeout: float | timedelta | None) -> float | None:
     return seconds
 
 
-class Vigil:
+class JobWatch:
     """The state of one wait for one job. The caller does the sleeping, so it serves threads and coroutines alike."""
 
     def __init__(

@@ -1,28 +1,21 @@
-"""A job's JSON Schema: checked when it is submitted, and applied to the answer. Nothing here touches the network."""
+"""Checking a job's JSON Schema when it is submitted. Nothing here touches the network."""
 
 import graphlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
-from fractions import Fraction
-from functools import cache, lru_cache
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
 
 from pydantic import BaseModel, PydanticUserError
 
 from shunter.errors import InvalidInput
+from shunter.json_schema.validation import describe_fault, draft_of
 from shunter.settings.sections import Limits
 from shunter.text import preview
 
-if TYPE_CHECKING:
-    from jsonschema import FormatChecker, ValidationError
-
-MAX_FAULTS = 50
 _MAX_EXPANSION = 100_000
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
-_PLAIN_KEY = re.compile(r"[A-Za-z_][\w-]{0,59}")
 
 
 def check_schema(schema: Mapping[str, Any] | type[BaseModel], limits: Limits) -> dict[str, Any]:
@@ -36,31 +29,6 @@ def check_schema(schema: Mapping[str, Any] | type[BaseModel], limits: Limits) ->
     _check_text(text, limits.schema_bytes, limits.schema_depth)
     checked: dict[str, Any] = json.loads(text)
     return checked
-
-
-def faults(value: Any, schema: Mapping[str, Any]) -> list[str]:
-    """Each way in which the value breaks the schema, as `path: what is wrong`; at most MAX_FAULTS."""
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    # A `$ref` to a root that names its draft would switch back to the stock validator.
-    rules = {key: rule for key, rule in schema.items() if key != "$schema"}
-    validator = _extended(_draft(schema))(rules, registry=Registry(), format_checker=_formats())
-    try:
-        return [_describe(error) for error in islice(validator.iter_errors(value), MAX_FAULTS)]
-    except RecursionError:
-        return ["$: nested too deeply to be checked"]
-    except Unresolvable as error:
-        return [f"$: the schema's $ref {preview(error.ref, 80)!r} cannot be resolved"]
-
-
-def json_path(parts: Iterable[str | int]) -> str:
-    """For example `$.features[0].id`."""
-    steps = (
-        f".{part}" if isinstance(part, str) and _PLAIN_KEY.fullmatch(part) else f"[{preview(json.dumps(part), 60)}]"
-        for part in parts
-    )
-    return "$" + "".join(steps)
 
 
 def _invalid(reason: str, hint: str | None = None) -> InvalidInput:
@@ -126,19 +94,9 @@ def _depth(value: Any) -> int:
     return depth
 
 
-def _draft(schema: Mapping[str, Any]) -> Any:
-    from jsonschema import Draft202012Validator, validators
-
-    try:
-        named = {"$schema": str(schema.get("$schema"))}
-        return validators.validator_for(named, default=Draft202012Validator)
-    except ValueError:  # not even a URL
-        return Draft202012Validator
-
-
 def _check_keywords(schema: Any, draft: Any) -> None:
     if error := next(draft(draft.META_SCHEMA).iter_errors(schema), None):
-        raise _invalid(_describe(error))
+        raise _invalid(describe_fault(error))
 
 
 def _walk(root: dict[str, Any]) -> dict[int, list[int]]:
@@ -146,7 +104,7 @@ def _walk(root: dict[str, Any]) -> dict[int, list[int]]:
     from referencing import Registry
     from referencing.jsonschema import specification_with
 
-    draft = _draft(root)
+    draft = draft_of(root)
     if draft.__name__ == "Draft3Validator":
         raise _refused("names draft 3 of JSON Schema, which is not supported", "Use draft 4 or newer.")
     _check_keywords(root, draft)
@@ -211,51 +169,3 @@ def _check_expansion(applies: dict[int, list[int]]) -> None:
                 raise _refused(f"is too big: its $refs apply over {_MAX_EXPANSION:,} subschemas to one value")
     except graphlib.CycleError:
         raise _refused("has an endless $ref loop: it refers to itself with no property or item in between") from None
-
-
-@cache
-def _formats() -> "FormatChecker":
-    """A fixed set, so that what a worker accepts does not depend on which optional packages it has."""
-    from jsonschema import FormatChecker
-
-    checker = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
-    checker.checks("date-time", raises=ValueError)(
-        lambda value: not isinstance(value, str) or bool(datetime.fromisoformat(value.upper()) and ":" in value)
-    )
-    return checker
-
-
-@cache
-def _extended(draft: Any) -> Any:
-    from jsonschema import ValidationError, validators
-
-    def multiple_of(validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:
-        # In binary floats, 19.99 is not a multiple of 0.01.
-        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
-            yield ValidationError(f"{value!r} is not a multiple of {step}")
-
-    def unique_items(validator: Any, wanted: Any, value: Any, _: Any) -> Iterator[ValidationError]:
-        # The stock check compares every pair of objects.
-        if wanted and validator.is_type(value, "array") and len(set(map(_hashable, value))) < len(value):
-            yield ValidationError("has non-unique elements")
-
-    extend: Any = validators.extend
-    return extend(draft, {"multipleOf": multiple_of, "uniqueItems": unique_items})
-
-
-def _hashable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return frozenset((key, _hashable(item)) for key, item in value.items())
-    if isinstance(value, list):
-        return ("array", *map(_hashable, value))
-    return ("boolean", value) if isinstance(value, bool) else value
-
-
-def _describe(error: "ValidationError") -> str:
-    from jsonschema.exceptions import best_match
-
-    error = best_match([error])
-    message, shown = error.message, repr(error.instance)
-    if message.startswith(shown):  # a long value must not crowd out what is wrong with it
-        message = preview(shown, 60) + message[len(shown) :]
-    return f"{preview(json_path(error.absolute_path))}: {preview(message, 300)}"

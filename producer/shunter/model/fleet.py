@@ -7,7 +7,7 @@ from shunter.model.failures import Category
 from shunter.model.job import Access, Record, State
 
 
-class Member(Record):
+class AgentInfo(Record):
     """A team agent, as far as producers need to know it."""
 
     chain: tuple[str, ...] | None = None
@@ -15,13 +15,13 @@ class Member(Record):
     aliases: tuple[str, ...] = ()
 
 
-class Catalog(Record):
+class KnownNames(Record):
     """The names that a job may use."""
 
     backends: tuple[str, ...]
     chain: tuple[str, ...]
     repos: tuple[str, ...] = ()
-    agents: dict[str, Member]
+    agents: dict[str, AgentInfo]
     default_agent: str | None = None
     webhook_hosts: tuple[str, ...] = ()
 
@@ -36,7 +36,7 @@ class WorkerInfo(Record):
     """It belongs to one command, such as `shunter run`, and ends with it."""
     max_access: Access
     started_at: datetime
-    catalog: Catalog
+    catalog: KnownNames
 
 
 class BackendStatus(Record):

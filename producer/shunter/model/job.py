@@ -158,6 +158,12 @@ class Job(Record):
     def ended(self) -> bool:
         return self.state.ended
 
+    @property
+    def upstream_ids(self) -> list[str]:
+        """The jobs that this one comes after or refers to."""
+        referenced = [job_id for job_id in self.references.values() if job_id]
+        return [*self.after, *referenced]
+
 
 class Page(Record):
     jobs: tuple[Job, ...]

@@ -25,7 +25,7 @@ class Verdict:
     route: tuple[str, ...] = ()
     delay_seconds: float = 0
     error: Failure | None = None
-    said: str = ""
+    errors_so_far: str = ""
     """What each backend has said so far, for the error of a job that expires."""
     closure: Closure | None = None
     healthy: bool = False

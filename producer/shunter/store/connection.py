@@ -1,8 +1,9 @@
 """From a URL to a Redis connection pool, and from Redis's errors to ours."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import redis
@@ -11,6 +12,8 @@ from redis.retry import Retry
 from redis.sentinel import Sentinel
 
 from shunter.errors import InvalidSettings, StoreUnavailable
+
+_T = TypeVar("_T")
 
 FORMAT = 1
 _SCHEMES = ("redis", "rediss", "unix", "sentinel")
@@ -100,3 +103,15 @@ def _refusal(where: str, error: redis.ResponseError) -> Exception:
         hint = "Free space on Redis's disk."
         return StoreUnavailable(f"Redis at {where} cannot write to its disk", hint=hint, code="store_full")
     return StoreUnavailable(f"Redis at {where} refused a command: {text[:200]}")
+
+
+def retry_while_unavailable(call: Callable[[], _T], seconds: float) -> _T:
+    """Repeats a call for as long as Redis is unavailable, up to `seconds`."""
+    give_up_at = time.monotonic() + seconds
+    while True:
+        try:
+            return call()
+        except StoreUnavailable:
+            if time.monotonic() >= give_up_at:
+                raise
+            time.sleep(0.2)

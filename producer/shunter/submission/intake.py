@@ -8,16 +8,17 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from shunter.client.watching import patiently
 from shunter.errors import InvalidInput, StoreUnavailable, unknown_name
 from shunter.json_schema.vetting import check_schema
-from shunter.model.fleet import Catalog
+from shunter.model.fleet import KnownNames
 from shunter.model.job import Job, Kind
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
 from shunter.store import Store
+from shunter.store.connection import retry_while_unavailable
 from shunter.store.records import NewJob
-from shunter.submission.known_names import Catalogs, check_webhook, resolve_agent
+from shunter.submission.known_names import KnownNamesCache, resolve_agent
 from shunter.submission.request import JobRequest
+from shunter.submission.webhook_hosts import check_webhook
 
 # One Lua call stores a chunk, and Redis does nothing else meanwhile.
 _CHUNK_JOBS = 250
@@ -30,7 +31,7 @@ class Intake:
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings = settings
         self.store = store
-        self.catalogs = Catalogs(settings, store.fleet)
+        self.catalogs = KnownNamesCache(settings, store.fleet)
         first_queue = settings.queues[0]
         self._default_queue = first_queue if first_queue.startswith(LOCAL_QUEUE_PREFIX) else "default"
 
@@ -64,7 +65,7 @@ class Intake:
         stored: list[Job] = []
         for chunk in chunks:
             try:
-                stored += patiently(lambda: self.store.jobs.submit(chunk), 30 if stored else 0)  # noqa: B023
+                stored += retry_while_unavailable(lambda: self.store.jobs.submit(chunk), 30 if stored else 0)  # noqa: B023
             except StoreUnavailable as error:
                 if not stored:
                     raise
@@ -86,7 +87,7 @@ class Intake:
             message = f"The prompt is too large: {size} bytes, over the limit of {limit} (limits.prompt_bytes)"
             raise InvalidInput(message, code="too_large")
 
-    def _resolve(self, request: JobRequest, kind: Kind, input: Mapping[str, Any] | None, catalog: Catalog) -> NewJob:
+    def _resolve(self, request: JobRequest, kind: Kind, input: Mapping[str, Any] | None, catalog: KnownNames) -> NewJob:
         agent = None if request.agent is None else resolve_agent(catalog, request.agent)
         member = catalog.agents[agent] if agent else None
         chain = check_chain(request.asked_chain or (member and member.chain) or catalog.chain, catalog)
@@ -146,7 +147,7 @@ class Intake:
         return min(seconds - request.delay, 100 * 366 * 86400)
 
 
-def check_chain(chain: Sequence[str], catalog: Catalog) -> tuple[str, ...]:
+def check_chain(chain: Sequence[str], catalog: KnownNames) -> tuple[str, ...]:
     for place, backend in enumerate(chain):
         if backend not in catalog.backends:
             raise unknown_name("backend", backend, catalog.backends)

@@ -2,23 +2,22 @@
 
 import time
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from shunter.errors import InvalidInput, did_you_mean
-from shunter.model.fleet import Catalog, Member
+from shunter.model.fleet import AgentInfo, KnownNames
 from shunter.settings.sections import Settings
 from shunter.store.fleet import Fleet
 
 _FRESH_SECONDS = 1.0
 
 
-def catalog_of(settings: Settings) -> Catalog:
-    return Catalog(
+def known_names_of(settings: Settings) -> KnownNames:
+    return KnownNames(
         backends=tuple(settings.backends),
         chain=settings.chain,
         repos=tuple(settings.repos),
         agents={
-            name: Member(chain=agent.chain, model=agent.model, aliases=agent.aliases)
+            name: AgentInfo(chain=agent.chain, model=agent.model, aliases=agent.aliases)
             for name, agent in settings.agents.items()
         },
         default_agent=settings.default_agent,
@@ -26,16 +25,16 @@ def catalog_of(settings: Settings) -> Catalog:
     )
 
 
-class Catalogs:
+class KnownNamesCache:
     """Looks up each queue's catalog, at most once a second unless a fresh one is asked for."""
 
     def __init__(self, settings: Settings, fleet: Fleet) -> None:
         self._settings = settings
         self._fleet = fleet
-        self._cached: dict[str, Catalog] = {}
+        self._cached: dict[str, KnownNames] = {}
         self._cached_at = 0.0
 
-    def get(self, queue: str = "default", *, fresh: bool = False) -> Catalog:
+    def get(self, queue: str = "default", *, fresh: bool = False) -> KnownNames:
         if fresh or time.monotonic() - self._cached_at > _FRESH_SECONDS:
             self._cached, self._cached_at = {}, time.monotonic()
         if (catalog := self._cached.get(queue)) is None:
@@ -44,14 +43,14 @@ class Catalogs:
             catalog = self._cached[queue] = self._combined([worker.catalog for worker in workers])
         return catalog
 
-    def _combined(self, published: Sequence[Catalog]) -> Catalog:
+    def _combined(self, published: Sequence[KnownNames]) -> KnownNames:
         """Any known name is valid. Defaults come from our settings if they give one, and else from a worker."""
-        own, given = catalog_of(self._settings), self._settings.model_fields_set
+        own, given = known_names_of(self._settings), self._settings.model_fields_set
         if not published:
             return own
         every = [*published, own]
         rosters = [own] if "agents" in given else reversed(published)
-        return Catalog(
+        return KnownNames(
             backends=tuple({name: None for catalog in every for name in catalog.backends}),
             repos=tuple({name: None for catalog in every for name in catalog.repos}),
             webhook_hosts=tuple({host: None for catalog in every for host in catalog.webhook_hosts}),
@@ -61,7 +60,7 @@ class Catalogs:
         )
 
 
-def resolve_agent(catalog: Catalog, name: str) -> str:
+def resolve_agent(catalog: KnownNames, name: str) -> str:
     """The agent that a name or alias stands for. Every entry point checks agents here."""
     names = {alias: agent for agent, member in catalog.agents.items() for alias in (*member.aliases, agent)}
     if name in names:
@@ -71,21 +70,3 @@ def resolve_agent(catalog: Catalog, name: str) -> str:
         hint=did_you_mean(name[:200].lower(), names),
         code="unknown_agent",
     )
-
-
-def check_webhook(url: str, allowed_hosts: Sequence[str]) -> None:
-    """An allowed host is `name`, for any port, or `name:port`."""
-    try:
-        parts = urlsplit(url)
-        host, port = parts.hostname, parts.port
-    except ValueError:
-        raise InvalidInput("The webhook is not a valid URL") from None
-    if parts.scheme not in ("http", "https") or not host or "@" in parts.netloc or "\\" in url or " " in url:
-        raise InvalidInput("The webhook must be an http or https URL without a user name or password")
-    host = f"[{host}]" if ":" in host else host
-    if not {host, f"{host}:{port or (443 if parts.scheme == 'https' else 80)}"} & {*map(str.lower, allowed_hosts)}:
-        raise InvalidInput(
-            f"Webhook host {parts.netloc!r} is not allowed. Allowed hosts: {', '.join(allowed_hosts) or 'none'}",
-            hint="Add it to allowed_hosts under [webhooks] in the workers' settings.",
-            code="webhook_not_allowed",
-        )

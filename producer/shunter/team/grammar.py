@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from shunter.errors import InvalidInput
-from shunter.model.fleet import Catalog
+from shunter.model.fleet import KnownNames
 from shunter.submission.known_names import resolve_agent
 from shunter.text import preview
 
@@ -58,7 +58,7 @@ class Line:
     background: bool = False
 
 
-def parse(text: str, catalog: Catalog) -> Line:
+def parse(text: str, catalog: KnownNames) -> Line:
     """Raises `InvalidInput`. Aliases are resolved, and an unknown agent is reported before any other fault."""
     text = text.strip()
     heads = [_head(part, place, catalog) for place, part in enumerate(_split(text.removesuffix("&")))]
@@ -79,7 +79,7 @@ def _split(text: str) -> Iterator[str]:
     yield text[start:].strip()
 
 
-def _head(part: str, place: int, catalog: Catalog) -> tuple[tuple[str, ...], str]:
+def _head(part: str, place: int, catalog: KnownNames) -> tuple[tuple[str, ...], str]:
     """A stage's agents, each once, and the text after them. There are none if a later stage names none."""
     if match := _NAMES.match(part):
         names = dict.fromkeys(match[1].split(","))
@@ -95,7 +95,7 @@ def _head(part: str, place: int, catalog: Catalog) -> tuple[tuple[str, ...], str
     )
 
 
-def _stage(agents: tuple[str, ...], rest: str, catalog: Catalog) -> Stage:
+def _stage(agents: tuple[str, ...], rest: str, catalog: KnownNames) -> Stage:
     if not agents:
         raise InvalidInput(
             f"An agent's name must follow '-> @', in '{preview(rest, 40)}'",
@@ -122,7 +122,7 @@ def _take_model(rest: str) -> tuple[str | None, str]:
     return name[2], rest[option.end() :].strip()
 
 
-def _referent(name: str, catalog: Catalog) -> str:
+def _referent(name: str, catalog: KnownNames) -> str:
     try:
         return resolve_agent(catalog, name)
     except InvalidInput as error:

@@ -44,7 +44,7 @@ def _detail(job: Job, store: Store) -> str | None:
     if job.error:
         return f"{job.error.category}: {job.error.message}"
     if job.waiting and job.waiting.reason == "dependency":
-        sources = store.jobs.get_many(list(dict.fromkeys([*job.after, *filter(None, job.references.values())])))
+        sources = store.jobs.get_many(list(dict.fromkeys(job.upstream_ids)))
         if names := [f"@{source.agent}" if source.agent else source.id for source in sources if not source.ended]:
             return f"waiting for {', '.join(names)}"
     if job.waiting:

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from shunter.errors import InvalidInput
-from shunter.json_schema.vetting import json_path
+from shunter.json_schema.validation import json_path
 from shunter.text import preview
 from shunter.tracker.models import Tracker
 

@@ -3,10 +3,10 @@ import pytest
 from shunter import InvalidInput, Settings
 from shunter.acceptance.expectation import expected_error, mismatch, placeholder
 from shunter.acceptance.spec import Scenario
-from shunter.submission.known_names import catalog_of
+from shunter.submission.known_names import known_names_of
 from shunter.team.grammar import parse
 
-CATALOG = catalog_of(Settings())
+CATALOG = known_names_of(Settings())
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shunter import InvalidInput, Settings
-from shunter.submission.known_names import catalog_of
+from shunter.submission.known_names import known_names_of
 from shunter.team.grammar import LINE_ERRORS, Line, Stage, parse
 from tests.support.tools import corpus
 
-CATALOG = catalog_of(Settings())
-WITH_DEFAULT = catalog_of(Settings(default_agent="project_manager"))
+CATALOG = known_names_of(Settings())
+WITH_DEFAULT = known_names_of(Settings(default_agent="project_manager"))
 VALID = "Valid agents: ba, builder-1, builder-2, pm, reviewer, writer"
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

@@ -4,7 +4,7 @@ import pytest
 
 from shunter import tracker
 from shunter.errors import InvalidInput
-from shunter.json_schema import vetting
+from shunter.json_schema import validation
 from tests.support.tools import ROOT, corpus
 from tests.support.trackers import NOW, feature, tracker_data
 
@@ -24,7 +24,7 @@ def test_a_valid_tracker_is_written_back_as_it_was():
     data["features"][0]["goals"]["measurable_outcomes"] = []
     data["validation_summary"]["total_tasks"] = 2.0
     assert json.loads(tracker.parse(data).to_json()) == data
-    assert vetting.faults(data, tracker.json_schema()) == []
+    assert validation.faults(data, tracker.json_schema()) == []
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_valid_tracker_is_written_back_as_it_was():
 def test_the_models_and_the_exported_schema_refuse_the_same_shapes(path, value, words):
     [fault] = tracker.faults(changed(path, value))
     assert words in fault
-    assert vetting.faults(changed(path, value), tracker.json_schema())
+    assert validation.faults(changed(path, value), tracker.json_schema())
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import adapter_for
-from shunter_worker.backends.base import Request
+from shunter_worker.backends.base import AgentRequest
 from shunter_worker.process.types import Ending, Exit
 
 NOWHERE = Path("/nonexistent")
@@ -13,7 +13,9 @@ NOWHERE = Path("/nonexistent")
 
 def request_for(type, folder=NOWHERE, **options):
     fields = {"prompt": "Say hello.", "env": {"HOME": str(folder / "home")}, "cwd": folder / "work"} | options
-    return Request(name=type, backend=BackendSettings(type=type, command=(type,)), scratch=folder / "scratch", **fields)
+    return AgentRequest(
+        name=type, backend=BackendSettings(type=type, command=(type,)), scratch=folder / "scratch", **fields
+    )
 
 
 def fed(type, stdout="", stderr="", *, piece_bytes=65536, **options):

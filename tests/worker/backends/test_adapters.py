@@ -40,9 +40,9 @@ def retry(reader, type, times):
 def test_a_run_stuck_in_retries_from_the_start_is_ended_with_their_cause(type):
     reader = fed(type)
     retry(reader, type, 1)
-    assert not reader.hopeless
+    assert not reader.should_abort
     retry(reader, type, 3)
-    assert reader.hopeless
+    assert reader.should_abort
     assert category(reader.finish(Exit(Ending.STOPPED, -15))) == "overloaded"
 
 
@@ -50,9 +50,9 @@ def test_a_run_stuck_in_retries_from_the_start_is_ended_with_their_cause(type):
 def test_a_run_that_has_done_paid_work_gets_more_retries(type):
     reader = fed(type, WORK[type])
     retry(reader, type, 4)
-    assert not reader.hopeless
+    assert not reader.should_abort
     retry(reader, type, 1)
-    assert reader.hopeless
+    assert reader.should_abort
 
 
 @every_cli
@@ -68,7 +68,7 @@ def test_a_timeout_takes_the_cause_of_a_retry_only_if_nothing_came_after_it(type
 
 def test_codex_is_left_to_fall_back_from_its_websocket():
     message = "Reconnecting... 2/5 (unexpected status 404 Not Found, url: wss://example.com/v1/responses)"
-    assert not fed("codex", lines({"type": "error", "message": message}) * 5).hopeless
+    assert not fed("codex", lines({"type": "error", "message": message}) * 5).should_abort
 
 
 def test_claudes_reset_comes_from_its_structured_event():
@@ -123,9 +123,9 @@ def test_geminis_exit_code_decides_when_its_words_do_not(code, expected):
 def test_a_search_that_goes_on_and_on_is_ended(status, times, expected):
     use = {"type": "tool_use", "tool_name": "google_web_search", "tool_id": "t"}
     search = lines(use, {"type": "tool_result", "tool_id": "t", "status": status})
-    assert not fed("gemini", search * (times - 1), search=True).hopeless
+    assert not fed("gemini", search * (times - 1), search=True).should_abort
     reader = fed("gemini", search * times, search=True)
-    assert reader.hopeless
+    assert reader.should_abort
     assert category(reader.finish(Exit(Ending.STOPPED, -15))) == expected
 
 

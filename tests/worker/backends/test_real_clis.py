@@ -11,7 +11,7 @@ import pytest
 
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import adapter_for
-from shunter_worker.backends.base import Request
+from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.codex import sandbox_problem
 from shunter_worker.process import Supervisor
 from shunter_worker.process.types import Bounds, Ending
@@ -71,7 +71,7 @@ class Watcher:
         self.reader.feed(stream, data)
 
     def poll(self):
-        return "stop" if self.reader.hopeless else "answered" if self.reader.answered else "running"
+        return "stop" if self.reader.should_abort else "answered" if self.reader.answered else "running"
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def run(tmp_path, work):
         backend = BackendSettings(**BACKENDS[cli](api, tmp_path, own_retries=own_retries))
         if prepare:
             prepare(backend)
-        request = Request(cli, backend, prompt, backend.env, work, tmp_path / "scratch", **options)
+        request = AgentRequest(cli, backend, prompt, backend.env, work, tmp_path / "scratch", **options)
         reader = adapter_for(cli).reader(request)
         with Supervisor() as supervisor:
             exit = supervisor.run(adapter_for(cli).command(request), Bounds(90, silence_seconds), Watcher(reader))

@@ -4,11 +4,11 @@ import json
 import pytest
 
 from shunter import tracker
-from shunter.json_schema import vetting
+from shunter.json_schema import validation, vetting
 from shunter.model.failures import Category
 from shunter.model.job import Source
 from shunter.settings.sections import Limits
-from shunter_worker.backends.base import Reading
+from shunter_worker.backends.base import AgentOutcome
 from shunter_worker.kinds import Answer, Rejected, kind_for
 from tests.support.trackers import PRD, feature, job, plan, tracker_data
 
@@ -22,7 +22,7 @@ INPUT = {
 
 
 def check(kind, text, backend_type="codex", job_fields=None, **reading):
-    return kind_for(kind).check(job(kind=kind, **job_fields or {}), Reading(text=text, **reading), backend_type)
+    return kind_for(kind).check(job(kind=kind, **job_fields or {}), AgentOutcome(text=text, **reading), backend_type)
 
 
 def rejection(*arguments, **options):
@@ -79,7 +79,7 @@ def test_the_tracker_prompt_holds_the_prd_its_context_and_the_file_tree():
 
 def test_the_agent_may_send_a_plan_or_a_whole_tracker():
     schema = vetting.check_schema(kind_for("tracker").schema(job()), Limits())
-    assert vetting.faults(plan(), schema) == vetting.faults(tracker_data(), schema) == []
+    assert validation.faults(plan(), schema) == validation.faults(tracker_data(), schema) == []
 
 
 def test_what_can_be_computed_is_not_taken_from_the_agent():

@@ -1,5 +1,5 @@
 """One attempt, from claim to record."""
 
-from shunter_worker.attempt.executor import Attempts, Report
+from shunter_worker.attempt.executor import Executor, Report
 
-__all__ = ["Attempts", "Report"]
+__all__ = ["Executor", "Report"]

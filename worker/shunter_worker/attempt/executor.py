@@ -15,9 +15,9 @@ from shunter.model.verdicts import Verdict
 from shunter.store.worker_side.leases import Recorded, new_token
 from shunter_worker import policy
 from shunter_worker.attempt.output_log import Transcript
-from shunter_worker.attempt.running import Hold, Holds
-from shunter_worker.attempt.services import Toolkit
-from shunter_worker.attempt.steps import Steps
+from shunter_worker.attempt.running import RunningAttempt, RunningAttempts
+from shunter_worker.attempt.services import WorkerServices
+from shunter_worker.attempt.steps import AttemptRun
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -31,12 +31,12 @@ class Report:
     """None if the store refused the outcome, or never came back."""
 
 
-class Attempts:
-    def __init__(self, toolkit: Toolkit, worker: str, *, probe_auth: bool) -> None:
+class Executor:
+    def __init__(self, toolkit: WorkerServices, worker: str, *, probe_auth: bool) -> None:
         self._toolkit = toolkit
         self._worker = worker
         self._probe_auth = probe_auth
-        self.holds = Holds(toolkit.leases, toolkit.settings.outage_seconds)
+        self.holds = RunningAttempts(toolkit.leases, toolkit.settings.outage_seconds)
         self.draining = threading.Event()
         """No more jobs are claimed."""
         self.giving_up = threading.Event()
@@ -53,25 +53,29 @@ class Attempts:
             with self.holds.holding(hold), structlog.contextvars.bound_contextvars(**context):
                 log.info("attempt_started")
                 on_claim(hold.lease.job)
-                attempt, result = Steps(self._toolkit, hold).run()
+                attempt, result = AttemptRun(self._toolkit, hold).run()
                 verdict = self._decide(hold, attempt)
                 report = Report(attempt, verdict, self._record(hold, attempt, verdict, result))
                 _log(report)
                 return report
 
-    def _claim(self, job_id: str, ticket: int) -> Hold | None:
+    def _claim(self, job_id: str, ticket: int) -> RunningAttempt | None:
         kit, token, asked_at = self._toolkit, new_token(), time.monotonic()
         lease = _until_stored(
             lambda: kit.leases.claim(job_id, ticket, token, self._worker, probe_auth=self._probe_auth), self.draining
         )
-        return Hold(lease, Transcript(kit.redactor, kit.settings.limits.log_bytes), asked_at) if lease else None
+        return (
+            RunningAttempt(lease, Transcript(kit.redactor, kit.settings.limits.log_bytes), asked_at) if lease else None
+        )
 
-    def _decide(self, hold: Hold, attempt: Attempt) -> Verdict:
+    def _decide(self, hold: RunningAttempt, attempt: Attempt) -> Verdict:
         lease = hold.lease
         history = [*lease.earlier, attempt]
         return policy.decide(lease.job, history, lease.route, self._toolkit.settings, hold.now(), random.random())
 
-    def _record(self, hold: Hold, attempt: Attempt, verdict: Verdict, result: Result | None) -> Recorded | None:
+    def _record(
+        self, hold: RunningAttempt, attempt: Attempt, verdict: Verdict, result: Result | None
+    ) -> Recorded | None:
         pieces, backend = hold.transcript.close(), self._toolkit.backends.get(attempt.backend)
         leases = self._toolkit.leases
         return _until_stored(

@@ -87,7 +87,7 @@ class Transcript:
         self._rest_bytes = self._dropped_bytes = 0
 
     def _readable(self, data: bytes) -> str:
-        return self._redactor.thorough(data.decode(errors="replace")) if data else ""
+        return self._redactor.mask_all(data.decode(errors="replace")) if data else ""
 
 
 def _character_start(data: bytes, index: int) -> int:

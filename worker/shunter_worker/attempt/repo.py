@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal
 
-from shunter.client.watching import patiently
 from shunter.errors import unknown_name
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Job
+from shunter.store.connection import retry_while_unavailable
 from shunter.text import preview
 from shunter_worker import environment
 from shunter_worker.attempt import prompt
-from shunter_worker.attempt.running import Hold
-from shunter_worker.attempt.services import Toolkit
+from shunter_worker.attempt.running import RunningAttempt
+from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.kinds import Rejected
 from shunter_worker.process import Bounds, Command, Ending, Stream
 from shunter_worker.workspace import AGENT_GIT_ENV, Changes, Folder
@@ -23,7 +23,9 @@ from shunter_worker.workspace import AGENT_GIT_ENV, Changes, Folder
 class RepoWork:
     """Making one fills `folder.cwd` with the checkout."""
 
-    def __init__(self, toolkit: Toolkit, hold: Hold, folder: Folder, sources: Mapping[str, Job]) -> None:
+    def __init__(
+        self, toolkit: WorkerServices, hold: RunningAttempt, folder: Folder, sources: Mapping[str, Job]
+    ) -> None:
         self._kit = toolkit
         self._hold = hold
         self._folder = folder
@@ -73,7 +75,9 @@ class RepoWork:
         return self._kit.workspaces.resolve(self.settings, self._job.ref or self.settings.ref, self._should_stop)
 
     def _pinned(self, commit: str) -> str:
-        return patiently(lambda: self._kit.leases.pin(self._hold.lease, commit), self._kit.settings.lease_seconds)
+        return retry_while_unavailable(
+            lambda: self._kit.leases.pin(self._hold.lease, commit), self._kit.settings.lease_seconds
+        )
 
     def _should_stop(self) -> bool:
         return self._hold.stopped() is not None
@@ -97,7 +101,7 @@ class RepoWork:
 
 
 class _VerifyWatcher:
-    def __init__(self, hold: Hold) -> None:
+    def __init__(self, hold: RunningAttempt) -> None:
         self._hold = hold
 
     def feed(self, stream: Stream, data: bytes) -> None:

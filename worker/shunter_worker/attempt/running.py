@@ -16,7 +16,7 @@ _LOST = Failure.of(Category.WORKER_LOST, "The lease passed to another worker")
 _EXPIRED = Failure.of(Category.EXPIRED, "The deadline passed while the agent was running")
 
 
-class Hold:
+class RunningAttempt:
     """One running attempt."""
 
     def __init__(self, lease: Lease, transcript: Transcript, asked_at: float) -> None:
@@ -47,16 +47,16 @@ class Hold:
             time.sleep(0.05)
 
 
-class Holds:
+class RunningAttempts:
     def __init__(self, leases: Leases, outage_seconds: float) -> None:
         self._leases = leases
         self._outage_seconds = outage_seconds
         self._lock = threading.Lock()
-        self._held: set[Hold] = set()
+        self._held: set[RunningAttempt] = set()
         self._last_contact = time.monotonic()
 
     @contextmanager
-    def holding(self, hold: Hold) -> Iterator[None]:
+    def holding(self, hold: RunningAttempt) -> Iterator[None]:
         with self._lock:
             self._held.add(hold)
         try:
@@ -65,7 +65,7 @@ class Holds:
             with self._lock:
                 self._held.remove(hold)
 
-    def all(self) -> list[Hold]:
+    def all(self) -> list[RunningAttempt]:
         with self._lock:
             return list(self._held)
 

@@ -8,6 +8,7 @@ from shunter.settings.sections import BackendSettings, Settings
 from shunter.store import Store
 from shunter.store.worker_side.leases import Leases
 from shunter_worker import environment
+from shunter_worker.backends.readiness import anchored
 from shunter_worker.process import Supervisor
 from shunter_worker.redaction import Redactor
 from shunter_worker.workspace import Workspaces, new_worker_folder
@@ -17,7 +18,7 @@ _FREEZE_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Toolkit:
+class WorkerServices:
     settings: Settings
     store: Store
     leases: Leases
@@ -47,11 +48,3 @@ class Toolkit:
     def close(self) -> None:
         self.supervisor.close()
         self.workspaces.close()
-
-
-def anchored(backend: BackendSettings) -> BackendSettings:
-    """`./agent.sh` means the one in the worker's folder, not in each attempt's empty one."""
-    program, *arguments = backend.command
-    if os.sep not in program:
-        return backend
-    return backend.model_copy(update={"command": (os.path.abspath(os.path.expanduser(program)), *arguments)})

@@ -6,19 +6,19 @@ from typing import Any, Literal
 
 import structlog
 
-from shunter.client.watching import patiently
 from shunter.errors import StoreUnavailable, unknown_name
 from shunter.model.failures import Category, Failure
 from shunter.model.job import ACCESS_LEVELS, Attempt, Job, Result
 from shunter.settings.sections import BackendSettings
+from shunter.store.connection import retry_while_unavailable
 from shunter.text import preview
 from shunter_worker import policy
 from shunter_worker.attempt import prompt
 from shunter_worker.attempt.repo import RepoWork
-from shunter_worker.attempt.running import Hold
-from shunter_worker.attempt.services import Toolkit
+from shunter_worker.attempt.running import RunningAttempt
+from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends import adapter_for
-from shunter_worker.backends.base import Reader, Reading, Request
+from shunter_worker.backends.base import AgentOutcome, AgentRequest, Reader
 from shunter_worker.kinds import Answer, Rejected, kind_for
 from shunter_worker.process import Bounds, Ending, Exit, Stream
 from shunter_worker.workspace import AGENT_GIT_ENV, Folder, WorkspaceError
@@ -26,8 +26,8 @@ from shunter_worker.workspace import AGENT_GIT_ENV, Folder, WorkspaceError
 log = structlog.get_logger()
 
 
-class Steps:
-    def __init__(self, toolkit: Toolkit, hold: Hold) -> None:
+class AttemptRun:
+    def __init__(self, toolkit: WorkerServices, hold: RunningAttempt) -> None:
         self._kit = toolkit
         self._hold = hold
         self._job = hold.lease.job
@@ -55,7 +55,7 @@ class Steps:
                 return self._result(answer, reading, repo.accept() if repo else {})
             except Rejected:
                 with suppress(WorkspaceError):  # the failure matters more than its leftovers
-                    self._facts["patch"] = (repo and self._kit.redactor.known(repo.changes.patch)) or None
+                    self._facts["patch"] = (repo and self._kit.redactor.mask_known(repo.changes.patch)) or None
                 raise
 
     def _allowed_backend(self) -> BackendSettings:
@@ -73,19 +73,19 @@ class Steps:
 
     def _sources(self) -> dict[str, Job]:
         """The jobs that this one comes after or refers to."""
-        if not (ids := [*self._job.after, *filter(None, self._job.references.values())]):
+        if not (ids := self._job.upstream_ids):
             return {}
-        jobs = patiently(lambda: self._kit.store.jobs.get_many(ids), self._kit.settings.lease_seconds)
+        jobs = retry_while_unavailable(lambda: self._kit.store.jobs.get_many(ids), self._kit.settings.lease_seconds)
         return {job.id: job for job in jobs}
 
     def _request(
         self, backend: BackendSettings, folder: Folder, sources: Mapping[str, Job], repo: RepoWork | None
-    ) -> Request:
+    ) -> AgentRequest:
         job, settings, lease = self._job, self._kit.settings, self._hold.lease
         agent = settings.agents.get(job.agent or "")
         identity = {"JOB_ID": job.id, "JOB_ATTEMPT": str(lease.attempt.number), "JOB_BACKEND": self._name}
         tokens, dollars = policy.spent(lease.earlier)
-        return Request(
+        return AgentRequest(
             name=self._name,
             backend=backend,
             prompt=prompt.compose(
@@ -106,7 +106,7 @@ class Steps:
             rules=settings.rules,
         )
 
-    def _run_agent(self, request: Request) -> Reading:
+    def _run_agent(self, request: AgentRequest) -> AgentOutcome:
         self._hold.await_confirmation(self._kit.settings.lease_seconds / 2)
         if stop := self._hold.stopped():
             raise Rejected(stop)
@@ -135,10 +135,10 @@ class Steps:
             return Failure.of(Category.WORKSPACE, exit.detail, retryable=True)
         return self._hold.stopped() if exit.ending is Ending.STOPPED else None
 
-    def _result(self, answer: Answer, reading: Reading, changes: Mapping[str, Any]) -> Result:
+    def _result(self, answer: Answer, reading: AgentOutcome, changes: Mapping[str, Any]) -> Result:
         redactor = self._kit.redactor
         raw = {"text": answer.text, "data": answer.data, "patch": changes.get("patch")}
-        clean = redactor.known_json(raw)
+        clean = redactor.mask_known_in_json(raw)
         warnings = [*reading.warnings, *answer.warnings]
         if clean != raw:
             warnings.append("One of the worker's secrets was masked in the answer or the patch")
@@ -150,11 +150,11 @@ class Steps:
             backend=self._name,
             sources=reading.sources,
             session_id=reading.session_id,
-            warnings=tuple(map(redactor.thorough, warnings)),
+            warnings=tuple(map(redactor.mask_all, warnings)),
         )
 
     def _note_failure(self, error: Exception) -> None:
-        failure, redact = self._classified(error), self._kit.redactor.thorough
+        failure, redact = self._classified(error), self._kit.redactor.mask_all
         self._facts["error"] = failure.model_copy(update={"message": redact(_encodable(failure.message))})
         self._facts["stdout_tail"] = self._hold.transcript.tail("stdout")
         if isinstance(error, Rejected) and error.feedback:
@@ -179,7 +179,7 @@ def _encodable(text: str) -> str:
 
 
 class _AgentWatcher:
-    def __init__(self, hold: Hold, reader: Reader) -> None:
+    def __init__(self, hold: RunningAttempt, reader: Reader) -> None:
         self._hold = hold
         self._reader = reader
 
@@ -192,4 +192,4 @@ class _AgentWatcher:
             return "stop"
         if self._reader.answered:
             return "answered"
-        return "stop" if self._reader.hopeless else "running"
+        return "stop" if self._reader.should_abort else "running"

@@ -12,7 +12,7 @@ from shunter_worker.process.types import Command, Exit, Stream
 
 
 @dataclass(frozen=True)
-class Request:
+class AgentRequest:
     """One run of one agent."""
 
     name: str
@@ -37,7 +37,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Reading:
+class AgentOutcome:
     """What really happened: an answer that is not blank, or a failure."""
 
     text: str = ""
@@ -61,10 +61,10 @@ class Reader(Protocol):
         """The terminal event has come, so the CLI has nothing left to do but exit."""
 
     @property
-    def hopeless(self) -> bool:
+    def should_abort(self) -> bool:
         """The run should be ended now: it is stuck in its own retries, looping, or over a limit."""
 
-    def finish(self, exit: Exit) -> Reading: ...
+    def finish(self, exit: Exit) -> AgentOutcome: ...
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ class Adapter(Protocol):
     def key_variables(self) -> tuple[str, ...]:
         """The environment variables from which the CLI takes a key, the preferred one first."""
 
-    def command(self, request: Request) -> Command: ...
+    def command(self, request: AgentRequest) -> Command: ...
 
-    def reader(self, request: Request) -> Reader: ...
+    def reader(self, request: AgentRequest) -> Reader: ...
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential: ...

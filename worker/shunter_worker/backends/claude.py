@@ -10,7 +10,7 @@ from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import stdin
-from shunter_worker.backends.base import Credential, Request
+from shunter_worker.backends.base import AgentRequest, Credential
 from shunter_worker.backends.cli_files import home, key_or_login, read_small
 from shunter_worker.backends.reading.buffers import Value
 from shunter_worker.backends.reading.json_lines import EventReader
@@ -52,7 +52,7 @@ _LINKS = re.compile(r"^Links: (\[.*\])$", re.MULTILINE)
 class ClaudeReader(EventReader):
     retries_at_start = RETRIES + 1  # its own last word names the cause better than its retry events do
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: AgentRequest) -> None:
         super().__init__(request)
         self._error_kind = ""
         self._resets_at: float | None = None
@@ -181,7 +181,7 @@ def _usage(reports: list[Value], cost_usd: float | None = None) -> Usage:
 class Claude:
     key_variables: tuple[str, ...] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 
-    def command(self, request: Request) -> Command:
+    def command(self, request: AgentRequest) -> Command:
         argv = [*request.backend.command, "-p", "--output-format", "stream-json", "--verbose", *_permissions(request)]
         env = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES), "DISABLE_AUTOUPDATER": "1", **request.env}
         env |= {"TZ": "UTC", "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
@@ -202,7 +202,7 @@ class Claude:
             prompt = stdin.with_schema(prompt, request.schema)
         return Command(argv, env, request.cwd, stdin.encode(prompt))
 
-    def reader(self, request: Request) -> ClaudeReader:
+    def reader(self, request: AgentRequest) -> ClaudeReader:
         return ClaudeReader(request)
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
@@ -220,7 +220,7 @@ class Claude:
         return key_or_login(key, login, "run `claude auth login`, or add ANTHROPIC_API_KEY to pass_env")
 
 
-def _permissions(request: Request) -> list[str]:
+def _permissions(request: AgentRequest) -> list[str]:
     web = ["WebSearch", "WebFetch"] if request.search else []
     if request.access == "unsafe":
         return ["--permission-mode", "bypassPermissions"]

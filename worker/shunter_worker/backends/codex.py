@@ -14,7 +14,7 @@ from shunter.model.job import Usage
 from shunter.settings.sections import BackendSettings
 from shunter.text import preview
 from shunter_worker.backends import stdin
-from shunter_worker.backends.base import Credential, Request
+from shunter_worker.backends.base import AgentRequest, Credential
 from shunter_worker.backends.cli_files import SessionFile, home, key_or_login, read_small
 from shunter_worker.backends.reading.buffers import Value
 from shunter_worker.backends.reading.json_lines import EventReader
@@ -29,7 +29,7 @@ _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search", "co
 
 
 class CodexReader(EventReader):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: AgentRequest) -> None:
         super().__init__(request)
         self._last_error = ""
         self._fell_back = False
@@ -137,7 +137,7 @@ def _usage(tokens: Value) -> Usage | None:
 class Codex:
     key_variables: tuple[str, ...] = ("CODEX_API_KEY",)
 
-    def command(self, request: Request) -> Command:
+    def command(self, request: AgentRequest) -> Command:
         temporary = request.scratch / "tmp"
         temporary.mkdir(parents=True, exist_ok=True)
         argv = [*request.backend.command, "exec", "--json", "--sandbox", _SANDBOXES[request.access]]
@@ -160,7 +160,7 @@ class Codex:
         env = {**request.env, "TZ": "UTC", "TMPDIR": str(temporary)}
         return Command([*argv, "-"], env, request.cwd, stdin.encode(prompt))
 
-    def reader(self, request: Request) -> CodexReader:
+    def reader(self, request: AgentRequest) -> CodexReader:
         return CodexReader(request)
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
@@ -181,7 +181,7 @@ class Codex:
         return key_or_login(key, login, "run `codex login`, or add CODEX_API_KEY to pass_env")
 
 
-def _overrides(request: Request) -> list[str]:
+def _overrides(request: AgentRequest) -> list[str]:
     overrides = [
         'approval_policy="never"',
         "features.unbounded_connection_retries=false",
@@ -197,7 +197,7 @@ def _overrides(request: Request) -> list[str]:
     return overrides
 
 
-def _distrusted(request: Request) -> bool:
+def _distrusted(request: AgentRequest) -> bool:
     """Said only of a folder with settings of its own, because codex then skips its AGENTS.md too."""
     return not request.allow_hooks and (request.cwd / ".codex").exists()
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from shunter.model.failures import Failure
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import stdin
-from shunter_worker.backends.base import Credential, Request
+from shunter_worker.backends.base import AgentRequest, Credential
 from shunter_worker.backends.reading.base import BaseReader
 from shunter_worker.process.types import Command, Ending, Exit
 
 
 class CommandReader(BaseReader):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: AgentRequest) -> None:
         super().__init__(request)
         self._answer = bytearray()
 
@@ -36,13 +36,13 @@ class CommandReader(BaseReader):
 class AnyCommand:
     key_variables: tuple[str, ...] = ()
 
-    def command(self, request: Request) -> Command:
+    def command(self, request: AgentRequest) -> Command:
         model = request.model or request.backend.model
         env = {**request.env, "AGENT_ACCESS": request.access} | ({"AGENT_MODEL": model} if model else {})
         prompt = stdin.encode(stdin.with_schema(request.prompt, request.schema))
         return Command(request.backend.command, env, request.cwd, prompt)
 
-    def reader(self, request: Request) -> CommandReader:
+    def reader(self, request: AgentRequest) -> CommandReader:
         return CommandReader(request)
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:

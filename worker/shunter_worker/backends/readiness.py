@@ -28,3 +28,11 @@ def no_usable_backend(settings: Settings, chain: Sequence[str]) -> str | None:
         else:
             return None
     return f"No agent is ready: {', and '.join(troubles)}."
+
+
+def anchored(backend: BackendSettings) -> BackendSettings:
+    """`./agent.sh` means the one in the worker's folder, not in each attempt's empty one."""
+    program, *arguments = backend.command
+    if os.sep not in program:
+        return backend
+    return backend.model_copy(update={"command": (os.path.abspath(os.path.expanduser(program)), *arguments)})

@@ -10,7 +10,7 @@ from shunter.errors import ShunterError
 log = structlog.get_logger()
 
 
-class Chore(threading.Thread):
+class Periodic(threading.Thread):
     """Calls `step` every so often, and again at once while it returns a true value. A lasting fault is logged once."""
 
     def __init__(self, name: str, every_seconds: float, step: Callable[[], object], ended: threading.Event) -> None:

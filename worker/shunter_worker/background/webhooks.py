@@ -13,12 +13,12 @@ from datetime import UTC, datetime
 import structlog
 from pydantic_core import to_json
 
-from shunter.client.watching import patiently
 from shunter.errors import InvalidInput, InvalidSettings, StoreUnavailable
 from shunter.settings.sections import Settings, WebhookSettings
 from shunter.store import Store
-from shunter.store.worker_side.outbox import Notice, Outbox
-from shunter.submission.known_names import check_webhook
+from shunter.store.connection import retry_while_unavailable
+from shunter.store.worker_side.outbox import DueWebhook, Outbox
+from shunter.submission.webhook_hosts import check_webhook
 from shunter.text import preview
 from shunter_worker.redaction import Redactor
 
@@ -64,7 +64,7 @@ def next_try_seconds(fault: Fault, tries: int, settings: WebhookSettings, chance
     return min(max(backoff, fault.retry_after_seconds), max(_LONGEST_WAIT_SECONDS, settings.backoff_seconds))
 
 
-class Courier:
+class WebhookSender:
     """Each delivery has a thread, and takes no slot from the agents."""
 
     def __init__(self, settings: Settings, store: Store, redactor: Redactor) -> None:
@@ -106,7 +106,7 @@ class Courier:
             return True
         return all(_refusal(origin, worker.catalog.webhook_hosts) for worker in self._fleet.workers()[0])
 
-    def _serve(self, origin: str, notice: Notice | None) -> None:
+    def _serve(self, origin: str, notice: DueWebhook | None) -> None:
         try:
             while notice:
                 fault = _refusal(notice.delivery.url, self._settings.allowed_hosts) or self._send(notice)
@@ -115,7 +115,7 @@ class Courier:
         except StoreUnavailable as error:  # the lease brings it back
             log.warning("webhook_not_recorded", receiver=origin, error=error.message)
 
-    def _send(self, notice: Notice) -> Fault | None:
+    def _send(self, notice: DueWebhook) -> Fault | None:
         from standardwebhooks import Webhook
 
         job, now = notice.job, datetime.now(UTC)
@@ -132,12 +132,14 @@ class Courier:
         except TimeoutError:
             return Fault(f"No answer within {self._settings.timeout_seconds:g} s")
         except Exception as error:  # whatever the cause, the try counts and is shown, so that tries come to an end
-            return Fault(preview(self._redactor.thorough(f"{type(error).__name__}: {error}")).removesuffix(":"))
+            return Fault(preview(self._redactor.mask_all(f"{type(error).__name__}: {error}")).removesuffix(":"))
 
-    def _record(self, origin: str, notice: Notice, fault: Fault | None) -> None:
+    def _record(self, origin: str, notice: DueWebhook, fault: Fault | None) -> None:
         tries = notice.delivery.attempts
         again = next_try_seconds(fault, tries, self._settings, random.random()) if fault else None
-        if not patiently(lambda: self._outbox.settle(notice, fault.message if fault else None, again), 30):
+        if not retry_while_unavailable(
+            lambda: self._outbox.settle(notice, fault.message if fault else None, again), 30
+        ):
             return
         context = {"job_id": notice.job.id, "receiver": origin, "tries": tries}  # the rest of a URL may be a secret
         if fault is None:

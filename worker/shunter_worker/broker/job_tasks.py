@@ -11,7 +11,7 @@ from celery import Celery, Task
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Job, Kind, State
 from shunter.settings.sections import Settings
-from shunter_worker.attempt import Attempts, Report
+from shunter_worker.attempt import Executor, Report
 from shunter_worker.broker import task_events
 
 
@@ -64,7 +64,7 @@ class _Row:
             self._dispatcher().send(f"task-{event}", uuid=self._request.id, **self._identity, **fields)
 
 
-def register_tasks(app: Celery, settings: Settings, attempts: Attempts, dispatcher: Callable[[], Any]) -> None:
+def register_tasks(app: Celery, settings: Settings, attempts: Executor, dispatcher: Callable[[], Any]) -> None:
     """`dispatcher` gives the worker's event dispatcher, which is replaced on every reconnection."""
 
     def run(task: Any, job_id: str, ticket: int) -> None:

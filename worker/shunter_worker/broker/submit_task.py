@@ -10,10 +10,10 @@ from celery import Celery
 from celery.worker.consumer import consumer
 from celery.worker.request import Request
 
-from shunter.client.watching import patiently
 from shunter.errors import InvalidInput, ShunterError, StoreUnavailable
 from shunter.settings.sections import Settings
 from shunter.store import Store
+from shunter.store.connection import retry_while_unavailable
 from shunter.store.worker_side.celery_replies import reply
 from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
@@ -43,14 +43,16 @@ def register_inbox(app: Celery, settings: Settings, store: Store) -> None:
 
     def answer(task_id: str, status: str, result: Any) -> None:
         with suppress(StoreUnavailable):  # the log has it too
-            patiently(lambda: reply(store.database, task_id, status, result), 5)
+            retry_while_unavailable(lambda: reply(store.database, task_id, status, result), 5)
 
     def submit(task: Any, /, *args: Any, **kwargs: Any) -> str:
         task_id = task.request.id
         try:
             request = to_request(task.request, args, kwargs)
             # The message has left Redis, so an outage now is waited out. The key makes a repeat safe.
-            [job] = patiently(lambda: store.jobs.submit([intake.prepare(request)]), settings.outage_seconds)
+            [job] = retry_while_unavailable(
+                lambda: store.jobs.submit([intake.prepare(request)]), settings.outage_seconds
+            )
         except ShunterError as error:
             log.error("submit_refused", task_id=task_id, code=error.code, error=error.message, hint=error.hint)
             text = f"{error.code}: {error.message}" + (f" ({error.hint})" if error.hint else "")

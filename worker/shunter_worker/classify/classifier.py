@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from shunter.model.failures import Category, Failure
 from shunter.settings.sections import Rule
-from shunter.text import PREVIEW_CHARS, preview
+from shunter.text import PREVIEW_CHARS, preview, strip_escapes
 from shunter_worker.classify.resets import reset_time
 from shunter_worker.classify.rules import CAUSES, Cause
 from shunter_worker.classify.topics import TOPICS
@@ -17,7 +17,6 @@ BRIEF_WAIT = timedelta(minutes=5)
 LONG_WAIT = timedelta(hours=1)
 
 _WAITS = (Category.QUOTA, Category.RATE_LIMIT, Category.OVERLOADED)
-_COLOURS = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 _ESCAPES = re.compile(r"\\{1,8}([n\"'])")
 # A link, a stack frame, and advice that begins "If": each may name a cause that is not this one.
 _ASIDES = re.compile(
@@ -62,7 +61,7 @@ def _tidy(text: str) -> str:
     """Bounded, without colours, and with JSON that was quoted inside JSON made readable."""
     if len(text) > 2 * EDGE_CHARS:
         text = f"{text[:EDGE_CHARS]}\n{text[-EDGE_CHARS:]}"
-    return _ESCAPES.sub(lambda escape: "\n" if escape[1] == "n" else escape[1], _COLOURS.sub("", text))
+    return _ESCAPES.sub(lambda escape: "\n" if escape[1] == "n" else escape[1], strip_escapes(text))
 
 
 def guess(message: str) -> Category | None:

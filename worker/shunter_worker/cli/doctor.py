@@ -44,7 +44,7 @@ def doctor(as_json: AsJson = False) -> None:
     checks += _chain(settings, checks)
     if settings.repos and not shutil.which("git"):
         checks.append(Check("git", "error", "not installed, and settings name repositories"))
-    redact = Redactor.of(settings, os.environ).thorough
+    redact = Redactor.of(settings, os.environ).mask_all
     checks = [Check(check.name, check.status, redact(check.detail)) for check in checks]
 
     if as_json:
@@ -86,9 +86,9 @@ def _redis(settings: Settings) -> Iterator[Check]:
 
 
 def _backend(name: str, backend: BackendSettings) -> Iterator[Check]:
-    from shunter_worker.attempt.services import anchored
     from shunter_worker.backends import adapter_for, key_variables
     from shunter_worker.backends.codex import sandbox_problem
+    from shunter_worker.backends.readiness import anchored
 
     backend, env = anchored(backend), environment.for_backend(backend, os.environ)
     if not (program := find_program(backend, env)):

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from shunter.json_schema.vetting import faults
+from shunter.json_schema.validation import faults
 from shunter.model.failures import Category
 from shunter_worker.extract.choose import choose
 from shunter_worker.extract.scan import scan, visible

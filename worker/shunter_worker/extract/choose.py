@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from shunter.json_schema.vetting import faults
+from shunter.json_schema.validation import faults
 from shunter.model.failures import Category
 from shunter.text import preview
 from shunter_worker.extract import wording

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from shunter.model.failures import Category
-from shunter.text import preview
+from shunter.text import preview, strip_escapes
 from shunter_worker.extract.parse import parse
 from shunter_worker.extract.spans import Span, span_at
 from shunter_worker.rejection import Rejected
@@ -15,7 +15,6 @@ _MAX_STEPS = 100_000
 _WINDOW_CHARS = 256 * 1024
 _CONTEXT_CHARS = 200
 
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>cM])")
 _PADDING = " \t\r\n\f\v\x00\xa0\ufeff\u200b\u2060"
 _LINE_STRING = r'"(?:[^"\\\n]++|\\.)*+'
 _THOUGHT = "think|thinking|thought|reasoning|scratchpad"
@@ -60,7 +59,7 @@ class Candidate:
 
 def visible(reply: str) -> str:
     """The reply without colour codes, a byte order mark or padding. None of these can be a part of valid JSON."""
-    return _ESCAPES.sub("", reply).strip(_PADDING)
+    return strip_escapes(reply).strip(_PADDING)
 
 
 def cut_off(where: str) -> Rejected:

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from shunter.model.job import Job
-from shunter_worker.backends.base import Reading
+from shunter_worker.backends.base import AgentOutcome
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Answer:
     """The kind's own. Those of the reading are not repeated here."""
 
 
-class Kind(Protocol):
+class JobKind(Protocol):
     @property
     def searches(self) -> bool:
         """Whether the CLI's web search is switched on."""
@@ -22,5 +22,5 @@ class Kind(Protocol):
 
     def schema(self, job: Job) -> dict[str, Any] | None: ...
 
-    def check(self, job: Job, reading: Reading, backend_type: str) -> Answer:
+    def check(self, job: Job, reading: AgentOutcome, backend_type: str) -> Answer:
         """Raises Rejected. Only called on a reading with no failure."""

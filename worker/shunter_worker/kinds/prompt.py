@@ -4,7 +4,7 @@ from typing import Any
 
 from shunter.model.failures import Category
 from shunter.model.job import Job
-from shunter_worker.backends.base import Reading
+from shunter_worker.backends.base import AgentOutcome
 from shunter_worker.extract import Rejected, extract, visible
 from shunter_worker.kinds.base import Answer
 
@@ -18,7 +18,7 @@ class PromptKind:
     def schema(self, job: Job) -> dict[str, Any] | None:
         return job.json_schema
 
-    def check(self, job: Job, reading: Reading, backend_type: str) -> Answer:
+    def check(self, job: Job, reading: AgentOutcome, backend_type: str) -> Answer:
         if job.json_schema is not None:
             return Answer(reading.text, extract(reading.text, job.json_schema))
         if not visible(reading.text):

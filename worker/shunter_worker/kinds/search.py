@@ -5,7 +5,7 @@ from typing import Any
 
 from shunter.model.failures import Category
 from shunter.model.job import Job
-from shunter_worker.backends.base import Reading
+from shunter_worker.backends.base import AgentOutcome
 from shunter_worker.extract import Rejected
 from shunter_worker.kinds.base import Answer
 from shunter_worker.kinds.prompt import PromptKind
@@ -27,7 +27,7 @@ class SearchKind:
     def schema(self, job: Job) -> dict[str, Any] | None:
         return job.json_schema
 
-    def check(self, job: Job, reading: Reading, backend_type: str) -> Answer:
+    def check(self, job: Job, reading: AgentOutcome, backend_type: str) -> Answer:
         if reading.failed_searches and not reading.searches:
             raise Rejected.of(
                 Category.INVALID_OUTPUT,
@@ -45,7 +45,7 @@ class SearchKind:
         return replace(PromptKind().check(job, reading, backend_type), warnings=_warnings(reading, backend_type))
 
 
-def _warnings(reading: Reading, backend_type: str) -> tuple[str, ...]:
+def _warnings(reading: AgentOutcome, backend_type: str) -> tuple[str, ...]:
     if reading.searches is None:
         return (f"This {backend_type} backend does not report its searches, so the answer may not be from one.",)
     total = reading.searches + reading.failed_searches

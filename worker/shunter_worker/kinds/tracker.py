@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from shunter.model.job import Job
-from shunter_worker.backends.base import Reading
+from shunter_worker.backends.base import AgentOutcome
 from shunter_worker.extract import Rejected, find
 from shunter_worker.kinds.base import Answer
 
@@ -52,7 +52,7 @@ class TrackerKind:
 
         return plan_schema()
 
-    def check(self, job: Job, reading: Reading, backend_type: str) -> Answer:
+    def check(self, job: Job, reading: AgentOutcome, backend_type: str) -> Answer:
         from shunter.tracker import InvalidTracker, complete, hash_prd
 
         try:

@@ -5,9 +5,9 @@ from fastapi import Response
 
 from shunter.errors import Conflict, InvalidInput, JobNotFound, StoreUnavailable
 from shunter.http.dashboard.endpoint import Visit
-from shunter.http.dashboard.formats import counted
 from shunter.http.dashboard.query import AGES, Query
 from shunter.model.job import State
+from shunter.text import counted
 
 _MOST_AT_ONCE = 2000
 _EXAMPLES = 8

@@ -4,14 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-
-def span(seconds: float) -> str:
-    whole = max(0, int(seconds))
-    for large, large_size, small, small_size in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
-        if whole >= large_size:
-            rest = whole % large_size // small_size
-            return f"{whole // large_size}{large}" + (f" {rest}{small}" if rest else "")
-    return f"{seconds:.1f}s" if 0.05 < seconds < 1 else f"{whole}s"
+from shunter.text import span
 
 
 def relative(moment: datetime, now: datetime) -> str:
@@ -19,10 +12,6 @@ def relative(moment: datetime, now: datetime) -> str:
     if seconds > 0:
         return f"in {span(seconds)}"
     return f"{span(-seconds).split()[0]} ago" if seconds else "now"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def compact(count: int) -> str:

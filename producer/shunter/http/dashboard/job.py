@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -15,11 +14,10 @@ from shunter.http.dashboard.endpoint import Visit
 from shunter.http.dashboard.formats import patch_lines
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, State
-from shunter.text import preview
+from shunter.text import preview, strip_escapes
 
 _SHOWN_CHARS = 60_000
 _SHOWN_LINES = 2000
-_COLOUR_CODES = re.compile("\x1b\\[[0-9;]*m")
 
 
 @dataclass(frozen=True)
@@ -112,7 +110,7 @@ def _tail(passages: Sequence[Passage]) -> tuple[list[Passage], bool]:
     room = _SHOWN_CHARS
     for passage in reversed(passages[-_SHOWN_LINES:]):
         if room > 0:
-            shown.append(replace(passage, text=_COLOUR_CODES.sub("", passage.text[-room:])))
+            shown.append(replace(passage, text=strip_escapes(passage.text[-room:])))
         room -= len(passage.text)
     return shown[::-1], room < 0 or len(shown) < len(passages)
 

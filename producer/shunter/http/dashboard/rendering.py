@@ -10,6 +10,7 @@ import jinja2
 from fastapi import Request, Response
 from markupsafe import Markup
 
+from shunter import text
 from shunter.http.dashboard import formats
 from shunter.text import preview, printable
 
@@ -37,12 +38,12 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {
     "compact": formats.compact,
-    "counted": formats.counted,
+    "counted": text.counted,
     "dollars": formats.dollars,
     "number": "{:,}".format,
     "preview": preview,
     "relative": formats.relative,
-    "span": formats.span,
+    "span": text.span,
 }
 _TEMPLATES.tests["web_address"] = formats.is_web_address
 

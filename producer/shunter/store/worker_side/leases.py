@@ -108,8 +108,8 @@ class Leases:
         if failure := attempt.error:
             plan |= {"category": failure.category, "summary": f"{failure.category}: {failure.message}"}
             plan |= {"detail": verdict.detail, "delay": verdict.delay_seconds, "route": ",".join(verdict.route)}
-            if verdict.said:
-                plan["said"] = verdict.said
+            if verdict.errors_so_far:
+                plan["said"] = verdict.errors_so_far
             if failure.category not in _NOT_FAULTS:
                 plan["failure"] = failure.model_dump_json()
         if verdict.closure:

@@ -8,7 +8,7 @@ from shunter.store.records import to_fields, to_job
 
 
 @dataclass(frozen=True)
-class Notice:
+class DueWebhook:
     """One try at telling a receiver about one ending of a job."""
 
     job: Job
@@ -28,15 +28,15 @@ class Outbox:
     def due_origins(self) -> list[str]:
         return list(self._database.run("webhook_receivers"))
 
-    def claim(self, origin: str, lease_seconds: float) -> Notice | None:
+    def claim(self, origin: str, lease_seconds: float) -> DueWebhook | None:
         if not (record := self._database.run("webhook_claim", origin, lease_seconds)):
             return None
         fields = to_fields(record)
         job = to_job(fields)
         assert job.webhook
-        return Notice(job, job.webhook, fields["webhook_event"])
+        return DueWebhook(job, job.webhook, fields["webhook_event"])
 
-    def settle(self, notice: Notice, error: str | None, again_in_seconds: float | None) -> bool:
+    def settle(self, notice: DueWebhook, error: str | None, again_in_seconds: float | None) -> bool:
         """Returns false if the outcome no longer matters. An error with no next try is final."""
         again = "" if again_in_seconds is None else again_in_seconds
         try_number = notice.delivery.attempts

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import stdin
-from shunter_worker.backends.base import Credential, Request
+from shunter_worker.backends.base import AgentRequest, Credential
 from shunter_worker.backends.cli_files import home, key_or_login, read_small
 from shunter_worker.backends.gemini.reader import GeminiReader
 from shunter_worker.process.types import Command
@@ -42,7 +42,7 @@ _MENTION = re.compile(r"(?<!\\)@(?=\S)")
 class Gemini:
     key_variables: tuple[str, ...] = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
 
-    def command(self, request: Request) -> Command:
+    def command(self, request: AgentRequest) -> Command:
         temporary = request.scratch / "tmp"  # for each error it writes a report there, prompt included
         temporary.mkdir(parents=True, exist_ok=True)
         argv = [*request.backend.command, "--output-format", "stream-json", "--skip-trust"]
@@ -64,7 +64,7 @@ class Gemini:
             env = dict.fromkeys(_project_variables(request.cwd), "") | env
         return Command(argv, env, request.cwd, stdin.encode(_prompt(request)), stdout_to_file=True)
 
-    def reader(self, request: Request) -> GeminiReader:
+    def reader(self, request: AgentRequest) -> GeminiReader:
         return GeminiReader(request)
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
@@ -95,7 +95,7 @@ def _method_from(env: Mapping[str, str]) -> str:
     return "vertex-ai" if env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true" else "gemini-api-key"
 
 
-def _prompt(request: Request) -> str:
+def _prompt(request: AgentRequest) -> str:
     """gemini swaps `@word` for any file in its folder with that word in its name, unless the @ is escaped."""
     prompt = stdin.with_schema(stdin.not_a_command(request.prompt), request.schema)
     if not _MENTION.search(prompt) or not any(request.cwd.glob("*")):

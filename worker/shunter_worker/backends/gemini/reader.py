@@ -8,7 +8,7 @@ from itertools import islice
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
-from shunter_worker.backends.base import Request
+from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.cli_files import SessionFile, home, read_small
 from shunter_worker.backends.reading.base import KEPT_BYTES
 from shunter_worker.backends.reading.buffers import Value
@@ -31,7 +31,7 @@ _ADVICE = "\nPlease wait and try again later. To increase your limits"
 
 
 class GeminiReader(EventReader):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: AgentRequest) -> None:
         super().__init__(request)
         self._pieces: list[str] = []
         self._answer_chars = 0
@@ -64,12 +64,12 @@ class GeminiReader(EventReader):
             self._search_deadline = time.monotonic() + LOOPING_SEARCH_SECONDS
 
     @property
-    def hopeless(self) -> bool:
+    def should_abort(self) -> bool:
         if self._search_deadline is not None and time.monotonic() >= self._search_deadline:
             hint = "gemini does this when its search model is out of quota: check the quota, or leave `model` unset."
             message = "Ended a looping search: the search tool never returned"
             self.give_up(Failure.of(Category.TIMEOUT, message, hint=hint, retryable=False))
-        return super().hopeless
+        return super().should_abort
 
     def read_stdout(self, data: bytes) -> None:
         super().read_stdout(data)

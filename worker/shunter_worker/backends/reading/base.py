@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Source, Usage
 from shunter.text import PREVIEW_CHARS, preview
-from shunter_worker.backends.base import Reading, Request
+from shunter_worker.backends.base import AgentOutcome, AgentRequest
 from shunter_worker.backends.reading.buffers import Ends, well_formed
 from shunter_worker.classify import classify, guess
 from shunter_worker.process.types import Ending, Exit, Stream
@@ -37,7 +37,7 @@ _NOISE = re.compile(
 class BaseReader(ABC):
     """A subclass takes in stdout and says what a run that ended by itself came to."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: AgentRequest) -> None:
         self.request = request
         self.answered = False
         self.usage: Usage | None = None
@@ -67,7 +67,7 @@ class BaseReader(ABC):
             self.stderr.add(data)
 
     @property
-    def hopeless(self) -> bool:
+    def should_abort(self) -> bool:
         return not self.answered and self._ending is not None and time.monotonic() >= self._ending[0]
 
     def give_up(self, failure: Failure) -> None:
@@ -98,11 +98,11 @@ class BaseReader(ABC):
         """stderr without its noise."""
         return _NOISE.sub("", self.stderr.text).strip()
 
-    def finish(self, exit: Exit) -> Reading:
+    def finish(self, exit: Exit) -> AgentOutcome:
         outcome = self._judge(exit)
         if isinstance(outcome, Failure) and outcome.category is Category.UNKNOWN and exit.ending is not Ending.STOPPED:
             outcome = self._guessed(outcome)
-        return Reading(
+        return AgentOutcome(
             text=outcome if isinstance(outcome, str) else "",
             failure=outcome if isinstance(outcome, Failure) else None,
             usage=self.usage,

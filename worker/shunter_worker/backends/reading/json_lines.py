@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
-from shunter_worker.backends.base import Request
+from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.reading.base import BaseReader
 from shunter_worker.backends.reading.buffers import Lines, Value
 from shunter_worker.process.types import Ending, Exit
@@ -27,7 +27,7 @@ class EventReader(BaseReader):
     retries_at_start = 2
     """At which of its retries in a row a run that has done nothing yet is ended."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: AgentRequest) -> None:
         super().__init__(request)
         self.searches = 0
         self.started = False
@@ -59,9 +59,9 @@ class EventReader(BaseReader):
             self.on_event(event)
 
     @property
-    def hopeless(self) -> bool:
+    def should_abort(self) -> bool:
         stuck = self._stuck_from is not None and time.monotonic() >= self._stuck_from
-        return super().hopeless or (stuck and not self.answered)
+        return super().should_abort or (stuck and not self.answered)
 
     def progress(self) -> None:
         """The provider is answering."""

@@ -1,0 +1,101 @@
+"""Checking a value against a JSON Schema that `vetting` has accepted. Nothing here touches the network."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from fractions import Fraction
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from shunter.text import preview
+
+if TYPE_CHECKING:
+    from jsonschema import FormatChecker, ValidationError
+
+MAX_FAULTS = 50
+_PLAIN_KEY = re.compile(r"[A-Za-z_][\w-]{0,59}")
+
+
+def faults(value: Any, schema: Mapping[str, Any]) -> list[str]:
+    """Each way in which the value breaks the schema, as `path: what is wrong`; at most MAX_FAULTS."""
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    # A `$ref` to a root that names its draft would switch back to the stock validator.
+    rules = {key: rule for key, rule in schema.items() if key != "$schema"}
+    validator = _extended(draft_of(schema))(rules, registry=Registry(), format_checker=_formats())
+    try:
+        return [describe_fault(error) for error in islice(validator.iter_errors(value), MAX_FAULTS)]
+    except RecursionError:
+        return ["$: nested too deeply to be checked"]
+    except Unresolvable as error:
+        return [f"$: the schema's $ref {preview(error.ref, 80)!r} cannot be resolved"]
+
+
+def json_path(parts: Iterable[str | int]) -> str:
+    """For example `$.features[0].id`."""
+    steps = (
+        f".{part}" if isinstance(part, str) and _PLAIN_KEY.fullmatch(part) else f"[{preview(json.dumps(part), 60)}]"
+        for part in parts
+    )
+    return "$" + "".join(steps)
+
+
+def draft_of(schema: Mapping[str, Any]) -> Any:
+    from jsonschema import Draft202012Validator, validators
+
+    try:
+        named = {"$schema": str(schema.get("$schema"))}
+        return validators.validator_for(named, default=Draft202012Validator)
+    except ValueError:  # not even a URL
+        return Draft202012Validator
+
+
+def describe_fault(error: "ValidationError") -> str:
+    from jsonschema.exceptions import best_match
+
+    error = best_match([error])
+    message, shown = error.message, repr(error.instance)
+    if message.startswith(shown):  # a long value must not crowd out what is wrong with it
+        message = preview(shown, 60) + message[len(shown) :]
+    return f"{preview(json_path(error.absolute_path))}: {preview(message, 300)}"
+
+
+@cache
+def _formats() -> "FormatChecker":
+    """A fixed set, so that what a worker accepts does not depend on which optional packages it has."""
+    from jsonschema import FormatChecker
+
+    checker = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+    checker.checks("date-time", raises=ValueError)(
+        lambda value: not isinstance(value, str) or bool(datetime.fromisoformat(value.upper()) and ":" in value)
+    )
+    return checker
+
+
+@cache
+def _extended(draft: Any) -> Any:
+    from jsonschema import ValidationError, validators
+
+    def multiple_of(validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:
+        # In binary floats, 19.99 is not a multiple of 0.01.
+        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+            yield ValidationError(f"{value!r} is not a multiple of {step}")
+
+    def unique_items(validator: Any, wanted: Any, value: Any, _: Any) -> Iterator[ValidationError]:
+        # The stock check compares every pair of objects.
+        if wanted and validator.is_type(value, "array") and len(set(map(_hashable, value))) < len(value):
+            yield ValidationError("has non-unique elements")
+
+    extend: Any = validators.extend
+    return extend(draft, {"multipleOf": multiple_of, "uniqueItems": unique_items})
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return ("array", *map(_hashable, value))
+    return ("boolean", value) if isinstance(value, bool) else value
