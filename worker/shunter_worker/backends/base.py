@@ -1,7 +1,7 @@
 """What every adapter offers: build the command, read the outcome."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,6 +9,7 @@ from shunter.model.failures import Failure
 from shunter.model.job import Access, Source, Usage
 from shunter.settings.sections import BackendSettings, Rule
 from shunter_worker.process.types import Command, Exit, Stream
+from shunter_worker.redaction import Redactor
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class AgentRequest:
     silence_seconds: float = 600
     answer_bytes: int = 16 * 1024 * 1024
     rules: Sequence[Rule] = ()
+    redactor: Redactor = field(default_factory=lambda: Redactor(()))
+    """Masks the worker's secrets in the messages and warnings that quote the CLI."""
 
 
 @dataclass(frozen=True)
