@@ -41,7 +41,7 @@ class Fleet:
         return sorted(map(parse, alive), key=lambda worker: worker.name), parse(latest) if latest else None
 
     def switch(self, backend: str, paused_because: str | None) -> None:
-        self._database.run("switch", backend, paused_because or "")
+        self._database.run("pause", backend, paused_because or "")
 
     def backends(self, names: Iterable[str]) -> list[BackendStatus]:
         """The named backends, and any other that is paused or has jobs waiting for it."""

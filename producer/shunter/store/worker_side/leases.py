@@ -82,7 +82,7 @@ class Leases:
         return list(self._database.run("renew", self._lease_seconds, *pairs))
 
     def pin(self, lease: Lease, commit: str) -> str:
-        return str(self._database.run("pin", lease.job.id, commit))
+        return str(self._database.run("pin_commit", lease.job.id, commit))
 
     def append_log(self, lease: Lease, log: Sequence[LogPiece]) -> None:
         self._database.run("append_log", lease.job.id, lease.token, *self._log_arguments(log))
@@ -116,7 +116,7 @@ class Leases:
             plan["closure"] = asdict(verdict.closure)
         ending = result or verdict.error
         reply = self._database.run(
-            "record",
+            "record_outcome",
             lease.job.id,
             lease.token,
             json.dumps(plan),
