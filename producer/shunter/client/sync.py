@@ -218,11 +218,15 @@ class Client:
 
     def pause(self, backend: str, *, by: str | None = None) -> BackendStatus:
         """Stops new attempts on a backend, across the fleet. Running ones go on."""
-        return self._switch(backend, f"Paused by {_who(by)}")
+        self._check_backend(backend)
+        self._store.fleet.pause(backend, f"Paused by {_who(by)}")
+        return self._store.fleet.backend(backend)
 
     def resume(self, backend: str) -> BackendStatus:
         """Opens a backend now, whether it was paused or closed."""
-        return self._switch(backend, None)
+        self._check_backend(backend)
+        self._store.fleet.resume(backend)
+        return self._store.fleet.backend(backend)
 
     def errors(self, *, since: Moment = timedelta(days=1)) -> builtins.list[ErrorGroup]:
         """Failures by category and backend, commonest first. `since` is rounded down to the hour."""
@@ -269,11 +273,9 @@ class Client:
         before, since = to_time(filters.get("before")), to_time(filters.get("since"))
         return self._store.jobs.find(to_labels(filters), limit, before=before, since=since, cursor=cursor)
 
-    def _switch(self, backend: str, paused_because: str | None) -> BackendStatus:
+    def _check_backend(self, backend: str) -> None:
         if backend not in (known := [status.name for status in self.backends()]):
             raise unknown_name("backend", backend, known)
-        self._store.fleet.switch(backend, paused_because)
-        return self._store.fleet.backend(backend)
 
 
 def _who(by: str | None) -> str:

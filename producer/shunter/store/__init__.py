@@ -1,7 +1,7 @@
 """The only code that knows Redis keys. Not public: use `shunter.Client`."""
 
 from shunter.settings.sections import Settings
-from shunter.store.changes import Changes
+from shunter.store.changes import ChangeListener
 from shunter.store.database import Database
 from shunter.store.fleet import Fleet
 from shunter.store.jobs import Jobs
@@ -21,7 +21,7 @@ class Store:
         self.database = Database(self.url)
         self.jobs = Jobs(self.database)
         self.fleet = Fleet(self.database)
-        self.changes = Changes(self.database)
+        self.changes = ChangeListener(self.database)
 
     def close(self) -> None:
         self.changes.close()

@@ -11,7 +11,7 @@ from shunter.store.database import PREFIX, Database
 _IDLE_SECONDS = 1.0
 
 
-class Changes:
+class ChangeListener:
     """A wake-up can be spurious, and one can be missed during an outage: waiters read the job again either way."""
 
     def __init__(self, database: Database) -> None:

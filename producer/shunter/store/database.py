@@ -40,7 +40,7 @@ class Database:
             except NoScriptError:
                 return self.redis.eval(source, 0, *args)
 
-    def read(self, *commands: tuple[str | float, ...]) -> list[Any]:
+    def pipeline(self, *commands: tuple[str | float, ...]) -> list[Any]:
         """Runs commands in one round trip. The second word of each is a key, given without the prefix."""
         with translated(self.url), self.redis.pipeline(transaction=False) as pipeline:
             for command, key, *rest in commands:

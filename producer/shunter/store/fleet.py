@@ -29,7 +29,7 @@ class Fleet:
 
     def leave(self, worker: str, own_queues: Iterable[str] = ()) -> None:
         """Withdraws a worker, and Celery's bindings for queues that only it served."""
-        self._database.read(("ZREM", "alive", worker), ("HDEL", "workers", worker))
+        self._database.pipeline(("ZREM", "alive", worker), ("HDEL", "workers", worker))
         with translated(self._database.url):
             for queue in own_queues:
                 self._database.redis.delete(*(f"_kombu.binding{kind}.shunter.{queue}" for kind in ("", "_permanent")))
@@ -40,18 +40,21 @@ class Fleet:
         parse = WorkerInfo.model_validate_json
         return sorted(map(parse, alive), key=lambda worker: worker.name), parse(latest) if latest else None
 
-    def switch(self, backend: str, paused_because: str | None) -> None:
-        self._database.run("pause", backend, paused_because or "")
+    def pause(self, backend: str, reason: str) -> None:
+        self._database.run("pause", backend, reason)
+
+    def resume(self, backend: str) -> None:
+        self._database.run("pause", backend, "")
 
     def backends(self, names: Iterable[str]) -> list[BackendStatus]:
         """The named backends, and any other that is paused or has jobs waiting for it."""
         wanted = set(names)
-        [stored] = self._database.read(("SMEMBERS", "backends"))
+        [stored] = self._database.pipeline(("SMEMBERS", "backends"))
         statuses = map(self.backend, sorted(wanted | set(stored)))
         return [status for status in statuses if status.name in wanted or status.waiting or status.state == "paused"]
 
     def backend(self, name: str) -> BackendStatus:
-        health, running, closed, full = self._database.read(
+        health, running, closed, full = self._database.pipeline(
             ("HGETALL", f"backend:{name}"),
             ("SCARD", f"running:{name}"),
             ("ZCARD", f"closed:{name}"),
@@ -66,7 +69,7 @@ class Fleet:
         return BackendStatus.model_validate(status)
 
     def overview(self) -> Overview:
-        *counts, stats, lanes, webhooks, failed_webhooks = self._database.read(
+        *counts, stats, lanes, webhooks, failed_webhooks = self._database.pipeline(
             *(("ZCARD", f"index:state:{state}") for state in State),
             ("HGETALL", "stats"),
             ("SMEMBERS", "lanes"),
@@ -76,9 +79,9 @@ class Fleet:
         depths: Counter[str] = Counter()
         queued_at = []
         for lane in lanes:
-            depth, first = self._database.read(("ZCARD", f"sent:{lane}"), ("ZRANGE", f"sent:{lane}", 0, 0))
+            depth, first = self._database.pipeline(("ZCARD", f"sent:{lane}"), ("ZRANGE", f"sent:{lane}", 0, 0))
             depths[lane.removeprefix("shunter.").partition("\x06")[0]] += depth
-            queued_at += self._database.read(*(("HGET", f"job:{id}", "queued") for id in first))
+            queued_at += self._database.pipeline(*(("HGET", f"job:{id}", "queued") for id in first))
         oldest = min((float(moment) for moment in queued_at if moment), default=None)
         return Overview(
             jobs=dict(zip(State, counts, strict=True)),
@@ -121,9 +124,9 @@ class Fleet:
         ]
 
     def _periods(self, family: str, seconds: int, since: datetime) -> list[tuple[datetime, dict[str, str]]]:
-        [keys] = self._database.read(("ZRANGEBYSCORE", "periods", f"({since.timestamp()}", "+inf"))
+        [keys] = self._database.pipeline(("ZRANGEBYSCORE", "periods", f"({since.timestamp()}", "+inf"))
         numbers = [int(key.rpartition(":")[2]) for key in keys if key.startswith(f"{PREFIX}{family}:")]
-        hashes = self._database.read(*(("HGETALL", f"{family}:{number}") for number in numbers))
+        hashes = self._database.pipeline(*(("HGETALL", f"{family}:{number}") for number in numbers))
         return [(datetime.fromtimestamp(n * seconds, UTC), fields) for n, fields in zip(numbers, hashes, strict=True)]
 
     def server(self) -> dict[str, Any]:

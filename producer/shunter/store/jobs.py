@@ -44,7 +44,9 @@ class Jobs:
 
     def get_many(self, ids: Sequence[str]) -> list[Job]:
         """Those that still exist."""
-        return [to_job(fields) for fields in self._database.read(*(("HGETALL", f"job:{id}") for id in ids)) if fields]
+        return [
+            to_job(fields) for fields in self._database.pipeline(*(("HGETALL", f"job:{id}") for id in ids)) if fields
+        ]
 
     def find(
         self, labels: Sequence[str], limit: int, *, before: datetime | None, since: datetime | None, cursor: str | None
@@ -87,7 +89,7 @@ class Jobs:
         first, offset = map(int, position.groups())
         chunks = []
         for attempt in range(first, len(job.attempts) + 1):
-            [entries] = self._database.read(("ZRANGEBYSCORE", f"log:{job.id}:{attempt}", offset, "+inf"))
+            [entries] = self._database.pipeline(("ZRANGEBYSCORE", f"log:{job.id}:{attempt}", offset, "+inf"))
             for entry in entries:
                 start, stream, text = entry.split(":", 2)
                 omitted, offset = int(start) - offset, int(start) + len(text.encode())

@@ -107,7 +107,10 @@ class Machine(RuleBasedStateMachine):
 
     @rule(backend=backends, why=st.sampled_from([None, "Paused"]))
     def pause_or_resume(self, backend, why):
-        self.store.fleet.switch(backend, why)
+        if why:
+            self.store.fleet.pause(backend, why)
+        else:
+            self.store.fleet.resume(backend)
 
     # Workers
 
@@ -253,7 +256,7 @@ class Machine(RuleBasedStateMachine):
         self.held.clear()
         for name in LIMITS:
             if self.raw.hexists(f"shunter:backend:{name}", "paused"):
-                self.store.fleet.switch(name, None)
+                self.store.fleet.resume(name)
         for _ in range(10 + 3 * len(self.ids)):
             if not (unfinished := [record for record in self.records().values() if record["state"] not in ENDED]):
                 break
