@@ -5,7 +5,7 @@ import inspect
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +23,20 @@ Repo = Annotated[
     str | None, typer.Option(help="A repository from the workers' settings; with no Redis URL, also a path.")
 ]
 Access = Annotated[str | None, typer.Option(help="read-only (the default), edit or unsafe.")]
+
+ROUTING_FLAGS = (
+    "chain",
+    "policy",
+    "model",
+    "priority",
+    "queue",
+    "timeout",
+    "deadline",
+    "tag",
+    "max_tokens",
+    "max_cost_usd",
+)
+"""The flags of `run` that also make sense for a ready-made job, such as a tracker or a search."""
 
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -59,9 +73,20 @@ def read_stdin(what: str) -> str:
     return decode(sys.stdin.buffer.read(), "Standard input")
 
 
-def including(group: Callable[..., dict[str, Any]]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Gives a command the options of `group`. The command gets what `group` returns as its `options` argument."""
-    shared = inspect.signature(group).parameters
+def including(
+    group: Callable[..., dict[str, Any]], *, only: Collection[str] | None = None, without: Collection[str] = ()
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Gives a command the flags of `group`. The command gets what `group` returns as its `options` argument.
+
+    `only` and `without` choose among the flags, by their names with underscores: `tag`, `max_cost_usd`.
+    """
+    available = inspect.signature(group).parameters
+    if only is None:
+        only = available.keys()
+    unknown = {*only, *without} - available.keys()
+    if unknown:
+        raise TypeError(f"{group.__name__} has no such flags: {', '.join(sorted(unknown))}")
+    shared = {name: flag for name, flag in available.items() if name in only and name not in without}
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)

@@ -11,7 +11,8 @@ from typing import Any
 from shunter.errors import InvalidInput, StoreUnavailable, unknown_name
 from shunter.json_schema.vetting import check_schema
 from shunter.model.fleet import KnownNames
-from shunter.model.job import Job, Kind
+from shunter.model.job import Job
+from shunter.model.kinds import KINDS
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
@@ -39,14 +40,16 @@ class Intake:
         self,
         request: JobRequest,
         *,
-        kind: Kind = "prompt",
+        kind: str = "prompt",
         input: Mapping[str, Any] | None = None,
         shared: bool = False,
     ) -> NewJob:
         """Checks a request and stores nothing. While a `shared` job is unfinished, identical requests get it."""
         self._check_prompt(request.prompt)
-        if kind == "tracker" and request.json_schema is not None:
-            raise InvalidInput("A tracker job takes no schema: the tracker format is its schema")
+        if request.json_schema is not None and not KINDS[kind].takes_schema:
+            raise InvalidInput(f"A {kind} job takes no schema: the {kind} format is its schema")
+        if KINDS[kind].default_chain and request.asked_chain is None:
+            request = request.model_copy(update={"chain": KINDS[kind].default_chain})
         queue = request.queue or self._default_queue
         try:
             job = self._resolve(request, kind, input, self.catalogs.get(queue))
@@ -54,7 +57,7 @@ class Intake:
             job = self._resolve(request, kind, input, self.catalogs.get(queue, fresh=True))
         if request.idempotency_key:
             return replace(job, idempotency_key=request.idempotency_key, fingerprint=_fingerprint(request, kind, input))
-        return replace(job, flight=_fingerprint(request, kind, input)) if shared else job
+        return replace(job, flight=_fingerprint(request, kind, input)) if shared or KINDS[kind].shared else job
 
     def submit_all(self, jobs: Sequence[NewJob], progress: Callable[[int], object] | None = None) -> list[Job]:
         """Checks the whole batch against the store, then stores it chunk by chunk, riding out a Redis restart."""
@@ -87,7 +90,7 @@ class Intake:
             message = f"The prompt is too large: {size} bytes, over the limit of {limit} (limits.prompt_bytes)"
             raise InvalidInput(message, code="too_large")
 
-    def _resolve(self, request: JobRequest, kind: Kind, input: Mapping[str, Any] | None, catalog: KnownNames) -> NewJob:
+    def _resolve(self, request: JobRequest, kind: str, input: Mapping[str, Any] | None, catalog: KnownNames) -> NewJob:
         agent = None if request.agent is None else resolve_agent(catalog, request.agent)
         member = catalog.agents[agent] if agent else None
         chain = check_chain(request.asked_chain or (member and member.chain) or catalog.chain, catalog)
@@ -156,7 +159,7 @@ def check_chain(chain: Sequence[str], catalog: KnownNames) -> tuple[str, ...]:
     return tuple(chain)
 
 
-def _fingerprint(request: JobRequest, kind: Kind, input: Mapping[str, Any] | None) -> str:
+def _fingerprint(request: JobRequest, kind: str, input: Mapping[str, Any] | None) -> str:
     """Of what was asked for, not of defaults, so that neither new settings nor a new release changes it."""
     asked = request.model_dump(exclude_defaults=True, exclude={"idempotency_key", "chain", "policy"})
     asked |= {"chain": request.asked_chain, "kind": kind, "input": input}
