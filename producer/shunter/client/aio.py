@@ -2,13 +2,18 @@
 
 import asyncio
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from shunter.client.sync import CANCEL_SECONDS, Client
+from shunter.client.bulk import BulkOutcome, Progress
+from shunter.client.filters import Filters
+from shunter.client.managing import CANCEL_SECONDS
+from shunter.client.reading import LOG_POLL_SECONDS
+from shunter.client.sync import Client
 from shunter.client.watching import JobWatch, countdown
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job
@@ -18,10 +23,14 @@ from shunter.team import TeamRun
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_REREAD_THREADS = 8
+
 
 def _threaded(
     method: Callable[Concatenate[Client, P], T],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    """A method of `Client` as a coroutine that runs it in a thread."""
+
     @functools.wraps(method)
     async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await asyncio.to_thread(method, self._client, *args, **kwargs)
@@ -36,7 +45,7 @@ class AsyncClient:
         self._client = Client(url, settings=settings)
         self.settings = self._client.settings
         # Waiters read their jobs again in threads of their own: while Redis is silent, hundreds would fill the loop's.
-        self._rereads = ThreadPoolExecutor(8, "shunter-wait")
+        self._rereads = ThreadPoolExecutor(_REREAD_THREADS, "shunter-wait")
 
     submit = _threaded(Client.submit)
     submit_many = _threaded(Client.submit_many)
@@ -50,6 +59,9 @@ class AsyncClient:
     page = _threaded(Client.page)
     ids = _threaded(Client.ids)
     retry = _threaded(Client.retry)
+    retry_many = _threaded(Client.retry_many)
+    retryable_ids = _threaded(Client.retryable_ids)
+    cancellable_ids = _threaded(Client.cancellable_ids)
     backends = _threaded(Client.backends)
     pause = _threaded(Client.pause)
     resume = _threaded(Client.resume)
@@ -57,40 +69,47 @@ class AsyncClient:
     usage = _threaded(Client.usage)
     workers = _threaded(Client.workers)
     overview = _threaded(Client.overview)
+    findings = _threaded(Client.findings)
     close = _threaded(Client.close)
 
     async def wait(self, job_id: str, timeout: float | timedelta | None = None) -> Job:
+        """See `Client.wait`."""
         async for job in self.watch(job_id, timeout):
             latest = job
         return latest
 
     async def wait_team(self, run: TeamRun, timeout: float | timedelta | None = None) -> TeamRun:
-        left = countdown(timeout)
-        return run.updated([await self.wait(job.id, left()) for job in run.jobs])
+        """See `Client.wait_team`."""
+        seconds_left = countdown(timeout)
+        return run.updated([await self.wait(job.id, seconds_left()) for job in run.jobs])
 
     async def watch(self, job_id: str, timeout: float | timedelta | None = None) -> AsyncIterator[Job]:
-        vigil = JobWatch(await self.get(job_id), self._client.get, timeout, self.settings.outage_seconds)
-        yield vigil.job
-        if vigil.job.ended:
+        """See `Client.watch`."""
+        watch = JobWatch(await self.get(job_id), self._client.get, timeout, self.settings.outage_seconds)
+        yield watch.job
+        if watch.job.ended:
             return
-        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        woken = asyncio.Event()
 
         def wake() -> None:
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(woken.set)
 
-        with self._client._store.changes.watching(vigil.job.id, wake):
+        with self._client._store.changes.watching(watch.job.id, wake):
             while True:
-                woken.clear()
-                if await loop.run_in_executor(self._rereads, vigil.look):
-                    yield vigil.job
-                if vigil.job.ended:
+                woken.clear()  # before the read, so that a change during it is not missed
+                if await loop.run_in_executor(self._rereads, watch.refresh):
+                    yield watch.job
+                if watch.job.ended:
                     return
-                pause_seconds = vigil.pause_seconds()
+                # Outside the `suppress`, because its own `TimeoutError` ends the wait.
+                pause_seconds = watch.pause_seconds()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(woken.wait(), pause_seconds)
 
     async def logs(self, job_id: str, *, follow: bool = False, after: str | None = None) -> AsyncIterator[LogChunk]:
+        """See `Client.logs`."""
         while True:
             job = await self.get(job_id)
             for chunk in await asyncio.to_thread(self._client._store.jobs.log, job, after):
@@ -98,11 +117,34 @@ class AsyncClient:
                 yield chunk
             if job.ended or not follow:
                 return
-            await asyncio.sleep(0.25)
+            await asyncio.sleep(LOG_POLL_SECONDS)
 
     async def cancel(self, job_id: str, *, by: str | None = None, wait: bool = True) -> Job:
+        """See `Client.cancel`."""
         job = await asyncio.to_thread(self._client.cancel, job_id, by=by, wait=False)
-        if wait and not job.ended:
+        if wait:
+            return await self._wait_for_cancel(job)
+        return job
+
+    async def cancel_many(
+        self,
+        ids: Iterable[str] | None = None,
+        *,
+        by: str | None = None,
+        wait: bool = True,
+        progress: Progress | None = None,
+        **filters: Unpack[Filters],
+    ) -> BulkOutcome:
+        """See `Client.cancel_many`."""
+        cancel_many = self._client.cancel_many
+        outcome = await asyncio.to_thread(cancel_many, ids, by=by, wait=False, progress=progress, **filters)
+        if not wait:
+            return outcome
+        jobs = [await self._wait_for_cancel(job) for job in outcome.jobs]
+        return replace(outcome, jobs=tuple(jobs))
+
+    async def _wait_for_cancel(self, job: Job) -> Job:
+        if not job.ended:
             with suppress(TimeoutError):
                 return await self.wait(job.id, CANCEL_SECONDS)
         return job

@@ -9,10 +9,12 @@ from shunter.model.failures import Category
 from shunter.model.job import Kind, State
 
 Moment = datetime | timedelta | float
-"""A time, or how long ago."""
+"""A time, or how long ago (a number is seconds)."""
 
+# The filters that the store answers from an index of `name:value` labels.
 _LABELS = ("state", "category", "backend", "tag", "kind", "queue", "team", "agent", "webhook")
-_CLOSED_SETS: dict[str, Sequence[str]] = {
+# For these, a value that no job can have is a mistake, and must not pass for "no such jobs".
+_VALID_VALUES: dict[str, Sequence[str]] = {
     "state": list(State),
     "category": list(Category),
     "kind": get_args(Kind),
@@ -24,41 +26,60 @@ class Filters(TypedDict, total=False):
     """A job must match all that are given."""
 
     state: str | None
+    """The job is in this state now."""
     category: str | None
     """The job, or any of its attempts, failed in this way."""
     backend: str | None
     """The job had an attempt on this backend."""
     tag: str | Sequence[str] | None
+    """The job has this tag, or all of these."""
     kind: str | None
+    """The job is of this kind, such as `search`."""
     queue: str | None
+    """The job is on this queue."""
     team: str | None
+    """The job belongs to this team."""
     agent: str | None
+    """The job was given to this team agent."""
     webhook: str | None
     """Only `failed`: the job's webhook was given up on."""
     since: Moment | None
+    """The job was submitted at this moment or later."""
     before: Moment | None
+    """The job was submitted before this moment."""
 
 
 def to_labels(filters: Filters) -> list[str]:
-    for name in filters.keys() - Filters.__annotations__.keys():
-        raise unknown_name("filter", name, Filters.__annotations__)
+    """The labels that a job must carry to match. Raises `InvalidInput` for an unknown filter or value."""
+    for name in filters:
+        if name not in Filters.__annotations__:
+            raise unknown_name("filter", name, Filters.__annotations__)
+
     labels = []
     for name in _LABELS:
-        given = filters.get(name) or ()
-        for value in map(str, given if isinstance(given, list | tuple) else [given]):
-            if value not in _CLOSED_SETS.get(name, [value]):
-                raise unknown_name(name, value, map(str, _CLOSED_SETS[name]))
-            if not value.isprintable():
-                raise InvalidInput(f"The {name} filter holds a control character")
-            labels.append(f"{name}:{value}")
+        given = filters.get(name)
+        if not given:
+            continue
+        values = given if isinstance(given, list | tuple) else [given]
+        labels += [_label(name, str(value)) for value in values]
     return labels
 
 
+def _label(name: str, value: str) -> str:
+    if name in _VALID_VALUES and value not in _VALID_VALUES[name]:
+        raise unknown_name(name, value, map(str, _VALID_VALUES[name]))
+    if not value.isprintable():
+        raise InvalidInput(f"The {name} filter holds a control character")
+    return f"{name}:{value}"
+
+
 def to_time(moment: Moment | None) -> datetime | None:
+    """The time that a moment stands for."""
     if moment is None or isinstance(moment, datetime):
         return moment
     seconds = moment.total_seconds() if isinstance(moment, timedelta) else moment
-    if not seconds >= 0:
+    if not seconds >= 0:  # written so that NaN is refused too
         raise InvalidInput(f"An age cannot be {seconds} seconds")
     now = datetime.now(UTC)
-    return now - timedelta(seconds=min(seconds, now.timestamp()))
+    seconds = min(seconds, now.timestamp())  # a huge age means "ever", and would overflow
+    return now - timedelta(seconds=seconds)

@@ -1,48 +1,77 @@
-"""From the fleet's reports to the answer to "is anything wrong, and what do I do?"."""
+"""From the fleet's reports to the answer to "is anything wrong, and what do I do?". Pure."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from datetime import timedelta
+from typing import Any, Literal, cast
 
-from shunter.http.dashboard.query import Query
+from shunter.client.filters import Filters
 from shunter.model.failures import Category, Failure
 from shunter.model.fleet import BackendStatus, Overview, WorkerInfo
 from shunter.model.job import Job, State
 from shunter.text import counted, span
 
 # Two days, because ages count from submission and a job may wait a whole day before it expires.
-RECENT_FAILURES = Query({"state": "failed", "since": "2d"})
-RECENT_FAILED_WEBHOOKS = Query({"webhook": "failed", "since": "2d"})
+_RECENT = timedelta(days=2)
+RECENT_FAILED_JOBS: Filters = {"state": "failed", "since": _RECENT}
+RECENT_LOST_WEBHOOKS: Filters = {"webhook": "failed", "since": _RECENT}
+
 _LONG_WAIT_SECONDS = 15 * 60
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing for an operator to look at."""
+
     key: str
+    """Names the trouble, such as `backend-codex`, and stays the same while it lasts."""
     tone: Literal["bad", "warn"]
     """`bad` stays wrong until a person acts; `warn` passes by itself, or was asked for."""
     title: str
+    """What is wrong, in one line."""
     advice: str
+    """What to do about it."""
     backend: BackendStatus | None = None
-    jobs: Query | None = None
+    """The backend that it is about, if any."""
+    filters: Filters | None = None
+    """The arguments of `Client.list` that give the jobs concerned, if any."""
     example: Job | None = None
+    """The newest of those jobs, if its error is worth showing."""
     offers_retry: bool = False
+    """Whether `Client.retry_many` with those filters is a remedy."""
+
+    @property
+    def jobs(self) -> Any:
+        from shunter.http.dashboard.query import Query
+
+        if self.filters is None:
+            return None
+        return Query({name: "2d" if name == "since" else str(value) for name, value in self.filters.items()})
+
+
+RECENT_FAILURES = cast(Any, Finding("", "bad", "", "", filters=RECENT_FAILED_JOBS))
+RECENT_FAILED_WEBHOOKS = cast(Any, Finding("", "bad", "", "", filters=RECENT_LOST_WEBHOOKS))
 
 
 @dataclass(frozen=True)
 class QueueRow:
+    """A queue, with the number of jobs in it and of workers that take from it."""
+
     name: str
     depth: int
     workers: int
 
 
 def queue_rows(overview: Overview, workers: Sequence[WorkerInfo]) -> list[QueueRow]:
-    names = {*overview.queues, *(name for worker in workers for name in worker.queues)}
+    """Every queue that holds jobs or has a worker, by name."""
+    names = set(overview.queues)
+    for worker in workers:
+        names.update(worker.queues)
     return [QueueRow(name, overview.queues.get(name, 0), serving(name, workers)) for name in sorted(names)]
 
 
 def serving(queue: str, workers: Sequence[WorkerInfo]) -> int:
-    """A draining worker takes no new job, so it does not count."""
+    """How many workers take jobs from the queue. A draining worker takes no new job, so it does not count."""
     return sum(queue in worker.queues and not worker.draining for worker in workers)
 
 
@@ -54,46 +83,90 @@ def findings(
     newest_failed: Job | None,
     failed_webhooks: int,
 ) -> list[Finding]:
-    """The worst first. The counts are of the jobs in `RECENT_FAILURES` and `RECENT_FAILED_WEBHOOKS`."""
-    found = [*_about_capacity(overview, workers), *(_about_backend(b) for b in backends if b.state != "open")]
+    """The worst first. The counts are of the jobs in `RECENT_FAILED_JOBS` and `RECENT_LOST_WEBHOOKS`."""
+    found = []
+    if not workers:
+        found.append(_no_workers(overview))
+    found += _about_queues(overview, workers)
+    found += [_about_backend(backend) for backend in backends if backend.state != "open"]
     if failed:
-        title = f"{counted(failed, 'job')} from the last 2 days failed"
-        error = newest_failed.error if newest_failed else None  # it may have been retried since it was counted
-        advice = error.hint if error else "Fix the cause, then retry."
-        example = newest_failed if error else None
-        found.append(Finding("failed", "bad", title, advice, jobs=RECENT_FAILURES, example=example, offers_retry=True))
+        found.append(_failed_jobs(failed, newest_failed))
     if failed_webhooks:
-        title = f"{counted(failed_webhooks, 'webhook')} from the last 2 days could not be delivered"
-        advice = "Nothing more is sent. The receiver can catch up with `GET /v1/jobs?webhook=failed`."
-        found.append(Finding("webhooks", "bad", title, advice, jobs=RECENT_FAILED_WEBHOOKS))
+        found.append(_failed_webhooks(failed_webhooks))
     return sorted(found, key=lambda finding: finding.tone != "bad")
 
 
-def _about_capacity(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[Finding]:
-    if not workers:
-        unfinished = sum(count for state, count in overview.jobs.items() if not state.ended)
-        stuck = f"{counted(unfinished, 'job')} cannot go on. " if unfinished else ""
-        advice = f"{stuck}Start one with `shunter worker`."
-        yield Finding("workers", "bad" if unfinished else "warn", "No worker is running", advice)
+def _no_workers(overview: Overview) -> Finding:
+    title = "No worker is running"
+    advice = "Start one with `shunter worker`."
+    unfinished = sum(count for state, count in overview.jobs.items() if not state.ended)
+    if unfinished:
+        return Finding("workers", "bad", title, f"{counted(unfinished, 'job')} cannot go on. {advice}")
+    return Finding("workers", "warn", title, advice)
+
+
+def _about_queues(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[Finding]:
     unserved = [row for row in queue_rows(overview, workers) if row.depth and not row.workers]
     for row in unserved:
-        if workers or row.name != "default":
-            advice = f"It holds {counted(row.depth, 'job')}. Start one with `shunter worker --queue {row.name}`."
-            jobs = Query({"state": State.QUEUED, "queue": row.name})
-            yield Finding(f"queue-{row.name}", "bad", f"No worker serves the queue {row.name}", advice, jobs=jobs)
+        if not workers and row.name == "default":
+            continue  # "No worker is running" gives the same advice
+        yield Finding(
+            key=f"queue-{row.name}",
+            tone="bad",
+            title=f"No worker serves the queue {row.name}",
+            advice=f"It holds {counted(row.depth, 'job')}. Start one with `shunter worker --queue {row.name}`.",
+            filters={"state": State.QUEUED, "queue": row.name},
+        )
+    # An unserved queue explains a long wait, and more workers elsewhere would not shorten it.
     if not unserved and overview.oldest_queued_seconds >= _LONG_WAIT_SECONDS:
-        title = f"The oldest queued job has waited {span(overview.oldest_queued_seconds)}"
-        advice = "To go faster, add workers or raise `--concurrency`."
-        yield Finding("backlog", "warn", title, advice, jobs=Query({"state": State.QUEUED}))
+        yield Finding(
+            key="backlog",
+            tone="warn",
+            title=f"The oldest queued job has waited {span(overview.oldest_queued_seconds)}",
+            advice="To go faster, add workers or raise `--concurrency`.",
+            filters={"state": State.QUEUED},
+        )
 
 
 def _about_backend(backend: BackendStatus) -> Finding:
     key = f"backend-{backend.name}"
     if backend.state == "paused":
         return Finding(key, "warn", f"{backend.name} is paused", "It takes no job until it is resumed.", backend)
+
     if backend.reason in list(Category):
         advice = Failure.of(Category(backend.reason), "").hint
-    else:
+    elif backend.reason == "daily_cap":
         advice = "Wait for the next UTC day, or raise its daily cap in the workers' settings."
+    else:  # a reason of a later release
+        advice = "See `shunter backends` for its message."
     title = f"{backend.name} is closed: {backend.reason}"
-    return Finding(key, "bad" if backend.reason == Category.AUTH else "warn", title, advice, backend)
+    if backend.reason == Category.AUTH:  # the only cause that time does not cure
+        return Finding(key, "bad", title, advice, backend)
+    return Finding(key, "warn", title, advice, backend)
+
+
+def _failed_jobs(count: int, newest: Job | None) -> Finding:
+    advice = "Fix the cause, then retry."
+    example = None
+    if newest and newest.error:  # it may have been retried since it was counted
+        advice = newest.error.hint
+        example = newest
+    return Finding(
+        key="failed",
+        tone="bad",
+        title=f"{counted(count, 'job')} from the last {_RECENT.days} days failed",
+        advice=advice,
+        filters=RECENT_FAILED_JOBS.copy(),
+        example=example,
+        offers_retry=True,
+    )
+
+
+def _failed_webhooks(count: int) -> Finding:
+    return Finding(
+        key="webhooks",
+        tone="bad",
+        title=f"{counted(count, 'webhook')} from the last {_RECENT.days} days could not be delivered",
+        advice="Nothing more is sent. The receiver can catch up with `GET /v1/jobs?webhook=failed`.",
+        filters=RECENT_LOST_WEBHOOKS.copy(),
+    )

@@ -11,15 +11,25 @@ _DIMENSIONS = ("day", "backend", "tag")
 
 
 def summed(rows: Iterable[UsageRow], by: Sequence[str]) -> list[UsageRow]:
-    """A job counts once under each of its tags, so sums by tag leave out untagged jobs and may overlap."""
-    by = [by] if isinstance(by, str) else by
-    for name in set(by) - set(_DIMENSIONS):
-        raise unknown_name("grouping", name, _DIMENSIONS)
+    """One row for each combination of the dimensions in `by`.
+
+    A job counts once under each of its tags, so sums by tag leave out untagged jobs and may overlap.
+    """
+    if isinstance(by, str):
+        by = [by]
+    for name in by:
+        if name not in _DIMENSIONS:
+            raise unknown_name("grouping", name, _DIMENSIONS)
+
+    # The store counts each attempt in a row with no tag, and again in a row for each tag. Only one set may be summed.
+    by_tag = "tag" in by
+    rows = [row for row in rows if (row.tag is not None) == by_tag]
+
     groups: dict[tuple[Any, ...], list[UsageRow]] = defaultdict(list)
     for row in rows:
-        if (row.tag is not None) == ("tag" in by):
-            groups[tuple(getattr(row, name) for name in by)].append(row)
-    return [_total(dict(zip(by, key, strict=True)), group) for key, group in sorted(groups.items())]
+        key = tuple(getattr(row, name) for name in by)
+        groups[key].append(row)
+    return [_total(dict(zip(by, key, strict=True)), groups[key]) for key in sorted(groups)]
 
 
 def _total(dimensions: dict[str, Any], rows: Sequence[UsageRow]) -> UsageRow:

@@ -1,0 +1,122 @@
+"""`Client`'s methods that change stored jobs, one at a time or many at once."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Unpack
+
+from shunter.client import bulk
+from shunter.client.base import caller_name
+from shunter.client.bulk import BulkOutcome, Progress
+from shunter.client.filters import Filters
+from shunter.client.fleet import FleetMethods
+from shunter.model.job import Job, State
+from shunter.settings.sections import LOCAL_QUEUE_PREFIX
+from shunter.submission.intake import check_chain
+from shunter.submission.request import JobRequest
+
+CANCEL_SECONDS = 5
+"""How long `cancel` waits for a running job's agent to be gone."""
+
+# Waiting jobs go first, so that they end as cancelled and not because the job before them did.
+_CANCELLABLE_STATES = (State.WAITING, State.QUEUED, State.RUNNING)
+_RETRYABLE_STATES = (State.FAILED, State.CANCELLED)
+
+
+class ManagingMethods(FleetMethods):
+    """Each records in the job's history who asked."""
+
+    def cancel(self, job_id: str, *, by: str | None = None, wait: bool = True) -> Job:
+        """Cancels a job, and leaves an ended one as it is.
+
+        A running job is `cancelled` only once its agent is gone. `wait` allows a few seconds for that.
+        """
+        full_id = self.get(job_id).id
+        job = self._store.jobs.cancel(full_id, f"Cancelled by {caller_name(by)}")
+        if wait and job.state is State.RUNNING:
+            return self._wait_for_cancel(job)
+        return job
+
+    def cancel_many(
+        self,
+        ids: Iterable[str] | None = None,
+        *,
+        by: str | None = None,
+        wait: bool = True,
+        progress: Progress | None = None,
+        **filters: Unpack[Filters],
+    ) -> BulkOutcome:
+        """Cancels the jobs in `ids`, or else those that `cancellable_ids` gives for the filters.
+
+        With neither, that is every unfinished job. `progress` is called with 1 after each job.
+        """
+        chosen = self.cancellable_ids(**filters) if ids is None else bulk.given_ids(ids, filters)
+
+        def ask_to_stop(job_id: str) -> Job:
+            return self.cancel(job_id, by=by, wait=False)
+
+        # All are asked before any is waited for, so that their agents stop together.
+        outcome = bulk.act_on_each(chosen, ask_to_stop, done="cancelled", progress=progress)
+        if not wait:
+            return outcome
+        return replace(outcome, jobs=tuple(self._wait_for_cancel(job) for job in outcome.jobs))
+
+    def cancellable_ids(self, **filters: Unpack[Filters]) -> list[str]:
+        """The unfinished jobs that match, in the order in which `cancel_many` would take them. Changes nothing."""
+        return bulk.choose(self, filters, allowed_states=_CANCELLABLE_STATES, default_states=_CANCELLABLE_STATES)
+
+    def retry(self, job_id: str, *, chain: str | Sequence[str] | None = None, by: str | None = None) -> Job:
+        """Runs a failed or cancelled job again under the same id, and resumes the jobs that it had stopped.
+
+        `chain` replaces the job's own.
+        """
+        job = self.get(job_id)
+        detail = f"by {caller_name(by)}"
+        new_chain = JobRequest.parse({"prompt": "", "chain": chain}).chain or ()
+        if new_chain:
+            check_chain(new_chain, self._intake.catalogs.get(job.queue, fresh=True))
+            detail += f", on {', '.join(new_chain)}"
+        return self._store.jobs.retry(job, detail, new_chain, self._queue_for_retry(job))
+
+    def retry_many(
+        self,
+        ids: Iterable[str] | None = None,
+        *,
+        chain: str | Sequence[str] | None = None,
+        by: str | None = None,
+        progress: Progress | None = None,
+        **filters: Unpack[Filters],
+    ) -> BulkOutcome:
+        """Retries the jobs in `ids`, or else those that `retryable_ids` gives for the filters.
+
+        With neither, that is every failed job. `progress` is called with 1 after each job.
+        """
+        chosen = self.retryable_ids(**filters) if ids is None else bulk.given_ids(ids, filters)
+
+        def retry(job_id: str) -> Job:
+            return self.retry(job_id, chain=chain, by=by)
+
+        return bulk.act_on_each(chosen, retry, done="retried", progress=progress)
+
+    def retryable_ids(self, **filters: Unpack[Filters]) -> list[str]:
+        """The failed jobs that match, in the order in which `retry_many` would take them. Changes nothing.
+
+        Someone meant a cancelled job to stop, so those are chosen only by `state="cancelled"`.
+        """
+        ids = bulk.choose(self, filters, allowed_states=_RETRYABLE_STATES, default_states=[State.FAILED])
+        ids.reverse()  # oldest first, because retrying a job resumes the jobs after it
+        return ids
+
+    def _wait_for_cancel(self, job: Job) -> Job:
+        if not job.ended:
+            with suppress(TimeoutError):
+                return self.wait(job.id, CANCEL_SECONDS)
+        return job
+
+    def _queue_for_retry(self, job: Job) -> str:
+        """A command's private queue is never served again once its worker has gone, so its jobs move to `default`."""
+        if not job.queue.startswith(LOCAL_QUEUE_PREFIX):
+            return job.queue
+        if any(job.queue in worker.queues for worker in self.workers()):
+            return job.queue
+        return "default"

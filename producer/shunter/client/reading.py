@@ -1,0 +1,92 @@
+"""`Client`'s methods that find, read and follow jobs."""
+
+from __future__ import annotations
+
+import builtins
+import threading
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Unpack
+
+from shunter.client.base import BaseClient
+from shunter.client.filters import Filters, to_labels, to_time
+from shunter.client.watching import JobWatch
+from shunter.errors import InvalidInput
+from shunter.model.fleet import LogChunk
+from shunter.model.job import Job, Page
+
+LOG_POLL_SECONDS = 0.25
+"""How often a followed log is read again."""
+
+_LARGEST_PAGE = 1000
+_NO_LIMIT = 2**31  # more jobs than a store holds, and still a whole number to Lua
+
+
+class ReadingMethods(BaseClient):
+    """None of these changes a job."""
+
+    def get(self, job_id: str) -> Job:
+        """The job as it is now. Raises `JobNotFound` if there is none."""
+        return self._store.jobs.get(job_id)
+
+    def wait(self, job_id: str, timeout: float | timedelta | None = None) -> Job:
+        """Returns the job once it has ended, however it ended. Raises `TimeoutError` otherwise."""
+        for job in self.watch(job_id, timeout):
+            latest = job
+        return latest
+
+    def watch(self, job_id: str, timeout: float | timedelta | None = None) -> Iterator[Job]:
+        """Yields the job now, and again whenever its history grows, until it ends. It rides out a Redis restart."""
+        watch = JobWatch(self.get(job_id), self.get, timeout, self.settings.outage_seconds)
+        yield watch.job
+        if watch.job.ended:
+            return
+        woken = threading.Event()
+        with self._store.changes.watching(watch.job.id, woken.set):
+            while True:
+                woken.clear()  # before the read, so that a change during it is not missed
+                if watch.refresh():
+                    yield watch.job
+                if watch.job.ended:
+                    return
+                woken.wait(watch.pause_seconds())
+
+    def logs(self, job_id: str, *, follow: bool = False, after: str | None = None) -> Iterator[LogChunk]:
+        """What the job's agents printed, with secrets redacted.
+
+        `follow` goes on until the job ends. `after` is the cursor of the last chunk that the caller already has.
+        """
+        while True:
+            job = self.get(job_id)
+            for chunk in self._store.jobs.log(job, after):
+                after = chunk.cursor
+                yield chunk
+            if job.ended or not follow:
+                return
+            time.sleep(LOG_POLL_SECONDS)
+
+    def list(self, *, limit: int = 50, **filters: Unpack[Filters]) -> builtins.list[Job]:
+        """The newest jobs that match."""
+        return self._store.jobs.get_many(self.ids(limit=limit, **filters))
+
+    def page(self, *, limit: int = 50, cursor: str | None = None, **filters: Unpack[Filters]) -> Page:
+        """Like `list`, a page at a time: pass a page's `next_cursor` to get the next."""
+        if not 1 <= limit <= _LARGEST_PAGE:
+            raise InvalidInput(f"A page holds 1 to {_LARGEST_PAGE} jobs, not {limit}")
+        ids, next_cursor = self._find(limit, cursor, filters)
+        return Page(jobs=tuple(self._store.jobs.get_many(ids)), next_cursor=next_cursor)
+
+    def ids(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> builtins.list[str]:
+        """The ids of the jobs that match, newest first, without reading the jobs."""
+        if limit is None:
+            limit = _NO_LIMIT
+        if limit < 1:
+            raise InvalidInput(f"The limit must be at least 1, not {limit}")
+        ids, _ = self._find(min(limit, _NO_LIMIT), None, filters)
+        return ids
+
+    def _find(self, limit: int, cursor: str | None, filters: Filters) -> tuple[builtins.list[str], str | None]:
+        before = to_time(filters.get("before"))
+        since = to_time(filters.get("since"))
+        return self._store.jobs.find(to_labels(filters), limit, before=before, since=since, cursor=cursor)
