@@ -56,7 +56,7 @@ class _Row:
         self._send("received")
         self._send("started")
 
-    def end(self, ending: task_events.Ending) -> None:
+    def end(self, ending: task_events.RowEnding) -> None:
         self._send(ending.event, runtime=time.monotonic() - self._started, **ending.fields)
 
     def _send(self, event: str, **fields: Any) -> None:
@@ -86,7 +86,7 @@ def register_tasks(app: Celery, settings: Settings, attempts: Executor, dispatch
         )(run)
 
 
-def _ending(job_id: str, report: Report) -> task_events.Ending:
+def _ending(job_id: str, report: Report) -> task_events.RowEnding:
     attempt, verdict, recorded = report.attempt, report.verdict, report.recorded
     if recorded is None:
         lost = attempt.model_copy(update={"error": Failure.of(Category.WORKER_LOST, "The outcome was not recorded")})
@@ -95,7 +95,7 @@ def _ending(job_id: str, report: Report) -> task_events.Ending:
     return task_events.ending(job_id, attempt, recorded.state, retrying=retrying, then=verdict.detail)
 
 
-def _conclude(ending: task_events.Ending, report: Report) -> None:
+def _conclude(ending: task_events.RowEnding, report: Report) -> None:
     if ending.event == "retried" and report.recorded:
         retry = RetryableFailure(ending.text)
         retry.ticket, retry.delay_seconds = report.recorded.ticket, report.verdict.delay_seconds

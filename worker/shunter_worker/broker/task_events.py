@@ -12,7 +12,7 @@ from shunter.model.job import Attempt, Job, State
 
 
 @dataclass(frozen=True)
-class Ending:
+class RowEnding:
     """How an attempt leaves its row. `event` is one of Celery's task events."""
 
     event: Literal["succeeded", "retried", "failed", "revoked"]
@@ -42,19 +42,19 @@ def identity(job: Job, retries: int) -> dict[str, Any]:
     }
 
 
-def ending(job_id: str, attempt: Attempt, state: State, *, retrying: bool, then: str) -> Ending:
+def ending(job_id: str, attempt: Attempt, state: State, *, retrying: bool, then: str) -> RowEnding:
     """`state` is the job's after the attempt, and `then` is what follows if the job goes on."""
     where = f"on {attempt.backend} (job {job_id}, attempt {attempt.number})"
     if attempt.error is None:
-        return Ending("succeeded", f"succeeded {where}")
+        return RowEnding("succeeded", f"succeeded {where}")
     category = attempt.error.category
     text = f"{category} {where}: {f'job {state}' if state.ended else then}"
     if state is State.CANCELLED or category is Category.CANCELLED:
-        return Ending("revoked", text)
-    return Ending("retried" if retrying else "failed", text)
+        return RowEnding("revoked", text)
+    return RowEnding("retried" if retrying else "failed", text)
 
 
-def ending_in_record(job: Job, number: int) -> Ending | None:
+def ending_in_record(job: Job, number: int) -> RowEnding | None:
     """What the job's record says about a row that last heard of attempt `number`. None while that attempt runs."""
     if not 0 < number <= len(job.attempts) or (attempt := job.attempts[number - 1]).ended_at is None:
         return None

@@ -8,7 +8,7 @@ from flower.events import EventsState
 
 from shunter.errors import StoreUnavailable
 from shunter.store import Store
-from shunter_worker.broker.task_events import Ending, ending_in_record, job_id_of
+from shunter_worker.broker.task_events import RowEnding, ending_in_record, job_id_of
 
 _Sighting = tuple[str, str, int]  # a row's task id, state and attempt
 
@@ -40,17 +40,17 @@ class Table(EventsState):  # type: ignore[misc]
                 self._end(row, endings[sighting])
         self._suspects = set(endings)
 
-    def _overdue(self, sightings: list[_Sighting]) -> dict[_Sighting, Ending]:
+    def _overdue(self, sightings: list[_Sighting]) -> dict[_Sighting, RowEnding]:
         jobs = {job.id: job for job in self._store.jobs.get_many([job_id_of(task_id) for task_id, *_ in sightings])}
         endings = {}
         for task_id, state, attempt in sightings:
             job = jobs.get(job_id_of(task_id))
-            ending = ending_in_record(job, attempt) if job else Ending("failed", "the job's record is gone")
+            ending = ending_in_record(job, attempt) if job else RowEnding("failed", "the job's record is gone")
             if ending and (ending.event, state) != ("retried", states.RETRY):
                 endings[task_id, state, attempt] = ending
         return endings
 
-    def _end(self, row: Any, ending: Ending) -> None:
+    def _end(self, row: Any, ending: RowEnding) -> None:
         """Not through `event`, which would count as a heartbeat of the row's worker."""
         row.event(ending.event, time.time(), None, ending.fields)
         self.search_engine.upsert(row)
