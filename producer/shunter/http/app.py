@@ -9,22 +9,26 @@ from fastapi import FastAPI
 from shunter.client.aio import AsyncClient
 from shunter.http import dashboard, problems
 from shunter.http.auth import Tokens
-from shunter.http.request_checks import Guard, body_limit_bytes
+from shunter.http.request_checks import RequestChecks, body_limit_bytes
 from shunter.http.request_log import RequestLog
 from shunter.http.routes import events, fleet, health, jobs
 
 
-class _Api(FastAPI):
+class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
+        """Adds the schema that `problems.documented` refers to. No route returns it, so FastAPI does not find it."""
         document = super().openapi()
         document["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema(mode="serialization")
         return document
 
 
 def create_app(client: AsyncClient) -> FastAPI:
-    """Opens no connection. Setting `app.state.stopping` ends its long waits and event streams."""
+    """The API and the dashboard over a client. Opens no connection.
+
+    Setting the event `app.state.stopping` ends the long waits and event streams.
+    """
     tokens = Tokens(client.settings)
-    app = _Api(
+    app = _Application(
         title="Shunter",
         summary="A durable job queue for coding-agent CLIs.",
         version=version("shunter"),
@@ -32,11 +36,17 @@ def create_app(client: AsyncClient) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.client, app.state.tokens, app.state.stopping = client, tokens, asyncio.Event()
+    app.state.client = client
+    app.state.tokens = tokens
+    app.state.stopping = asyncio.Event()
+
     problems.install(app)
     for routes in (jobs, events, fleet, health):
         app.include_router(routes.router)
     dashboard.install(app, client, tokens)
-    app.add_middleware(Guard, loopback_only=not tokens.required, limit_bytes=body_limit_bytes(client.settings.limits))
+
+    # The last one added sees a request first, so a request that the checks refuse is logged too.
+    limit_bytes = body_limit_bytes(client.settings.limits)
+    app.add_middleware(RequestChecks, loopback_only=not tokens.required, limit_bytes=limit_bytes)
     app.add_middleware(RequestLog)
     return app

@@ -1,10 +1,10 @@
-"""What routes share: the client, and a way to wait that ends early when the server stops or the caller leaves."""
+"""What routes share: the client, a job's id, and waits that end when the server stops or the caller leaves."""
 
 import asyncio
 from collections.abc import Coroutine
 from typing import Annotated, Any
 
-from fastapi import Depends, Request
+from fastapi import Depends, Path, Request
 
 from shunter.client.aio import AsyncClient
 
@@ -14,7 +14,11 @@ async def _client(request: Request) -> AsyncClient:
     return client
 
 
-Shunter = Annotated[AsyncClient, Depends(_client)]
+SharedClient = Annotated[AsyncClient, Depends(_client)]
+"""A route's parameter: the one client that serves every request."""
+
+JobId = Annotated[str, Path(alias="id", description="A job's id, or the start of it.")]
+"""A route's parameter: the `{id}` in its path."""
 
 
 def stopping(request: Request) -> asyncio.Event:
@@ -24,8 +28,11 @@ def stopping(request: Request) -> asyncio.Event:
 
 
 async def disconnected(request: Request) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
-        pass
+    """Returns when the caller hangs up. It discards the request's body."""
+    while True:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            return
 
 
 async def first_of(*waits: Coroutine[Any, Any, object]) -> None:
@@ -37,4 +44,4 @@ async def first_of(*waits: Coroutine[Any, Any, object]) -> None:
         for task in tasks:
             task.cancel()
     for task in done:
-        task.result()
+        task.result()  # raises what the task raised

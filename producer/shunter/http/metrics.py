@@ -15,11 +15,14 @@ from shunter.model.failures import Category
 from shunter.model.fleet import BackendStatus, Histogram, Overview, Totals, WorkerInfo
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_OUTCOMES = ("ok", *(str(c) for c in Category if c not in (Category.EXPIRED, Category.DEPENDENCY_FAILED)))
+_NEVER_ENDS_AN_ATTEMPT = (Category.EXPIRED, Category.DEPENDENCY_FAILED)
+_ATTEMPT_OUTCOMES = ["ok"] + [str(category) for category in Category if category not in _NEVER_ENDS_AN_ATTEMPT]
 
 
 @dataclass(frozen=True)
-class _Scrape(Collector):
+class _Snapshot(Collector):
+    """Metrics that have already been read, in the form that prometheus_client prints."""
+
     families: Sequence[Metric]
 
     def collect(self) -> Iterable[Metric]:
@@ -27,71 +30,105 @@ class _Scrape(Collector):
 
 
 async def scrape(client: AsyncClient) -> bytes:
-    """Without Redis there is only `shunter_redis_up 0`: a figure that is not known is left out, not given as zero."""
+    """The fleet's metrics in Prometheus's text format.
+
+    Without Redis there is only `shunter_redis_up 0`: a figure that is not known is left out, not given as zero.
+    """
     try:
-        overview, backends, workers = await client.overview(), await client.backends(), await client.workers()
+        overview = await client.overview()
+        backends = await client.backends()
+        workers = await client.workers()
     except ShunterError:
-        families = []
-    else:
-        families = [*_load(overview, workers), *_health(backends), *_totals(overview.totals, backends)]
-    up = GaugeMetricFamily("shunter_redis_up", "Whether this server can read the store.", bool(families))
-    return generate_latest(_Scrape([up, *families]))
+        return generate_latest(_Snapshot([_redis_up(False)]))
+    families = [
+        _redis_up(True),
+        *_load_gauges(overview, workers),
+        *_backend_gauges(backends),
+        *_totals(overview.totals, backends),
+    ]
+    return generate_latest(_Snapshot(families))
 
 
-def _load(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[Metric]:
-    served = ["default", *(queue for worker in workers if not worker.private for queue in worker.queues)]
-    depths = dict.fromkeys(served, 0) | overview.queues
+def _redis_up(is_up: bool) -> Metric:
+    return _gauge("redis_up", "Whether this server can read the store.", is_up)
+
+
+def _load_gauges(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[Metric]:
+    jobs_by_state = {str(state): count for state, count in overview.jobs.items()}
     slots = sum(worker.concurrency for worker in workers if not worker.draining)
-    yield _gauge("jobs", "Stored jobs.", "state", {str(state): count for state, count in overview.jobs.items()})
-    yield _gauge("queue_depth", "Jobs that wait only for a free worker.", "queue", depths)
-    for name, meaning, value in (
-        ("oldest_queued_seconds", "How long the oldest queued job has been queued.", overview.oldest_queued_seconds),
-        ("workers", "Live workers.", len(workers)),
-        ("worker_slots", "How many agents the workers that are not draining can run at once.", slots),
-        ("webhooks_pending", "Webhooks that are still to be delivered.", overview.undelivered_webhooks),
-        ("webhooks_failed", "Stored jobs whose webhook was given up on.", overview.failed_webhooks),
-    ):
-        yield GaugeMetricFamily(f"shunter_{name}", meaning, value)
+    depths = _queue_depths(overview, workers)
+    yield _labelled_gauge("jobs", "Stored jobs.", "state", jobs_by_state)
+    yield _labelled_gauge("queue_depth", "Jobs that wait only for a free worker.", "queue", depths)
+    yield _gauge(
+        "oldest_queued_seconds", "How long the oldest queued job has been queued.", overview.oldest_queued_seconds
+    )
+    yield _gauge("workers", "Live workers.", len(workers))
+    yield _gauge("worker_slots", "How many agents the workers that are not draining can run at once.", slots)
+    yield _gauge("webhooks_pending", "Webhooks that are still to be delivered.", overview.undelivered_webhooks)
+    yield _gauge("webhooks_failed", "Stored jobs whose webhook was given up on.", overview.failed_webhooks)
 
 
-def _health(backends: Sequence[BackendStatus]) -> Iterator[Metric]:
-    for name, meaning, values in (
-        ("open", "0 while it is closed, being probed or paused.", {b.name: b.state == "open" for b in backends}),
-        ("running", "Attempts that run on it.", {b.name: b.running for b in backends}),
-        ("waiting", "Jobs that wait for it to reopen or to have room.", {b.name: b.waiting for b in backends}),
-    ):
-        yield _gauge(f"backend_{name}", meaning, "backend", values)
+def _queue_depths(overview: Overview, workers: Sequence[WorkerInfo]) -> dict[str, int]:
+    """An empty queue that has a worker is given as zero, so that its series does not come and go."""
+    depths = {"default": 0}
+    for worker in workers:
+        if not worker.private:  # its queue ends with its command, and would leave a series behind each time
+            depths.update(dict.fromkeys(worker.queues, 0))
+    depths.update(overview.queues)
+    return depths
 
 
-def _totals(totals: Totals, backends: Sequence[BackendStatus]) -> Iterable[Metric]:
-    """Every series starts at zero: `increase()` cannot see the first event of one that appears at 1."""
+def _backend_gauges(backends: Sequence[BackendStatus]) -> Iterator[Metric]:
+    is_open = {backend.name: backend.state == "open" for backend in backends}
+    running = {backend.name: backend.running for backend in backends}
+    waiting = {backend.name: backend.waiting for backend in backends}
+    yield _labelled_gauge("backend_open", "0 while it is closed, being probed or paused.", "backend", is_open)
+    yield _labelled_gauge("backend_running", "Attempts that run on it.", "backend", running)
+    yield _labelled_gauge("backend_waiting", "Jobs that wait for it to reopen or to have room.", "backend", waiting)
+
+
+def _totals(totals: Totals, backends: Sequence[BackendStatus]) -> list[Metric]:
+    """The counters and histograms.
+
+    Every series starts at zero: `increase()` cannot see the first event of one that appears at 1.
+    """
     attempts = CounterMetricFamily("shunter_attempts", "Ended attempts, by outcome.", labels=["backend", "category"])
     fallbacks = CounterMetricFamily("shunter_fallbacks", "Jobs that left it for the next backend.", labels=["backend"])
     tokens = CounterMetricFamily("shunter_tokens", "Tokens that the CLIs reported.", labels=["backend", "direction"])
     cost = CounterMetricFamily("shunter_cost_usd", "Cost that the CLIs reported.", labels=["backend"])
-    run = HistogramMetricFamily("shunter_run_seconds", "How long attempts ran.", labels=["backend"])
-    wait = HistogramMetricFamily("shunter_queue_wait_seconds", "How long ended attempts had been queued.")
+    run_time = HistogramMetricFamily("shunter_run_seconds", "How long attempts ran.", labels=["backend"])
+    queue_wait = HistogramMetricFamily("shunter_queue_wait_seconds", "How long ended attempts had been queued.")
+
+    # A backend that has left the settings keeps its counts.
+    names = {status.name for status in backends} | set(totals.attempts) | set(totals.fallbacks)
     no_runs = Histogram(buckets=dict.fromkeys(totals.queue_wait.buckets, 0), sum_seconds=0)
-    for backend in sorted({*totals.attempts, *totals.fallbacks, *(status.name for status in backends)}):
-        for category, count in (dict.fromkeys(_OUTCOMES, 0) | totals.attempts.get(backend, {})).items():
-            attempts.add_metric([backend, category], count)
+    for backend in sorted(names):
+        counts_by_outcome = dict.fromkeys(_ATTEMPT_OUTCOMES, 0) | totals.attempts.get(backend, {})
+        for outcome, count in counts_by_outcome.items():
+            attempts.add_metric([backend, outcome], count)
         fallbacks.add_metric([backend], totals.fallbacks.get(backend, 0))
         tokens.add_metric([backend, "input"], totals.input_tokens.get(backend, 0))
         tokens.add_metric([backend, "output"], totals.output_tokens.get(backend, 0))
         cost.add_metric([backend], totals.cost_usd.get(backend, 0))
-        _add_histogram(run, [backend], totals.run_time.get(backend, no_runs))
-    _add_histogram(wait, [], totals.queue_wait)
-    return attempts, fallbacks, tokens, cost, run, wait
+        _add_histogram(run_time, [backend], totals.run_time.get(backend, no_runs))
+    _add_histogram(queue_wait, [], totals.queue_wait)
+    return [attempts, fallbacks, tokens, cost, run_time, queue_wait]
 
 
-def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"shunter_{name}", meaning, value)
+
+
+def _labelled_gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
     family = GaugeMetricFamily(f"shunter_{name}", meaning, labels=[label])
-    for key, value in values.items():
-        family.add_metric([key], value)
+    for label_value, value in values.items():
+        family.add_metric([label_value], value)
     return family
 
 
 def _add_histogram(family: HistogramMetricFamily, labels: Sequence[str], histogram: Histogram) -> None:
+    """The store counts each bucket by itself, and Prometheus wants it with all those below it."""
     bounds = [floatToGoString(float(bound)) for bound in histogram.buckets]  # type: ignore[no-untyped-call]
-    counts = accumulate(histogram.buckets.values())
-    family.add_metric(labels, list(zip(bounds, counts, strict=True)), histogram.sum_seconds)
+    cumulative_counts = accumulate(histogram.buckets.values())
+    buckets = list(zip(bounds, cumulative_counts, strict=True))
+    family.add_metric(labels, buckets, histogram.sum_seconds)

@@ -8,14 +8,22 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
 
 from shunter.errors import Conflict, InvalidInput, InvalidSettings, JobNotFound, ShunterError, StoreUnavailable
 from shunter.text import preview, printable
 
 MEDIA_TYPE = "application/problem+json"
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
-# The first match counts. Settings at fault are the server's, not the caller's.
-_STATUSES = ((StoreUnavailable, 503), (InvalidSettings, 503), (JobNotFound, 404), (Conflict, 409), (InvalidInput, 422))
+_MOST_FAULTS_NAMED = 5
+_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+# The first match counts.
+_STATUS_BY_ERROR = (
+    (StoreUnavailable, 503),
+    (InvalidSettings, 503),  # the settings are the server's, so the caller is not at fault
+    (JobNotFound, 404),
+    (Conflict, 409),
+    (InvalidInput, 422),
+)
 _MEANINGS = {
     400: "The body is not a JSON object.",
     401: "The token is missing or not valid.",
@@ -30,66 +38,94 @@ _MEANINGS = {
 
 
 class Problem(BaseModel):
-    type: str = "about:blank"
-    title: str
-    status: int
+    """The body of every error."""
+
+    type: str = Field(default="about:blank", description="Always `about:blank`; `code` tells problems apart.")
+    title: str = Field(description="The name of the HTTP status.")
+    status: int = Field(description="The HTTP status.")
     detail: str = Field(description="One line that names the cause.")
     code: str = Field(description="For programs, such as `unknown_backend` or `idempotency_conflict`.")
     hint: str | None = Field(description="What to do about it.")
 
 
 class Refusal(HTTPException):
-    """An error that exists only in HTTP."""
+    """An error with its HTTP status. Raise one for what exists only in HTTP; the client's errors are turned into one."""
 
     def __init__(self, status: int, code: str, message: str, hint: str | None = None) -> None:
         super().__init__(status, message)
         self.code = code
         self.hint = hint
 
-    def response(self, headers: Mapping[str, str] | None = None) -> Response:
+    def response(self, extra_headers: Mapping[str, str] | None = None) -> Response:
+        """The answer, with a `Problem` as its body."""
         status = self.status_code
+        hint = self.hint
+        if hint:
+            hint = printable(hint)
         problem = Problem(
-            title=HTTPStatus(status).phrase,
-            status=status,
-            detail=printable(self.detail),
-            code=self.code,
-            hint=self.hint and printable(self.hint),
+            title=HTTPStatus(status).phrase, status=status, detail=printable(self.detail), code=self.code, hint=hint
         )
-        return Response(problem.model_dump_json(), status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
+        headers = dict(_HEADERS_BY_STATUS.get(status, {}))
+        headers.update(extra_headers or {})
+        return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)
+
+
+def body_too_large(limit_bytes: int) -> Refusal:
+    """The refusal of a request whose body is over the server's limit."""
+    message = f"The request body is over the limit of {limit_bytes} bytes"
+    return Refusal(413, "too_large", message, "Send less, or raise limits.prompt_bytes.")
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """A route's `responses`, for OpenAPI."""
+    """A route's `responses`, which tell OpenAPI that it may answer with a problem of each status."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {status: {"description": _MEANINGS[status], "content": content} for status in statuses}
 
 
 def install(app: FastAPI) -> None:
-    for kind in (ShunterError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _answer)
+    """Makes the application answer the client's errors, and FastAPI's own, with problems."""
+    for error_type in (ShunterError, HTTPException, RequestValidationError):
+        app.add_exception_handler(error_type, _answer)
 
 
 async def _answer(request: Request, error: Exception) -> Response:
-    refusal = _as_refusal(error)
-    request.state.code = refusal.code
+    if isinstance(error, HTTPException) and error.status_code == 204:  # no error: a dependency has answered early
+        return Response(status_code=204)
+    refusal = _as_refusal(request, error)
+    request.state.code = refusal.code  # for the request log
     return refusal.response(getattr(error, "headers", None))
 
 
-def _as_refusal(error: Exception) -> Refusal:
+def _as_refusal(request: Request, error: Exception) -> Refusal:
     match error:
         case Refusal():
             return error
         case ShunterError():
-            status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
-            return Refusal(413 if error.code == "too_large" else status, error.code, error.message, error.hint)
+            return Refusal(_status_of(error), error.code, error.message, error.hint)
         case RequestValidationError():
-            faults = [f"{preview(str(fault['loc'][-1]), 60)}: {_cause(fault)}" for fault in error.errors()[:5]]
+            faults = [_describe(fault) for fault in error.errors()[:_MOST_FAULTS_NAMED]]
             return Refusal(422, InvalidInput.code, "Invalid request: " + "; ".join(faults))
-        case HTTPException():
+        case HTTPException(status_code=413):  # from Starlette's body limit
+            return body_too_large(request.scope[MAX_BODY_SIZE_SCOPE_KEY])
+        case HTTPException():  # from the router: an unknown path or method
             code = HTTPStatus(error.status_code).name.lower()
             return Refusal(error.status_code, code, str(error.detail), "/openapi.json lists the routes.")
     raise error
 
 
-def _cause(fault: Mapping[str, Any]) -> str:
-    return "unknown parameter" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
+def _status_of(error: ShunterError) -> int:
+    if error.code == "too_large":
+        return 413
+    for error_type, status in _STATUS_BY_ERROR:
+        if isinstance(error, error_type):
+            return status
+    return 500
+
+
+def _describe(fault: Mapping[str, Any]) -> str:
+    """One of pydantic's complaints about a parameter, as `name: cause`."""
+    name = preview(str(fault["loc"][-1]), 60)
+    if fault["type"] == "extra_forbidden":
+        return f"{name}: unknown parameter"
+    cause = fault["msg"].removeprefix("Value error, ")
+    return f"{name}: {cause}"

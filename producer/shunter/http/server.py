@@ -10,26 +10,29 @@ import structlog
 import uvicorn
 from fastapi import FastAPI
 
+from shunter import logs
 from shunter.client.aio import AsyncClient
 from shunter.errors import InvalidInput, StoreUnavailable
-from shunter.http import request_log
+from shunter.http.addresses import is_loopback, server_url
 from shunter.http.app import create_app
-from shunter.http.request_checks import is_loopback
 from shunter.settings.sections import Settings
 from shunter.text import preview
 
 log = structlog.get_logger()
 
 _STORE_THREADS = 32  # asyncio's default is six on two cores, and a silent Redis holds each for seconds
-_GRACE_SECONDS = 3
+_GRACE_SECONDS = 3  # how long requests in flight may take once a signal has come
+_BACKLOG_CONNECTIONS = 2048
 
 
 class _Server(uvicorn.Server):
+    """Ends the long waits and event streams when it shuts down. uvicorn alone would wait for them, then cut them."""
+
     def __init__(self, app: FastAPI) -> None:
         config = uvicorn.Config(
             app,
-            log_config=None,
-            access_log=False,
+            log_config=None,  # `logs.configure` has set up the log
+            access_log=False,  # it would log queries, which may hold a misplaced token
             server_header=False,
             ws="none",
             timeout_graceful_shutdown=_GRACE_SECONDS,
@@ -43,36 +46,43 @@ class _Server(uvicorn.Server):
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
+    """Serves the API and the dashboard, and returns after SIGTERM or SIGINT. Port 0 means any free port."""
     client = AsyncClient(settings=settings)
     app = create_app(client)
-    if not (app.state.tokens.required or is_loopback(host)):
+    if not app.state.tokens.required and not is_loopback(host):
         raise InvalidInput(
             f"Refusing to listen on '{preview(host, 80)}' without a token: anyone who reached it could run agents",
             hint="Set SHUNTER_API_TOKEN, or leave out --host.",
             code="token_required",
         )
     server = _Server(app)
-    for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has stopped
-        signal.signal(number, server.handle_exit)
+    # uvicorn raises the signal again once it has stopped. Left to the default handler, that would kill the process.
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(signal_number, server.handle_exit)
     with _listen(host, port) as listener:
-        request_log.configure(settings)
+        logs.configure(settings)
         asyncio.run(_run(server, listener, client))
     log.info("api_stopped")
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    """Opens the port here, and not in uvicorn, so that a failure is one line that names its cause."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host.strip("[]"), port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
-    except (OSError, TypeError) as error:
-        number = getattr(error, "errno", None) or 0
-        cause = os.strerror(number) if number > 0 else "no such host"
-        message = f"Cannot listen on {preview(host, 80)}:{port}: {cause}"
+        listener = socket.create_server((host.strip("[]"), port), family=family, backlog=_BACKLOG_CONNECTIONS)
+    except (OSError, TypeError) as error:  # the second is for a name that cannot be encoded
+        message = f"Cannot listen on {preview(host, 80)}:{port}: {_why_not_listening(error)}"
         raise InvalidInput(message, hint="Choose another --host or --port.") from None
     # Connections inherit it. Without it, each answer on a kept-alive connection waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def _why_not_listening(error: Exception) -> str:
+    # A failed look-up of the name has a negative number, which `strerror` does not know.
+    if isinstance(error, OSError) and error.errno and error.errno > 0:
+        return os.strerror(error.errno)
+    return "no such host"
 
 
 async def _run(server: _Server, listener: socket.socket, client: AsyncClient) -> None:
@@ -83,5 +93,5 @@ async def _run(server: _Server, listener: socket.socket, client: AsyncClient) ->
         except StoreUnavailable as error:
             log.warning("redis_unavailable", error=error.message)
         host, port = listener.getsockname()[:2]
-        log.info("api_ready", url=f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+        log.info("api_ready", url=server_url(host, port))
         await server.serve([listener])

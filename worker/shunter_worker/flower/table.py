@@ -1,7 +1,8 @@
 """Flower's table of tasks, kept in step with the job records."""
 
 import time
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
 
 from celery import states
 from flower.events import EventsState
@@ -10,44 +11,75 @@ from shunter.errors import StoreUnavailable
 from shunter.store import Store
 from shunter_worker.broker.task_events import RowEnding, ending_in_record, job_id_of
 
-_Sighting = tuple[str, str, int]  # a row's task id, state and attempt
+
+class _RowSnapshot(NamedTuple):
+    """What a row said at one moment. Flower changes its rows in place."""
+
+    task_id: str
+    state: str
+    attempt: int
+
+    @classmethod
+    def of(cls, row: Any) -> "_RowSnapshot":
+        return cls(row.uuid, row.state, row.attempt)
 
 
-class Table(EventsState):  # type: ignore[misc]
-    """No worker reports on a row whose worker died, or whose retry was cancelled or re-sent. `settle` ends those."""
+class TaskTable(EventsState):  # type: ignore[misc]
+    """Flower's rows, which workers' events fill.
+
+    No worker reports on a row whose worker died, or whose retry was cancelled or re-sent. `end_stale_rows` ends those.
+    """
 
     def __init__(self, store: Store, **options: Any) -> None:
         super().__init__(**options)
         self._store = store
-        self._suspects: set[_Sighting] = set()
+        self._stale_last_time: set[_RowSnapshot] = set()
 
     def event(self, event: dict[str, Any]) -> None:
-        """A retry on one worker can overtake the news of the failure on another."""
+        """Applies an event, unless it is about an earlier attempt than its row.
+
+        A retry on one worker can overtake the news of the failure on another.
+        """
         row = self.tasks.data.get(event.get("uuid"))
         if event.get("attempt", 0) >= getattr(row, "attempt", 0):
             super().event(event)
 
-    async def settle(self, in_thread: Any) -> None:
+    async def end_stale_rows(self, in_thread: Callable[..., Awaitable[Any]]) -> None:
         """Ends the rows that disagree with their record twice running. Once may be an event on its way."""
-        open_rows = [row for row in self.tasks.data.values() if row.state in (states.STARTED, states.RETRY)]
-        sightings = [_sighting(row) for row in open_rows if hasattr(row, "attempt")]
         try:
-            endings = await in_thread(self._overdue, sightings)
+            endings = await in_thread(self._missed_endings, self._open_rows())
         except StoreUnavailable:
             return
-        for sighting in self._suspects & endings.keys():
-            if (row := self.tasks.data.get(sighting[0])) and _sighting(row) == sighting:
-                self._end(row, endings[sighting])
-        self._suspects = set(endings)
+        for snapshot in self._stale_last_time & endings.keys():
+            row = self.tasks.data.get(snapshot.task_id)
+            if row and _RowSnapshot.of(row) == snapshot:  # an event may have come while the store was read
+                self._end(row, endings[snapshot])
+        self._stale_last_time = set(endings)
 
-    def _overdue(self, sightings: list[_Sighting]) -> dict[_Sighting, RowEnding]:
-        jobs = {job.id: job for job in self._store.jobs.get_many([job_id_of(task_id) for task_id, *_ in sightings])}
+    def _open_rows(self) -> list[_RowSnapshot]:
+        snapshots = []
+        for row in self.tasks.data.values():
+            is_about_a_job = hasattr(row, "attempt")
+            if is_about_a_job and row.state in (states.STARTED, states.RETRY):
+                snapshots.append(_RowSnapshot.of(row))
+        return snapshots
+
+    def _missed_endings(self, open_rows: list[_RowSnapshot]) -> dict[_RowSnapshot, RowEnding]:
+        """The rows whose attempt has ended in the job's record, each with how it ended."""
+        job_ids = [job_id_of(row.task_id) for row in open_rows]
+        jobs_by_id = {job.id: job for job in self._store.jobs.get_many(job_ids)}
         endings = {}
-        for task_id, state, attempt in sightings:
-            job = jobs.get(job_id_of(task_id))
-            ending = ending_in_record(job, attempt) if job else RowEnding("failed", "the job's record is gone")
-            if ending and (ending.event, state) != ("retried", states.RETRY):
-                endings[task_id, state, attempt] = ending
+        for row in open_rows:
+            job = jobs_by_id.get(job_id_of(row.task_id))
+            if job is None:
+                endings[row] = RowEnding("failed", "the job's record is gone")
+                continue
+            ending = ending_in_record(job, row.attempt)
+            if ending is None:
+                continue
+            already_shown = ending.event == "retried" and row.state == states.RETRY
+            if not already_shown:
+                endings[row] = ending
         return endings
 
     def _end(self, row: Any, ending: RowEnding) -> None:
@@ -55,7 +87,3 @@ class Table(EventsState):  # type: ignore[misc]
         row.event(ending.event, time.time(), None, ending.fields)
         self.search_engine.upsert(row)
         self.counter[row.worker.hostname][f"task-{ending.event}"] += 1
-
-
-def _sighting(row: Any) -> _Sighting:
-    return row.uuid, row.state, row.attempt

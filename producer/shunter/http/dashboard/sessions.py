@@ -8,7 +8,7 @@ import re
 
 from fastapi import Request
 
-from shunter.http.auth import LOCAL, Tokens
+from shunter.http.auth import LOCAL_CALLER, Tokens
 
 SESSION_COOKIE = "shunter_session"
 CSRF_COOKIE = "shunter_csrf"
@@ -38,7 +38,7 @@ def session_operator(session: str, tokens: Tokens, now: float) -> str | None:
 
 def identify(request: Request, tokens: Tokens, now: float) -> str | None:
     if not tokens.required:
-        return LOCAL.name
+        return LOCAL_CALLER.name
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     bearer = operator_of(secret.strip(), tokens) if scheme.lower() == "bearer" else None
     return session_operator(request.cookies.get(SESSION_COOKIE, ""), tokens, now) or bearer

@@ -10,78 +10,92 @@ from pydantic import AwareDatetime, BaseModel
 
 from shunter.errors import InvalidInput
 from shunter.http import problems
-from shunter.http.auth import Operator, any_caller, operator
-from shunter.http.dependencies import Shunter
+from shunter.http.auth import Operator, require_caller, require_operator
+from shunter.http.dependencies import SharedClient
 from shunter.http.problems import Refusal
 from shunter.model.fleet import BackendStatus, ErrorGroup, UsageRow, WorkerInfo
 from shunter.team import AgentStatus
 
 router = APIRouter(
-    prefix="/v1", tags=["fleet"], dependencies=[Depends(any_caller)], responses=problems.documented(401, 403, 422, 503)
+    prefix="/v1",
+    tags=["fleet"],
+    dependencies=[Depends(require_caller)],
+    responses=problems.documented(401, 403, 422, 503),
 )
 
 
+# Each list is wrapped in an object, so that an answer can gain fields without breaking its readers.
 class Backends(BaseModel):
+    """Every backend, with its health."""
+
     backends: list[BackendStatus]
 
 
 class Workers(BaseModel):
+    """The live workers."""
+
     workers: list[WorkerInfo]
 
 
 class Agents(BaseModel):
+    """The agents of one team."""
+
     agents: list[AgentStatus]
 
 
 class Errors(BaseModel):
+    """Failures, grouped by category and backend."""
+
     errors: list[ErrorGroup]
 
 
 class Spending(BaseModel):
+    """Tokens and cost, a row for each group."""
+
     usage: list[UsageRow]
 
 
 @router.get("/backends")
-async def list_backends(client: Shunter) -> Backends:
+async def list_backends(client: SharedClient) -> Backends:
     """Whether each backend is open, and if not, why and until when."""
     return Backends(backends=await client.backends())
 
 
 @router.post("/backends/{name}/pause", responses=problems.documented(404))
-async def pause_backend(name: str, caller: Operator, client: Shunter) -> BackendStatus:
+async def pause_backend(name: str, caller: Operator, client: SharedClient) -> BackendStatus:
     """Stops new attempts on a backend; running ones go on. Needs an operator's token."""
-    with _named_in_path():
+    with _unknown_backend_as_404():
         return await client.pause(name, by=caller.name)
 
 
-@router.post("/backends/{name}/resume", dependencies=[Depends(operator)], responses=problems.documented(404))
-async def resume_backend(name: str, client: Shunter) -> BackendStatus:
+@router.post("/backends/{name}/resume", dependencies=[Depends(require_operator)], responses=problems.documented(404))
+async def resume_backend(name: str, client: SharedClient) -> BackendStatus:
     """Opens a backend now, whether it was paused or closed. Needs an operator's token."""
-    with _named_in_path():
+    with _unknown_backend_as_404():
         return await client.resume(name)
 
 
 @router.get("/workers")
-async def list_workers(client: Shunter) -> Workers:
+async def list_workers(client: SharedClient) -> Workers:
     """The live workers."""
     return Workers(workers=await client.workers())
 
 
 @router.get("/agents")
-async def list_agents(client: Shunter, team: str = "default") -> Agents:
+async def list_agents(client: SharedClient, team: str = "default") -> Agents:
     """Every agent of the roster, with what it is doing in one team."""
     return Agents(agents=await client.agents(team))
 
 
 @router.get("/errors")
-async def list_errors(client: Shunter, since: AwareDatetime | None = None) -> Errors:
+async def list_errors(client: SharedClient, since: AwareDatetime | None = None) -> Errors:
     """Failures by category and backend, commonest first; by default, of the last day."""
     return Errors(errors=await client.errors(since=since or timedelta(days=1)))
 
 
 @router.get("/usage")
 async def get_usage(
-    client: Shunter,
+    client: SharedClient,
     since: AwareDatetime | None = None,
     by: Annotated[list[Literal["backend", "day", "tag"]] | None, Query()] = None,
 ) -> Spending:
@@ -90,7 +104,8 @@ async def get_usage(
 
 
 @contextmanager
-def _named_in_path() -> Iterator[None]:
+def _unknown_backend_as_404() -> Iterator[None]:
+    """In a body, an unknown backend is bad input. In a path, it is a thing that does not exist."""
     try:
         yield
     except InvalidInput as error:

@@ -8,23 +8,26 @@ from pydantic import BaseModel
 
 from shunter.errors import ShunterError
 from shunter.http import metrics, problems
-from shunter.http.auth import any_caller
-from shunter.http.dependencies import Shunter
+from shunter.http.auth import require_caller
+from shunter.http.dependencies import SharedClient
 from shunter.http.problems import Refusal
 
 router = APIRouter(tags=["monitoring"])
 
 
 class Health(BaseModel):
+    """The answer of a health check that passed."""
+
     status: Literal["ok"] = "ok"
 
 
 @router.get("/healthz", responses=problems.documented(503))
-async def check_ready(client: Shunter) -> Health:
+async def check_ready(client: SharedClient) -> Health:
     """Whether this server can reach Redis. Needs no token."""
     try:
         await client.workers()
-    except ShunterError as error:  # whose message names Redis's address, and anyone may ask here
+    except ShunterError as error:
+        # The error's own message names Redis's address, and anyone may ask here.
         raise Refusal(503, error.code, "The store cannot be read", "A route that takes a token says why.") from None
     return Health()
 
@@ -36,8 +39,11 @@ async def check_alive() -> Health:
 
 
 @router.get(
-    "/metrics", dependencies=[Depends(any_caller)], response_class=PlainTextResponse, responses=problems.documented(401)
+    "/metrics",
+    dependencies=[Depends(require_caller)],
+    response_class=PlainTextResponse,
+    responses=problems.documented(401),
 )
-async def get_metrics(client: Shunter) -> PlainTextResponse:
+async def get_metrics(client: SharedClient) -> PlainTextResponse:
     """Prometheus metrics for the whole fleet. Any token will do."""
     return PlainTextResponse(await metrics.scrape(client), media_type=metrics.MEDIA_TYPE)

@@ -3,144 +3,161 @@
 import asyncio
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from shunter.http import bodies, problems
-from shunter.http.auth import Anyone, Operator, any_caller
+from shunter.http.auth import AnyCaller, Operator, require_caller
 from shunter.http.bodies import Body, RetryRequest, SearchRequest, Submission, TeamRequest, TrackerRequest
-from shunter.http.dependencies import Shunter, disconnected, first_of, stopping
+from shunter.http.dependencies import JobId, SharedClient, disconnected, first_of, stopping
 from shunter.model.failures import Category
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, Kind, Page, State
 from shunter.submission.request import JobRequest
 from shunter.team import TeamRun
 
-LONGEST_WAIT_SECONDS = 300
+_LONGEST_WAIT_SECONDS = 300
 
 router = APIRouter(
-    prefix="/v1", tags=["jobs"], dependencies=[Depends(any_caller)], responses=problems.documented(401, 403, 422, 503)
+    prefix="/v1",
+    tags=["jobs"],
+    dependencies=[Depends(require_caller)],
+    responses=problems.documented(401, 403, 422, 503),
 )
-JobId = Annotated[str, Path(alias="id", description="A job's id, or the start of it.")]
-SUBMITTING = problems.documented(400, 404, 409, 413, 415)
-FINDING = problems.documented(404)
+_SUBMIT_PROBLEMS = problems.documented(400, 404, 409, 413, 415)
+_LOOKUP_PROBLEMS = problems.documented(404)
 
 
 class JobQuery(BaseModel):
+    """The parameters of the job list: the client's filters, and which page to give."""
+
     model_config = ConfigDict(extra="forbid")  # a misspelt filter would otherwise match every job
 
-    state: State | None = None
+    state: State | None = Field(default=None, description="The job is in this state.")
     category: Category | None = Field(default=None, description="The job, or one of its attempts, failed in this way.")
     backend: str | None = Field(default=None, description="The job had an attempt on this backend.")
-    tag: list[str] = Field(default=[], max_length=32)
-    kind: Kind | None = None
-    queue: str | None = None
-    team: str | None = None
-    agent: str | None = None
+    tag: list[str] = Field(default=[], max_length=32, description="The job has every one of these tags.")
+    kind: Kind | None = Field(default=None, description="The job is of this kind.")
+    queue: str | None = Field(default=None, description="The job was submitted to this queue.")
+    team: str | None = Field(default=None, description="The job belongs to this team.")
+    agent: str | None = Field(default=None, description="The job was given to this agent of a team.")
     webhook: Literal["failed"] | None = Field(default=None, description="The job's webhook was given up on.")
-    since: AwareDatetime | None = None
-    before: AwareDatetime | None = None
+    since: AwareDatetime | None = Field(default=None, description="The job was submitted since this time.")
+    before: AwareDatetime | None = Field(default=None, description="The job was submitted before this time.")
     limit: int = Field(default=50, description="Jobs a page, from 1 to 1,000.")
     cursor: str | None = Field(default=None, description="The `next_cursor` of the page before.")
 
 
 class Logs(BaseModel):
-    chunks: list[LogChunk]
+    """What a job's agents have printed."""
+
+    chunks: list[LogChunk] = Field(description="The output, oldest first.")
     next_cursor: str | None = Field(description="Pass it as `after` to get only newer output.")
 
 
-@router.post("/jobs", status_code=201, responses=SUBMITTING, openapi_extra=bodies.documented(JobRequest))
-async def submit_job(body: Submission, client: Shunter, request: Request, response: Response) -> Job:
+@router.post("/jobs", status_code=201, responses=_SUBMIT_PROBLEMS, openapi_extra=bodies.documented(JobRequest))
+async def submit_job(body: Submission, client: SharedClient, request: Request, response: Response) -> Job:
     """Once this answers 201, the job will run or fail with a reason."""
     JobRequest.parse(body)  # before its keys become Python arguments
-    return _created(await client.submit(**body), request, response)
+    job = await client.submit(**body)
+    return _created(job, request, response)
 
 
 @router.post(
     "/searches",
     status_code=201,
-    responses=SUBMITTING,
+    responses=_SUBMIT_PROBLEMS,
     openapi_extra=bodies.documented(SearchRequest, with_options=True),
 )
-async def submit_search(body: Submission, client: Shunter, request: Request, response: Response) -> Job:
+async def submit_search(body: Submission, client: SharedClient, request: Request, response: Response) -> Job:
     """A web search, by default on gemini. Identical searches in flight share one job."""
-    job = await client.search(bodies.parse(SearchRequest, body).query, **bodies.options(body, SearchRequest))
+    search = bodies.parse(SearchRequest, body)
+    job = await client.search(search.query, **bodies.options(body, SearchRequest))
     return _created(job, request, response)
 
 
 @router.post(
     "/trackers",
     status_code=201,
-    responses=SUBMITTING,
+    responses=_SUBMIT_PROBLEMS,
     openapi_extra=bodies.documented(TrackerRequest, with_options=True),
 )
-async def submit_tracker(body: Submission, client: Shunter, request: Request, response: Response) -> Job:
+async def submit_tracker(body: Submission, client: SharedClient, request: Request, response: Response) -> Job:
     """The finished job's `result.data` is a valid tracker. No file is read or written."""
     arguments = bodies.parse(TrackerRequest, body).model_dump() | bodies.options(body, TrackerRequest)
-    return _created(await client.submit_tracker(**arguments), request, response)
+    job = await client.submit_tracker(**arguments)
+    return _created(job, request, response)
 
 
 @router.post(
-    "/team", status_code=201, responses=SUBMITTING, openapi_extra=bodies.documented(TeamRequest, with_options=True)
+    "/team",
+    status_code=201,
+    responses=_SUBMIT_PROBLEMS,
+    openapi_extra=bodies.documented(TeamRequest, with_options=True),
 )
-async def submit_team_line(body: Submission, client: Shunter) -> TeamRun:
+async def submit_team_line(body: Submission, client: SharedClient) -> TeamRun:
     """Stores all of the line's jobs or none, and answers at once. The options apply to every job."""
-    return await client.team(bodies.parse(TeamRequest, body).line, **bodies.options(body, TeamRequest))
+    team_request = bodies.parse(TeamRequest, body)
+    return await client.team(team_request.line, **bodies.options(body, TeamRequest))
 
 
 @router.get("/jobs")
-async def list_jobs(query: Annotated[JobQuery, Query()], client: Shunter) -> Page:
+async def list_jobs(query: Annotated[JobQuery, Query()], client: SharedClient) -> Page:
     """The jobs that match every filter, newest first."""
     return await client.page(**query.model_dump())
 
 
-@router.get("/jobs/{id}", responses=FINDING)
+@router.get("/jobs/{id}", responses=_LOOKUP_PROBLEMS)
 async def get_job(
     job_id: JobId,
-    client: Shunter,
+    client: SharedClient,
     request: Request,
     wait: Annotated[
-        float, Query(ge=0, description=f"Seconds to wait for the job to end; more counts as {LONGEST_WAIT_SECONDS}.")
+        float, Query(ge=0, description=f"Seconds to wait for the job to end; more counts as {_LONGEST_WAIT_SECONDS}.")
     ] = 0,
 ) -> Job:
     """When the wait is up, the answer is the job as it stands: look at its `state`."""
     job = await client.get(job_id)
 
-    async def follow() -> None:
+    async def follow_to_end() -> None:
         nonlocal job
         async for latest in client.watch(job.id):
             job = latest
 
     if wait and not job.ended:
-        time_up = asyncio.sleep(min(wait, LONGEST_WAIT_SECONDS))
-        await first_of(follow(), time_up, stopping(request).wait(), disconnected(request))
+        time_up = asyncio.sleep(min(wait, _LONGEST_WAIT_SECONDS))
+        await first_of(follow_to_end(), time_up, stopping(request).wait(), disconnected(request))
     return job
 
 
-@router.get("/jobs/{id}/logs", responses=FINDING)
-async def get_logs(job_id: JobId, client: Shunter, after: str | None = None) -> Logs:
+@router.get("/jobs/{id}/logs", responses=_LOOKUP_PROBLEMS)
+async def get_logs(job_id: JobId, client: SharedClient, after: str | None = None) -> Logs:
     """What the job's agents have printed so far, with secrets redacted."""
     chunks = [chunk async for chunk in client.logs(job_id, after=after)]
-    return Logs(chunks=chunks, next_cursor=chunks[-1].cursor if chunks else after)
+    if not chunks:
+        return Logs(chunks=[], next_cursor=after)
+    return Logs(chunks=chunks, next_cursor=chunks[-1].cursor)
 
 
-@router.post("/jobs/{id}/cancel", responses=FINDING)
-async def cancel_job(job_id: JobId, caller: Anyone, client: Shunter) -> Job:
+@router.post("/jobs/{id}/cancel", responses=_LOOKUP_PROBLEMS)
+async def cancel_job(job_id: JobId, caller: AnyCaller, client: SharedClient) -> Job:
     """An ended job stays as it is. A running one is `cancelled` once its agent is gone, which this waits 5 s for."""
     return await client.cancel(job_id, by=caller.name)
 
 
 @router.post(
     "/jobs/{id}/retry",
-    responses=SUBMITTING,
+    responses=_SUBMIT_PROBLEMS,
     openapi_extra=bodies.documented(RetryRequest),
 )
-async def retry_job(job_id: JobId, caller: Operator, body: Body, client: Shunter) -> Job:
+async def retry_job(job_id: JobId, caller: Operator, body: Body, client: SharedClient) -> Job:
     """Runs a failed or cancelled job again under the same id. Needs an operator's token."""
-    return await client.retry(job_id, chain=bodies.parse(RetryRequest, body).chain, by=caller.name)
+    retry = bodies.parse(RetryRequest, body)
+    return await client.retry(job_id, chain=retry.chain, by=caller.name)
 
 
 def _created(job: Job, request: Request, response: Response) -> Job:
+    """Points the answer at the new job, and names the job in the request log."""
     request.state.job_id = job.id
     response.headers["Location"] = request.url_for("get_job", id=job.id).path
     return job
