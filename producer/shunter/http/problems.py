@@ -49,7 +49,7 @@ class Problem(BaseModel):
 
 
 class Refusal(HTTPException):
-    """An error with its HTTP status. Raise one for what exists only in HTTP; the client's errors are turned into one."""
+    """An error with its HTTP status. Routes raise one for what exists only in HTTP."""
 
     def __init__(self, status: int, code: str, message: str, hint: str | None = None) -> None:
         super().__init__(status, message)

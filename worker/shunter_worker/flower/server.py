@@ -104,10 +104,11 @@ def _listen(flower: _Flower, host: str, port: int) -> None:
     try:
         flower.start_http_server()
     except (OSError, UnicodeError) as error:
-        if isinstance(error, socket.gaierror | UnicodeError):
-            cause = "no such address"
-        else:
-            cause = str(error.strerror)
-        raise InvalidInput(
-            f"Flower cannot listen on {host}, port {port}: {cause}", hint="Choose another with --host or --port."
-        ) from None
+        message = f"Flower cannot listen on {host}, port {port}: {_why_not_listening(error)}"
+        raise InvalidInput(message, hint="Choose another with --host or --port.") from None
+
+
+def _why_not_listening(error: OSError | UnicodeError) -> str | None:
+    if isinstance(error, socket.gaierror | UnicodeError):
+        return "no such address"
+    return error.strerror

@@ -9,12 +9,12 @@ from shunter.http.dashboard.endpoint import endpoint
 
 __all__ = ["install"]
 
-_PUBLIC = (
+_PUBLIC_ROUTES = (
     ("GET", "/login", login.form),
     ("POST", "/login", login.log_in),
     ("POST", "/logout", login.log_out),
 )
-_FOR_OPERATORS = (
+_OPERATOR_ROUTES = (
     ("GET", "/", overview.page),
     ("GET", "/jobs", job.find),
     ("GET", "/jobs/{id}", job.page),
@@ -30,7 +30,7 @@ _FOR_OPERATORS = (
 
 def install(app: FastAPI, client: AsyncClient, tokens: Tokens) -> None:
     """Serves the dashboard at `/`."""
-    for routes, public in ((_PUBLIC, True), (_FOR_OPERATORS, False)):
+    for routes, public in ((_PUBLIC_ROUTES, True), (_OPERATOR_ROUTES, False)):
         for method, path, view in routes:
             app.add_route(path, endpoint(view, client, tokens, public=public), [method], include_in_schema=False)
     app.add_route("/static/{name}", rendering.asset, ["GET"], include_in_schema=False)

@@ -3,79 +3,83 @@
 import structlog
 from fastapi import Response
 
-from shunter.errors import Conflict, InvalidInput, JobNotFound, StoreUnavailable
-from shunter.http.dashboard.endpoint import Visit
+from shunter.errors import Conflict, InvalidInput
+from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.query import AGES, Query
 from shunter.model.job import State
 from shunter.text import counted
 
-_MOST_AT_ONCE = 2000
-_EXAMPLES = 8
-_log = structlog.get_logger()
+log = structlog.get_logger()
+
+_MOST_RETRIES_AT_ONCE = 2000  # their ids travel in one form, and the browser waits until all are done
+_EXAMPLES_SHOWN = 8
 
 
-async def retry(visit: Visit) -> Response:
-    job = await visit.client.retry(visit.request.path_params["id"], chain=_chain(visit), by=visit.operator)
-    return _done(visit, "retry", f"Retried on {' → '.join(job.chain)}.", job_id=job.id)
+async def retry(request: PageRequest) -> Response:
+    """Runs one job again."""
+    job = await request.client.retry(request.path_params["id"], chain=_chosen_chain(request), by=request.operator)
+    chain = " → ".join(job.chain)
+    return _log_and_return(request, "retry", f"Retried on {chain}.", job_id=job.id)
 
 
-async def cancel(visit: Visit) -> Response:
-    job = await visit.client.cancel(visit.request.path_params["id"], by=visit.operator, wait=False)
-    if job.ended and job.state is not State.CANCELLED:
+async def cancel(request: PageRequest) -> Response:
+    """Cancels one job. It does not wait for a running agent to end, since the job's page shows that live."""
+    job = await request.client.cancel(request.path_params["id"], by=request.operator, wait=False)
+    if job.state is State.CANCELLED:
+        notice = "Cancelled."
+    elif job.ended:
         raise Conflict(f"The job had already {job.state}")
-    return _done(visit, "cancel", "Cancelled." if job.ended else "Asked its worker to end the agent.", job_id=job.id)
+    else:
+        notice = "Asked its worker to end the agent."
+    return _log_and_return(request, "cancel", notice, job_id=job.id)
 
 
-async def pause(visit: Visit) -> Response:
-    backend = await visit.client.pause(visit.request.path_params["name"], by=visit.operator)
-    return _done(visit, "pause", f"Paused {backend.name}. Running attempts go on.", backend=backend.name)
+async def pause(request: PageRequest) -> Response:
+    """Stops new attempts on a backend."""
+    backend = await request.client.pause(request.path_params["name"], by=request.operator)
+    return _log_and_return(request, "pause", f"Paused {backend.name}. Running attempts go on.", backend=backend.name)
 
 
-async def resume(visit: Visit) -> Response:
-    backend = await visit.client.resume(visit.request.path_params["name"])
-    return _done(visit, "resume", f"Resumed {backend.name}.", backend=backend.name)
+async def resume(request: PageRequest) -> Response:
+    """Opens a paused or closed backend."""
+    backend = await request.client.resume(request.path_params["name"])
+    return _log_and_return(request, "resume", f"Resumed {backend.name}.", backend=backend.name)
 
 
-async def confirm_retry_many(visit: Visit) -> Response:
-    """The form carries the ids, so what is retried, and paid for, is exactly what was counted."""
-    if not (query := Query.of(visit.fields).retryable):
+async def confirm_retry_many(request: PageRequest) -> Response:
+    """Asks before a bulk retry. The form carries the ids, so what is paid for is exactly what was counted."""
+    query = Query.from_fields(request.fields).retryable
+    if query is None:
         raise InvalidInput("Only failed or cancelled jobs can be retried")
-    matching = await visit.client.ids(**query.filters)
-    ids = matching[::-1][:_MOST_AT_ONCE]  # oldest first, which resumes the jobs after them
-    return await visit.page(
-        "retry.html",
-        query=query,
-        ages=AGES,
-        ids=ids,
-        matching=len(matching),
-        examples=[await visit.client.get(job_id) for job_id in ids[:_EXAMPLES]],
-        backends=await visit.client.backends(),
+    matching_ids = await request.client.retryable_ids(**query.filters)
+    ids = matching_ids[:_MOST_RETRIES_AT_ONCE]
+    examples = [await request.client.get(job_id) for job_id in ids[:_EXAMPLES_SHOWN]]
+    backends = await request.client.backends()
+    return await request.render(
+        "retry.html", query=query, ages=AGES, ids=ids, matching=len(matching_ids), examples=examples, backends=backends
     )
 
 
-async def retry_many(visit: Visit) -> Response:
-    ids = list(dict.fromkeys(visit.fields.get("ids", "").split()))
-    if len(ids) > _MOST_AT_ONCE:
-        raise InvalidInput(f"At most {_MOST_AT_ONCE:,} jobs can be retried at once here", hint="Use `shunter retry`.")
-    retried, skipped = 0, []
-    for job_id in ids:
-        try:
-            await visit.client.retry(job_id, chain=_chain(visit), by=visit.operator)
-            retried += 1
-        except (Conflict, JobNotFound) as error:  # it moved on since it was counted
-            skipped.append(error.message)
-        except (InvalidInput, StoreUnavailable) as error:
-            message = f"{error.message}. {retried:,} of {counted(len(ids), 'job')} had been retried."
-            raise type(error)(message, hint=error.hint, code=error.code) from None
-    notice = f"Retried {counted(retried, 'job')}."
-    notice += f" Skipped {len(skipped):,}, such as: {skipped[0]}" if skipped else ""
-    return _done(visit, "retry", notice, jobs=retried)
+async def retry_many(request: PageRequest) -> Response:
+    """Retries the jobs that `confirm_retry_many` counted."""
+    ids = request.fields.get("ids", "").split()
+    if len(set(ids)) > _MOST_RETRIES_AT_ONCE:
+        message = f"At most {_MOST_RETRIES_AT_ONCE:,} jobs can be retried at once here"
+        raise InvalidInput(message, hint="Use `shunter retry`.")
+    outcome = await request.client.retry_many(ids, chain=_chosen_chain(request), by=request.operator)
+    notice = f"Retried {counted(len(outcome.jobs), 'job')}."
+    if outcome.skipped:
+        reasons = list(outcome.skipped.values())
+        notice += f" Skipped {len(reasons):,}, such as: {reasons[0]}"
+    return _log_and_return(request, "retry", notice, jobs=len(outcome.jobs))
 
 
-def _chain(visit: Visit) -> str | None:
-    return visit.fields.get("chain", "").strip() or None
+def _chosen_chain(request: PageRequest) -> str | None:
+    """None, which keeps each job's own chain, if the form's field is blank."""
+    return request.fields.get("chain", "").strip() or None
 
 
-def _done(visit: Visit, action: str, notice: str, **subject: object) -> Response:
-    _log.info("dashboard_action", action=action, operator=visit.operator, **subject)
-    return visit.redirect(visit.here, notice)
+def _log_and_return(request: PageRequest, action: str, notice: str, **subject: object) -> Response:
+    """Logs who did what, and goes back to the page that the button was on."""
+    log.info("dashboard_action", action=action, operator=request.operator, **subject)
+    return request.redirect(request.return_path, notice)

@@ -8,90 +8,139 @@ from datetime import UTC, datetime, timedelta
 
 from shunter.model.fleet import ErrorGroup
 
-_COLOURS = 6
+_COLOURS = 6  # the style sheet has this many, and grey for the rest
 _OTHER = "other"
+_BAR_SHARE = 0.76  # of the width that each bar has; the rest is the gap to its neighbours
 
 
 @dataclass(frozen=True)
 class Window:
+    """A period that the chart can show."""
+
     label: str
     bar_hours: int
+    """How long a period each bar sums."""
     bars: int
+    """How many bars there are."""
     tick_hours: int
+    """The time axis has a label where the hour of the day is a multiple of this."""
     tick_format: str
+    """The `strftime` format of those labels."""
 
-    def starts(self, now: datetime) -> list[datetime]:
+    def bar_starts(self, now: datetime) -> list[datetime]:
         """When each bar's period begins. The last one holds `now`."""
-        seconds = self.bar_hours * 3600
-        last = datetime.fromtimestamp(now.timestamp() // seconds * seconds, UTC)
-        return [last - timedelta(seconds=seconds * back) for back in reversed(range(self.bars))]
+        bar_seconds = self.bar_hours * 3600
+        last_start = datetime.fromtimestamp(now.timestamp() // bar_seconds * bar_seconds, UTC)
+        return [last_start - timedelta(hours=self.bar_hours * bars_back) for bars_back in reversed(range(self.bars))]
 
 
-WINDOWS = {"1d": Window("24 hours", 1, 24, 4, "%H:%M"), "7d": Window("7 days", 6, 28, 24, "%a")}
+WINDOWS = {
+    "1d": Window("24 hours", bar_hours=1, bars=24, tick_hours=4, tick_format="%H:%M"),
+    "7d": Window("7 days", bar_hours=6, bars=28, tick_hours=24, tick_format="%a"),
+}
+"""By the value that `window` takes in an address."""
 
 
 @dataclass(frozen=True)
 class Block:
+    """One category's part of one bar. `x` and `y` are of its top left corner, from the chart's."""
+
     x: float
     y: float
     width: float
     height: float
     colour: int
     title: str
+    """Shown when the pointer is over it."""
 
 
 @dataclass(frozen=True)
 class Chart:
+    """All that errors.html needs to draw stacked bars and their legend."""
+
     top: int
+    """The count at the top of the axis."""
     blocks: Sequence[Block]
     ticks: Sequence[tuple[float, str]]
+    """The labels of the time axis, each after its `x`."""
     totals: Mapping[str, int]
     """By category, commonest first; the rare ones are summed as `other`."""
     colours: Mapping[str, int]
     """Numbered from 1. A category that is absent has colour 0."""
 
 
+@dataclass(frozen=True)
+class _Bar:
+    start: datetime
+    centre_x: float
+    width: float
+    counts: Counter[str]
+
+
 def draw(groups: Sequence[ErrorGroup], window: Window, now: datetime) -> Chart:
-    starts = window.starts(now)
-    by_category: Counter[str] = Counter()
+    """The errors of the window that ends now, as bars stacked by category."""
+    colours = _choose_colours(groups)
+    bars = _empty_bars(window, now)
+    _fill_bars(bars, groups, window, colours)
+    top = _axis_top(max(bar.counts.total() for bar in bars))
+
+    blocks: list[Block] = []
+    ticks = []
+    sums: Counter[str] = Counter()
+    for bar in bars:
+        blocks.extend(_stack(bar, colours, top))
+        sums.update(bar.counts)
+        if bar.start.hour % window.tick_hours == 0:
+            ticks.append((bar.centre_x, bar.start.strftime(window.tick_format)))
+    totals = {category: sums[category] for category in (*colours, _OTHER) if sums[category]}
+    return Chart(top=top, blocks=blocks, ticks=ticks, totals=totals, colours=colours)
+
+
+def _choose_colours(groups: Sequence[ErrorGroup]) -> dict[str, int]:
+    """Only the commonest categories get one."""
+    counts: Counter[str] = Counter()
     for group in groups:
-        by_category[group.category] += group.count
-    colours = {category: place for place, (category, _) in enumerate(by_category.most_common(_COLOURS), 1)}
-    bars: list[Counter[str]] = [Counter() for _ in starts]
+        counts[group.category] += group.count
+    commonest = [category for category, _ in counts.most_common(_COLOURS)]
+    return {category: colour for colour, category in enumerate(commonest, start=1)}
+
+
+def _empty_bars(window: Window, now: datetime) -> list[_Bar]:
+    spacing = 100 / window.bars
+    return [
+        _Bar(start, centre_x=(index + 0.5) * spacing, width=_BAR_SHARE * spacing, counts=Counter())
+        for index, start in enumerate(window.bar_starts(now))
+    ]
+
+
+def _fill_bars(bars: Sequence[_Bar], groups: Sequence[ErrorGroup], window: Window, colours: Mapping[str, int]) -> None:
     for group in groups:
+        category = group.category if group.category in colours else _OTHER
         for hour, count in group.hourly.items():
+            index = (hour - bars[0].start) // timedelta(hours=window.bar_hours)
+            if index < 0:
+                continue
             # Hours are on Redis's clock, which may be ahead of this one.
-            if (place := (hour - starts[0]) // timedelta(hours=window.bar_hours)) >= 0:
-                bars[min(place, window.bars - 1)][group.category if group.category in colours else _OTHER] += count
-    top = _round_up(max(bar.total() for bar in bars))
-    step = 100 / window.bars
-    sums = sum(bars, Counter[str]())
-    return Chart(
-        top=top,
-        blocks=[b for i, bar in enumerate(bars) for b in _stack(bar, colours, top, i * step, step, starts[i])],
-        ticks=[
-            ((place + 0.5) * step, start.strftime(window.tick_format))
-            for place, start in enumerate(starts)
-            if start.hour % window.tick_hours == 0
-        ],
-        totals={name: sums[name] for name in (*colours, _OTHER) if sums[name]},
-        colours=colours,
-    )
+            index = min(index, len(bars) - 1)
+            bars[index].counts[category] += count
 
 
-def _stack(
-    bar: Counter[str], colours: Mapping[str, int], top: int, left: float, step: float, start: datetime
-) -> Iterator[Block]:
+def _stack(bar: _Bar, colours: Mapping[str, int], top: int) -> Iterator[Block]:
+    """The bar's blocks, from the bottom up."""
+    x = bar.centre_x - bar.width / 2
     y = 100.0
-    for name in (*colours, _OTHER):
-        if count := bar[name]:
-            height = 100 * count / top
-            y -= height
-            title = f"{name}: {count:,} from {start:%a %H:%M} UTC"
-            yield Block(left + 0.12 * step, y, 0.76 * step, height, colours.get(name, 0), title)
+    for category in (*colours, _OTHER):
+        count = bar.counts[category]
+        if not count:
+            continue
+        height = 100 * count / top
+        y -= height
+        title = f"{category}: {count:,} from {bar.start:%a %H:%M} UTC"
+        yield Block(x, y, bar.width, height, colours.get(category, 0), title)
 
 
-def _round_up(count: int) -> int:
-    """A round number whose half is whole, for the top of the axis."""
-    unit = 10 ** int(math.log10(max(count, 1)))
-    return next(top for factor in (1, 2, 3, 4, 6, 8, 10) if (top := int(factor * unit)) >= count and top % 2 == 0)
+def _axis_top(tallest: int) -> int:
+    """A round number that is at least `tallest`. It is even, so that the line halfway up has a whole number."""
+    power_of_ten: int = 10 ** int(math.log10(max(tallest, 1)))
+    round_numbers = [factor * power_of_ten for factor in (1, 2, 3, 4, 6, 8, 10)]
+    return min(number for number in round_numbers if number >= tallest and number % 2 == 0)

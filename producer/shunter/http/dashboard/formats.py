@@ -6,15 +6,22 @@ from datetime import datetime
 
 from shunter.text import span
 
+_WEB_ADDRESS = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE | re.ASCII)
+
 
 def relative(moment: datetime, now: datetime) -> str:
+    """Such as `in 2h 59m` or `2h ago`. The past is rougher, since nobody waits for it."""
     seconds = int((moment - now).total_seconds())
+    if seconds == 0:
+        return "now"
     if seconds > 0:
         return f"in {span(seconds)}"
-    return f"{span(-seconds).split()[0]} ago" if seconds else "now"
+    largest_unit = span(-seconds).split()[0]
+    return f"{largest_unit} ago"
 
 
 def compact(count: int) -> str:
+    """Such as `950`, `1.2k` or `3.4M`."""
     for suffix, size in (("B", 10**9), ("M", 10**6), ("k", 10**3)):
         if count >= size:
             return f"{count / size:.1f}{suffix}"
@@ -22,22 +29,33 @@ def compact(count: int) -> str:
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    """To the cent, or finer for an amount so small that cents would hide it."""
+    if 0 < amount < 0.1:
+        return f"${amount:.4f}"
+    return f"${amount:,.2f}"
 
 
 def is_web_address(url: str) -> bool:
-    return url.isprintable() and bool(re.fullmatch(r"https?://[^\s/\\]\S*", url, re.IGNORECASE | re.ASCII))
+    """Whether an address that an agent gave is safe to link to, as `javascript:` is not."""
+    return url.isprintable() and bool(_WEB_ADDRESS.fullmatch(url))
 
 
 def patch_lines(patch: str) -> Iterator[tuple[str, str]]:
-    """Each line with its role. Inside a hunk, `--- x` is a removed line and not a file's header."""
+    """Each line after its role, which is its CSS class. Inside a hunk, `--- x` is a removed line and not a header."""
     in_hunk = False
     for line in patch.removesuffix("\n").split("\n"):
         if line.startswith("diff "):
             in_hunk = False
-            yield "file", line
+            role = "file"
         elif line.startswith("@@"):
             in_hunk = True
-            yield "hunk", line
+            role = "hunk"
+        elif not in_hunk:
+            role = "header"
+        elif line.startswith("+"):
+            role = "added"
+        elif line.startswith("-"):
+            role = "removed"
         else:
-            yield {"+": "added", "-": "removed"}.get(line[:1], "context") if in_hunk else "header", line
+            role = "context"
+        yield role, line

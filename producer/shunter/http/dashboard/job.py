@@ -4,20 +4,22 @@ import asyncio
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from fastapi import Response
 
 from shunter.client.findings import serving
 from shunter.errors import JobNotFound
-from shunter.http.dashboard.endpoint import Visit
-from shunter.http.dashboard.formats import patch_lines
+from shunter.http.dashboard.endpoint import PageRequest
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, State
 from shunter.text import preview, strip_escapes
 
+# A page shows at most this much of any one text, so that it stays quick to draw and to refresh.
 _SHOWN_CHARS = 60_000
 _SHOWN_LINES = 2000
+
+_LIVE_REFRESH_SECONDS = 1.5
+_SLOW_REFRESH_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,15 @@ class Excerpt:
     """As much of a downloadable part as a page can hold."""
 
     name: str
+    """The part's file name, such as `answer.txt`."""
     text: str
+    """The start of the part."""
     total_chars: int
+    """The length of the whole part."""
 
     @property
     def cut(self) -> bool:
+        """Whether the download has more than the page."""
         return len(self.text) < self.total_chars
 
 
@@ -41,80 +47,134 @@ class Passage:
     stream: str
     text: str
     omitted_bytes: int
+    """How much output before this passage was not kept."""
 
 
-async def find(visit: Visit) -> Response:
-    if not (job_id := visit.fields.get("id")):
-        return visit.redirect("/#jobs")
-    return visit.redirect(f"/jobs/{(await visit.client.get(job_id)).id}")
+async def find(request: PageRequest) -> Response:
+    """The search box: goes to the job whose id begins with what was typed."""
+    typed_id = request.fields.get("id")
+    if not typed_id:
+        return request.redirect("/#jobs")
+    job = await request.client.get(typed_id)
+    return request.redirect(f"/jobs/{job.id}")
 
 
-async def page(visit: Visit) -> Response:
-    job = await visit.client.get(visit.request.path_params["id"])
-    output, output_cut = _tail(await _passages(visit, job))
-    parts = {name: _excerpt(name, text) for name, text in (await asyncio.to_thread(_parts, job)).items()}
-    return await visit.page(
+async def page(request: PageRequest) -> Response:
+    """One job: its state, result, attempts, output and history."""
+    client = request.client
+    job = await client.get(request.path_params["id"])
+    passages = await _read_output(request, job)
+    output, output_cut = _end_of_output(passages)
+    texts = await asyncio.to_thread(_texts_by_file_name, job)
+
+    backend_names = []
+    if job.error:  # the retry form suggests them
+        backend_names = [backend.name for backend in await client.backends()]
+    unserved = False
+    if job.state is State.QUEUED:
+        unserved = not serving(job.queue, await client.workers())
+
+    return await request.render(
         "job.html",
         job=job,
-        parts=parts,
+        parts={name: _excerpt(name, text) for name, text in texts.items()},
         output=output,
         output_cut=output_cut,
-        backends=[backend.name for backend in await visit.client.backends()] if job.error else [],
-        unserved=job.state is State.QUEUED and not serving(job.queue, await visit.client.workers()),
-        lines=patch_lines,
+        backends=backend_names,
+        unserved=unserved,
+        refresh_seconds=_refresh_seconds(job),
     )
 
 
-async def download(visit: Visit) -> Response:
-    job, name = await visit.client.get(visit.request.path_params["id"]), visit.request.path_params["part"]
-    text: str | None
+async def download(request: PageRequest) -> Response:
+    """One part of a job, whole, as a file that a browser saves and never shows."""
+    job = await request.client.get(request.path_params["id"])
+    name = request.path_params["part"]
+    text = await _read_part(request, job, name)
+    headers = {"Content-Disposition": f'attachment; filename="{job.id[:8]}-{name}"'}
+    return Response(text.encode(errors="replace"), headers=headers, media_type="text/plain")
+
+
+def _refresh_seconds(job: Job) -> float | None:
+    """How often the page reloads itself. None if it can no longer change."""
+    if not job.ended:
+        return _LIVE_REFRESH_SECONDS
+    if job.webhook and job.webhook.state == "pending":
+        return _LIVE_REFRESH_SECONDS
+    if job.error:  # someone may retry it
+        return _SLOW_REFRESH_SECONDS
+    return None
+
+
+async def _read_part(request: PageRequest, job: Job, name: str) -> str:
     if name == "output.txt":
-        text = "".join(map(_with_heading, await _passages(visit, job)))
-    elif name == "job.json":
-        text = await asyncio.to_thread(job.model_dump_json, indent=2)
-    else:
-        text = (await asyncio.to_thread(_parts, job)).get(name)
-    if text is None:
+        passages = await _read_output(request, job)
+        return "".join(_with_heading(passage) for passage in passages)
+    if name == "job.json":
+        return await asyncio.to_thread(job.model_dump_json, indent=2)
+    texts = await asyncio.to_thread(_texts_by_file_name, job)
+    if name not in texts:
         raise JobNotFound(f"Job {job.id} has no '{preview(name, 40)}'")
-    attachment = {"Content-Disposition": f'attachment; filename="{job.id[:8]}-{name}"'}
-    return Response(text.encode(errors="replace"), headers=attachment, media_type="text/plain")
+    return texts[name]
 
 
-def _parts(job: Job) -> dict[str, str]:
-    parts = {"prompt.txt": job.prompt} | {f"attempt-{a.number}.patch": a.patch for a in job.attempts}
+def _texts_by_file_name(job: Job) -> dict[str, str]:
+    """The job's prompt, answer and patches, without those that are empty."""
+    texts: dict[str, str | None] = {"prompt.txt": job.prompt}
+    for attempt in job.attempts:
+        texts[f"attempt-{attempt.number}.patch"] = attempt.patch
     if job.result:
-        parts |= {"answer.txt": job.result.text, "changes.patch": job.result.patch}
+        texts["answer.txt"] = job.result.text
+        texts["changes.patch"] = job.result.patch
         if job.result.data is not None:
-            parts["answer.json"] = json.dumps(job.result.data, indent=2, ensure_ascii=False)
-    return {name: text for name, text in parts.items() if text}
+            texts["answer.json"] = json.dumps(job.result.data, indent=2, ensure_ascii=False)
+    return {name: text for name, text in texts.items() if text}
 
 
 def _excerpt(name: str, text: str) -> Excerpt:
-    return Excerpt(name, "\n".join(text[:_SHOWN_CHARS].split("\n")[:_SHOWN_LINES]), len(text))
+    lines = text[:_SHOWN_CHARS].split("\n")
+    return Excerpt(name, "\n".join(lines[:_SHOWN_LINES]), total_chars=len(text))
 
 
-async def _passages(visit: Visit, job: Job) -> list[Passage]:
-    runs: list[list[LogChunk]] = []
-    chunks = [chunk async for chunk in visit.client.logs(job.id)]
-    for _, same_stream in groupby(chunks, key=lambda chunk: (chunk.attempt, chunk.stream)):
-        for place, chunk in enumerate(same_stream):
-            if place == 0 or chunk.omitted_bytes:
-                runs.append([])
-            runs[-1].append(chunk)
-    return [Passage(run[0].attempt, run[0].stream, "".join(c.text for c in run), run[0].omitted_bytes) for run in runs]
+async def _read_output(request: PageRequest, job: Job) -> list[Passage]:
+    """The job's whole log, with the chunks that follow on from each other joined."""
+    groups: list[list[LogChunk]] = []
+    async for chunk in request.client.logs(job.id):
+        if groups and _follows_on(chunk, groups[-1][-1]):
+            groups[-1].append(chunk)
+        else:
+            groups.append([chunk])
+    return [_joined(chunks) for chunks in groups]
 
 
-def _tail(passages: Sequence[Passage]) -> tuple[list[Passage], bool]:
-    """The end of the output, and whether there is more before it."""
+def _follows_on(chunk: LogChunk, previous: LogChunk) -> bool:
+    return chunk.attempt == previous.attempt and chunk.stream == previous.stream and not chunk.omitted_bytes
+
+
+def _joined(chunks: Sequence[LogChunk]) -> Passage:
+    first = chunks[0]
+    text = "".join(chunk.text for chunk in chunks)
+    return Passage(first.attempt, first.stream, text, first.omitted_bytes)
+
+
+def _end_of_output(passages: Sequence[Passage]) -> tuple[list[Passage], bool]:
+    """As much of the end of the output as a page holds, and whether there is more before it."""
     shown: list[Passage] = []
-    room = _SHOWN_CHARS
+    chars_left = _SHOWN_CHARS
     for passage in reversed(passages[-_SHOWN_LINES:]):
-        if room > 0:
-            shown.append(replace(passage, text=strip_escapes(passage.text[-room:])))
-        room -= len(passage.text)
-    return shown[::-1], room < 0 or len(shown) < len(passages)
+        if chars_left <= 0:
+            break
+        text = strip_escapes(passage.text[-chars_left:])
+        shown.append(replace(passage, text=text))
+        chars_left -= len(passage.text)
+    shown.reverse()
+    is_cut = chars_left < 0 or len(shown) < len(passages)
+    return shown, is_cut
 
 
 def _with_heading(passage: Passage) -> str:
-    gap = f", after {passage.omitted_bytes:,} bytes that were not kept" if passage.omitted_bytes else ""
-    return f"--- attempt {passage.attempt}, {passage.stream}{gap} ---\n" + passage.text.removesuffix("\n") + "\n"
+    heading = f"attempt {passage.attempt}, {passage.stream}"
+    if passage.omitted_bytes:
+        heading += f", after {passage.omitted_bytes:,} bytes that were not kept"
+    text = passage.text.removesuffix("\n")
+    return f"--- {heading} ---\n{text}\n"

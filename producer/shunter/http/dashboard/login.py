@@ -5,29 +5,37 @@ import time
 from fastapi import Response
 
 from shunter.http.dashboard import sessions
-from shunter.http.dashboard.endpoint import Visit
+from shunter.http.dashboard.endpoint import PageRequest
 
 
-async def form(visit: Visit) -> Response:
-    target = visit.fields.get("next", "/")
-    if visit.operator:
-        return visit.redirect(target)
-    return await visit.page("login.html", target=sessions.local_path(target), refusal=None)
+async def form(request: PageRequest) -> Response:
+    """The login page. An operator who is already logged in goes straight on."""
+    target = request.fields.get("next", "/")
+    if request.operator:
+        return request.redirect(target)
+    return await request.render("login.html", target=sessions.local_path(target), refusal=None)
 
 
-async def log_in(visit: Visit) -> Response:
-    secret = visit.fields.get("token", "").strip()
-    if not (name := sessions.operator_of(secret, visit.tokens)):
-        known = secret and visit.tokens.identify(secret)
-        refusal = "That is a producer's token. The dashboard needs an operator's." if known else "Unknown token."
-        return await visit.page("login.html", status=403, target=visit.here, refusal=refusal)
-    response = visit.redirect(visit.here)
-    session = sessions.new_session(name, secret, time.time())
-    visit.set_cookie(response, sessions.SESSION_COOKIE, session, seconds=sessions.SESSION_SECONDS)
+async def log_in(request: PageRequest) -> Response:
+    """Trades an operator's token for a session, and goes on to the page that was asked for."""
+    secret = request.fields.get("token", "").strip()
+    caller = request.tokens.identify(secret)
+    if caller is None:
+        return await _refuse(request, "Unknown token.")
+    if caller.role != "operator":
+        return await _refuse(request, "That is a producer's token. The dashboard needs an operator's.")
+    session = sessions.new_session(caller.name, secret, time.time())
+    response = request.redirect(request.return_path)
+    request.set_cookie(response, sessions.SESSION_COOKIE, session, seconds=sessions.SESSION_SECONDS)
     return response
 
 
-async def log_out(visit: Visit) -> Response:
-    response = visit.redirect("/login", "You are logged out.")
-    visit.set_cookie(response, sessions.SESSION_COOKIE, "", seconds=0)
+async def log_out(request: PageRequest) -> Response:
+    """Removes the session from this browser."""
+    response = request.redirect("/login", "You are logged out.")
+    request.delete_cookie(response, sessions.SESSION_COOKIE)
     return response
+
+
+async def _refuse(request: PageRequest, refusal: str) -> Response:
+    return await request.render("login.html", status=403, target=request.return_path, refusal=refusal)

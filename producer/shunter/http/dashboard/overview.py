@@ -6,60 +6,70 @@ from typing import Any
 
 from fastapi import Response
 
-from shunter.client.findings import RECENT_FAILED_WEBHOOKS, RECENT_FAILURES, findings, queue_rows
+from shunter.client.findings import queue_rows
 from shunter.errors import unknown_name
 from shunter.http.dashboard import chart
-from shunter.http.dashboard.endpoint import Visit
+from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.query import AGES, Query
 from shunter.model.failures import Category
 from shunter.model.job import State
 
-_PAGE_JOBS = 25
+_JOBS_PER_PAGE = 25
 
 
-async def page(visit: Visit) -> Response:
-    fleet = await _fleet(visit)  # first and alone, so that an outage costs one timeout
-    errors, jobs = await asyncio.gather(_errors(visit), _jobs(visit))
-    return await visit.page("overview.html", **fleet, **errors, **jobs)
+async def page(request: PageRequest) -> Response:
+    """What needs attention, the state of the fleet, recent errors, and the list of jobs."""
+    fleet = await _fleet_values(request)  # first and alone, so that an outage costs one timeout
+    errors, jobs = await asyncio.gather(_error_values(request), _job_list_values(request))
+    return await request.render("overview.html", **fleet, **errors, **jobs)
 
 
-async def _fleet(visit: Visit) -> dict[str, Any]:
-    client = visit.client
+async def _fleet_values(request: PageRequest) -> dict[str, Any]:
+    """What overview.html and fleet.html show."""
+    client = request.client
     overview = await client.overview()
-    workers, backends, usage, failed, untold = await asyncio.gather(
+    findings, workers, backends, usage_today = await asyncio.gather(
+        client.findings(),
         client.workers(),
         client.backends(),
-        client.usage(since=0),
-        client.ids(**RECENT_FAILURES.filters),
-        client.ids(**RECENT_FAILED_WEBHOOKS.filters),
+        client.usage(since=0),  # usage is kept by the day, so this is all of today's
     )
-    newest_failed = await client.get(failed[0]) if failed else None
     return {
         "overview": overview,
+        "findings": findings,
         "workers": workers,
         "backends": backends,
-        "usage": {row.backend: row for row in usage},
+        "usage": {row.backend: row for row in usage_today},
         "queues": queue_rows(overview, workers),
-        "findings": findings(overview, workers, backends, len(failed), newest_failed, len(untold)),
     }
 
 
-async def _errors(visit: Visit) -> dict[str, Any]:
-    name, now = visit.fields.get("window", "1d"), datetime.now(UTC)
-    if not (window := chart.WINDOWS.get(name)):
-        raise unknown_name("window", name, chart.WINDOWS)
-    groups = await visit.client.errors(since=window.starts(now)[0])
+async def _error_values(request: PageRequest) -> dict[str, Any]:
+    """What errors.html shows."""
+    window_name = request.fields.get("window", "1d")
+    if window_name not in chart.WINDOWS:
+        raise unknown_name("window", window_name, chart.WINDOWS)
+    window = chart.WINDOWS[window_name]
+    now = datetime.now(UTC)
+    groups = await request.client.errors(since=window.bar_starts(now)[0])
     return {"groups": groups, "chart": chart.draw(groups, window, now), "window": window, "windows": chart.WINDOWS}
 
 
-async def _jobs(visit: Visit) -> dict[str, Any]:
-    query = Query.of(visit.fields)
-    page = await visit.client.page(limit=_PAGE_JOBS, cursor=visit.fields.get("cursor"), **query.filters)
+async def _job_list_values(request: PageRequest) -> dict[str, Any]:
+    """What jobs.html shows."""
+    query = Query.from_fields(request.fields)
+    jobs = await request.client.page(limit=_JOBS_PER_PAGE, cursor=request.fields.get("cursor"), **query.filters)
     return {
         "query": query,
-        "page": page,
-        "can_retry": bool(query.retryable and await visit.client.ids(limit=1, **query.retryable.filters)),
+        "page": jobs,
+        "can_retry": await _has_jobs_to_retry(request, query),
         "states": list(State),
         "categories": sorted(Category),
         "ages": AGES,
     }
+
+
+async def _has_jobs_to_retry(request: PageRequest, query: Query) -> bool:
+    if query.retryable is None:
+        return False
+    return bool(await request.client.ids(limit=1, **query.retryable.filters))

@@ -12,20 +12,20 @@ from markupsafe import Markup
 
 from shunter import text
 from shunter.http.dashboard import formats
-from shunter.text import preview, printable
 
-_ASSETS = {
-    name: ((files(__package__) / "static" / name).read_bytes(), media_type)
-    for name, media_type in (("dashboard.css", "text/css"), ("dashboard.js", "text/javascript"))
-}
-_ASSET_VERSION = hashlib.sha256(b"".join(content for content, _ in _ASSETS.values())).hexdigest()[:12]
+_ASSET_MEDIA_TYPES = {"dashboard.css": "text/css", "dashboard.js": "text/javascript"}
+_ASSETS = {name: (files(__package__) / "static" / name).read_bytes() for name in _ASSET_MEDIA_TYPES}
+# Pages put this in the files' addresses, so that a browser can keep a file until it changes.
+_ASSET_VERSION = hashlib.sha256(b"".join(_ASSETS.values())).hexdigest()[:12]
 
 
 def _visible(value: Any) -> Any:
     """Spells out control characters, so that no value can reorder or hide the text around it."""
     if value is None:
         return ""
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    if isinstance(value, str) and not isinstance(value, Markup):  # Markup is what a macro has already written
+        return text.printable(value)
+    return value
 
 
 _TEMPLATES = jinja2.Environment(
@@ -41,7 +41,8 @@ _TEMPLATES.filters |= {
     "counted": text.counted,
     "dollars": formats.dollars,
     "number": "{:,}".format,
-    "preview": preview,
+    "patch_lines": formats.patch_lines,
+    "preview": text.preview,
     "relative": formats.relative,
     "span": text.span,
 }
@@ -49,13 +50,17 @@ _TEMPLATES.tests["web_address"] = formats.is_web_address
 
 
 def render(template: str, values: Mapping[str, Any]) -> str:
+    """A template as HTML, with every value escaped."""
     return _TEMPLATES.get_template(template).render(values, now=datetime.now(UTC), asset_version=_ASSET_VERSION)
 
 
 async def asset(request: Request) -> Response:
-    if not (found := _ASSETS.get(request.path_params["name"])):
+    """Serves the style sheet or the script, to anyone: the login page needs them too."""
+    name = request.path_params["name"]
+    if name not in _ASSETS:
         return Response(status_code=404)
+    headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
     # During an upgrade, an older replica must not fill a browser's cache under the newer one's address.
-    caching = "max-age=31536000, immutable" if request.query_params.get("v") == _ASSET_VERSION else "no-store"
-    content, media_type = found
-    return Response(content, 200, {"Cache-Control": caching, "X-Content-Type-Options": "nosniff"}, media_type)
+    if request.query_params.get("v") == _ASSET_VERSION:
+        headers["Cache-Control"] = "max-age=31536000, immutable"
+    return Response(_ASSETS[name], headers=headers, media_type=_ASSET_MEDIA_TYPES[name])

@@ -12,7 +12,8 @@ from shunter.http.bodies import Body, RetryRequest, SearchRequest, Submission, T
 from shunter.http.dependencies import JobId, SharedClient, disconnected, first_of, stopping
 from shunter.model.failures import Category
 from shunter.model.fleet import LogChunk
-from shunter.model.job import Job, Kind, Page, State
+from shunter.model.job import Job, Page, State
+from shunter.model.kinds import KindName
 from shunter.submission.request import JobRequest
 from shunter.team import TeamRun
 
@@ -37,7 +38,7 @@ class JobQuery(BaseModel):
     category: Category | None = Field(default=None, description="The job, or one of its attempts, failed in this way.")
     backend: str | None = Field(default=None, description="The job had an attempt on this backend.")
     tag: list[str] = Field(default=[], max_length=32, description="The job has every one of these tags.")
-    kind: Kind | None = Field(default=None, description="The job is of this kind.")
+    kind: KindName | None = Field(default=None, description="The job is of this kind.")
     queue: str | None = Field(default=None, description="The job was submitted to this queue.")
     team: str | None = Field(default=None, description="The job belongs to this team.")
     agent: str | None = Field(default=None, description="The job was given to this agent of a team.")

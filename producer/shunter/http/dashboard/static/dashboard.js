@@ -2,13 +2,18 @@
 // scroll positions stay. Everything else works without this file.
 "use strict";
 
-const [main, clock, toggle, stale] = ["main", "clock", "live", "stale"].map((id) => document.getElementById(id));
+const main = document.getElementById("main");
+const clock = document.getElementById("clock");
+const liveButton = document.getElementById("live");
+const staleBanner = document.getElementById("stale");
 let live = true;
 
-const kindOf = (node) => `${node.nodeName}#${node.getAttribute?.("id")}`;
+// A node of the fresh page is matched with the first shown one that has the same tag and id.
+const matchKey = (node) => `${node.nodeName}#${node.getAttribute?.("id")}`;
 const hasFocus = (node) => node.contains(document.activeElement);
 const isSelecting = () => !getSelection().isCollapsed;
 
+// Makes a shown node equal to its fresh twin. A drop-down list and the `open` of details are the reader's, and stay.
 function patch(shown, fresh) {
   if (shown.isEqualNode(fresh) || shown.nodeName === "SELECT") return shown;
   if (shown.nodeType !== Node.ELEMENT_NODE) {
@@ -27,18 +32,18 @@ function patch(shown, fresh) {
 
 // Removing or moving a node drops its focus. So one that has it stays put, dimmed if it is gone from the fresh page.
 function patchChildren(shown, fresh) {
-  const spare = [...shown.childNodes];
+  const unmatched = [...shown.childNodes];
   const wanted = [...fresh.childNodes].map((node) => {
-    const place = spare.findIndex((old) => kindOf(old) === kindOf(node));
-    return place < 0 ? node : patch(spare.splice(place, 1)[0], node);
+    const place = unmatched.findIndex((old) => matchKey(old) === matchKey(node));
+    return place < 0 ? node : patch(unmatched.splice(place, 1)[0], node);
   });
-  for (const node of spare) {
+  for (const node of unmatched) {
     if (hasFocus(node)) node.classList.add("gone");
     else node.remove();
   }
   let next = shown.firstChild;
   for (const node of wanted) {
-    if (spare.includes(next)) next = next.nextSibling;
+    if (unmatched.includes(next)) next = next.nextSibling;
     if (node === next || hasFocus(node)) next = node.nextSibling;
     else shown.insertBefore(node, next);
   }
@@ -50,26 +55,30 @@ async function refresh() {
   if (response.type === "opaqueredirect") return warn("Your session has ended. Reload to log in.");
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!response.ok && !document.getElementById("problem")) {
-    return warn(`${page.querySelector("#problem .bad")?.textContent ?? `The server answered ${response.status}`}.`);
+    const cause = page.querySelector("#problem .bad")?.textContent ?? `The server answered ${response.status}`;
+    return warn(`${cause}.`);
   }
-  stale.hidden = true;
+  staleBanner.hidden = true;
   if (isSelecting() || !live) return;
   patch(main, page.getElementById("main"));
   clock.textContent = page.getElementById("clock").textContent;
   document.title = page.title;
 }
 
+// Says that the page could not be refreshed. The text is set only if it differs, or a screen reader would repeat it.
 function warn(cause) {
   const text = `${cause} This page is out of date: it is ${clock.textContent}.`;
-  if (stale.textContent !== text) stale.textContent = text;
-  stale.hidden = false;
+  if (staleBanner.textContent !== text) staleBanner.textContent = text;
+  staleBanner.hidden = false;
   document.title = "Out of date · Shunter";
 }
 
 function showState() {
-  toggle.hidden = !main.dataset.refreshSeconds;
-  toggle.textContent = !live ? "Paused" : isSelecting() ? "Paused while text is selected" : "Live";
-  toggle.setAttribute("aria-pressed", live);
+  liveButton.hidden = !main.dataset.refreshSeconds;
+  if (!live) liveButton.textContent = "Paused";
+  else if (isSelecting()) liveButton.textContent = "Paused while text is selected";
+  else liveButton.textContent = "Live";
+  liveButton.setAttribute("aria-pressed", live);
 }
 
 async function keepFresh() {
@@ -85,8 +94,9 @@ async function keepFresh() {
   }
 }
 
-if (toggle) {
-  toggle.addEventListener("click", () => {
+// Only a page for a logged-in operator has the button.
+if (liveButton) {
+  liveButton.addEventListener("click", () => {
     live = !live;
     showState();
   });
