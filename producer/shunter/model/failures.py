@@ -1,35 +1,60 @@
 """Why an attempt or a job failed."""
 
 from datetime import datetime
-from enum import StrEnum
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from shunter.model.tolerance import OpenEnum, OrUnknown
 
-class Category(StrEnum):
+
+class Category(OpenEnum):
+    """The kind of a failure. It decides whether the job is retried, falls back or stops."""
+
     RATE_LIMIT = "rate_limit"
+    """The provider asked for fewer requests."""
     OVERLOADED = "overloaded"
+    """The provider is overloaded, or failed on its side."""
     NETWORK = "network"
+    """The provider could not be reached."""
     CRASHED = "crashed"
+    """The CLI died."""
     EMPTY_OUTPUT = "empty_output"
+    """The CLI ended without an answer."""
     UNKNOWN = "unknown"
+    """No rule recognised the error."""
     TIMEOUT = "timeout"
+    """The agent ran, or was silent, for too long."""
     INVALID_OUTPUT = "invalid_output"
+    """The answer is not what the job asked for, such as JSON that satisfies its schema."""
     TRUNCATED_OUTPUT = "truncated_output"
+    """The answer was cut off."""
     VERIFY_FAILED = "verify_failed"
+    """The repository's verify command rejected the changes."""
     QUOTA = "quota"
+    """The account's allowance or credit is used up."""
     AUTH = "auth"
+    """The CLI has no login, or the provider refused it."""
     CONFIG = "config"
+    """The backend cannot run the job as it is set up, such as with a missing command or an unknown model."""
     CONTEXT_OVERFLOW = "context_overflow"
+    """The conversation does not fit the model's context window."""
     REFUSED = "refused"
+    """The provider declined the content."""
     LIMIT = "limit"
+    """The job reached a limit, such as its `max_tokens`."""
     WORKSPACE = "workspace"
+    """The worker could not prepare or read the job's folder or checkout."""
     WORKER_LOST = "worker_lost"
+    """The worker died or froze during the attempt."""
     INTERRUPTED = "interrupted"
+    """The worker had to give the attempt up, such as to shut down."""
     CANCELLED = "cancelled"
+    """Someone cancelled the job."""
     EXPIRED = "expired"
+    """The deadline passed before the job could run."""
     DEPENDENCY_FAILED = "dependency_failed"
+    """A job that this one comes after did not succeed."""
 
 
 # For each category: whether the same run could succeed if simply repeated soon, and what an operator should do.
@@ -57,14 +82,20 @@ _DEFAULTS: dict[Category, tuple[bool, str]] = {
     Category.EXPIRED: (False, "Check `shunter backends` and that a worker serves the queue, then retry the job."),
     Category.DEPENDENCY_FAILED: (False, "Retry the job that failed: the jobs after it then resume by themselves."),
 }
+_DEFAULT_IF_UNKNOWN = (False, "A later release of Shunter recorded this failure. Upgrade for advice on it.")
 
 
 class Failure(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    """What went wrong, and what to do about it."""
 
-    category: Category
+    model_config = ConfigDict(frozen=True, extra="allow")  # keeps the fields that a later release added
+
+    category: Annotated[Category, OrUnknown]
+    """The kind of failure, for programs to branch on."""
     message: str
+    """What happened, for people to read."""
     hint: str
+    """What an operator can do about it."""
     retryable: bool
     """Whether repeating the same run on the same backend, soon, could succeed."""
     retry_at: datetime | None = None
@@ -81,11 +112,13 @@ class Failure(BaseModel):
         retry_at: datetime | None = None,
     ) -> Self:
         """A failure with its category's usual hint and retryability, unless they are given."""
-        usually_retryable, usual_hint = _DEFAULTS[category]
+        usually_retryable, usual_hint = _DEFAULTS.get(category, _DEFAULT_IF_UNKNOWN)
+        if retryable is None:
+            retryable = usually_retryable
         return cls(
             category=category,
             message=message,
             hint=hint or usual_hint,
-            retryable=usually_retryable if retryable is None else retryable,
+            retryable=retryable,
             retry_at=retry_at,
         )

@@ -1,85 +1,132 @@
 """What the fleet reports about itself."""
 
 from datetime import date, datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from shunter.model.failures import Category
-from shunter.model.job import Access, Record, State
+from shunter.model.job import Access, Record, State, StoredRecord
+from shunter.model.tolerance import OrUnknown
 
 
-class AgentInfo(Record):
+class AgentInfo(StoredRecord):
     """A team agent, as far as producers need to know it."""
 
     chain: tuple[str, ...] | None = None
+    """The backends that its jobs try; null for the default chain."""
     model: str | None = None
+    """Its model on the first backend of that chain."""
     aliases: tuple[str, ...] = ()
+    """Other names that it answers to."""
 
 
-class KnownNames(Record):
+class KnownNames(StoredRecord):
     """The names that a job may use."""
 
     backends: tuple[str, ...]
+    """Every backend that a chain may name."""
     chain: tuple[str, ...]
+    """The chain of a job that names none."""
     repos: tuple[str, ...] = ()
+    """The repositories that a job may work on."""
     agents: dict[str, AgentInfo]
+    """The team's roster, by name."""
     default_agent: str | None = None
+    """Who takes a team line that names nobody."""
     webhook_hosts: tuple[str, ...] = ()
+    """The hosts that a job's webhook may go to."""
 
 
-class WorkerInfo(Record):
+class WorkerInfo(StoredRecord):
+    """What a worker last published about itself."""
+
     name: str
+    """Unique in the fleet; `Attempt.worker` holds it."""
     queues: tuple[str, ...]
+    """The queues that it takes jobs from."""
     concurrency: int
+    """How many attempts it can run at once."""
     running: int = 0
+    """How many it is running."""
     draining: bool = False
+    """It is stopping, and takes no new jobs."""
     private: bool = False
     """It belongs to one command, such as `shunter run`, and ends with it."""
-    max_access: Access
+    max_access: Annotated[Access, OrUnknown]
+    """It refuses a job that asks for more access than this."""
     started_at: datetime
+    """When it started."""
     catalog: KnownNames
+    """The names that its settings define, against which producers check jobs."""
 
 
 class BackendStatus(Record):
+    """A backend's health, which the whole fleet shares."""
+
     name: str
-    state: Literal["open", "closed", "probing", "paused"] = "open"
+    """Its name in the workers' settings."""
+    state: Annotated[Literal["open", "closed", "probing", "paused"], OrUnknown] = "open"
+    """Failures close it and an operator pauses it. While it is `probing`, one job is finding out if it is back."""
     reason: str | None = None
     """A failure category, `daily_cap` or `paused`."""
     message: str | None = None
+    """The error that closed it, or who paused it."""
     reopens_at: datetime | None = None
+    """When it is expected to serve again."""
     probe_at: datetime | None = None
     """When one job next tries it. Earlier than `reopens_at` if that is far off."""
     running: int = 0
+    """How many attempts are running on it."""
     waiting: int = 0
+    """How many jobs wait for it to open or to free a slot."""
     max_concurrency: int | None = None
+    """The most attempts that it may run at once, across the fleet; null for no limit."""
 
 
 class ErrorGroup(Record):
-    category: Category
+    """The failures of one category on one backend."""
+
+    category: Annotated[Category, OrUnknown]
+    """Their category."""
     backend: str | None
     """Null for a failure of the job as a whole, such as `expired`."""
     count: int
+    """How many there were in the period asked for."""
     hourly: dict[datetime, int]
+    """How many there were in each hour that had any, by the start of the hour."""
     example: str
+    """The message of the latest one."""
     example_job: str
+    """The id of the job that `example` is from."""
     hint: str
+    """What an operator can do about the latest one."""
 
 
 class UsageRow(Record):
     """Null in `day`, `backend` or `tag` means that the row sums over it."""
 
     day: date | None = None
+    """The UTC day on which the attempts ended."""
     backend: str | None = None
+    """The backend that they ran on."""
     tag: str | None = None
+    """A tag of their jobs. A job with several tags counts under each."""
     attempts: int = 0
+    """How many attempts ended, failed ones included."""
     input_tokens: int = 0
+    """Everything sent to the model, cached tokens included."""
     output_tokens: int = 0
+    """Everything that the model wrote."""
     cost_usd: float | None = None
+    """Null if no attempt reported a cost."""
 
 
 class Histogram(Record):
+    """How a set of durations is spread."""
+
     buckets: dict[str, int]
     """How many fell in each bucket (not cumulative), by its upper bound in seconds. The last is `inf`."""
     sum_seconds: float
+    """All of the durations added up."""
 
 
 class Totals(Record):
@@ -90,26 +137,43 @@ class Totals(Record):
     fallbacks: dict[str, int]
     """By the backend that was left."""
     input_tokens: dict[str, int]
+    """Everything sent to the model, cached tokens included."""
     output_tokens: dict[str, int]
+    """Everything that the model wrote."""
     cost_usd: dict[str, float]
+    """Only for backends that report a cost."""
     queue_wait: Histogram
+    """How long attempts waited for a worker, over all backends."""
     run_time: dict[str, Histogram]
+    """How long attempts took."""
 
 
 class Overview(Record):
+    """The fleet's figures at one moment."""
+
     jobs: dict[State, int]
+    """How many stored jobs are in each state."""
     queues: dict[str, int]
+    """How many jobs are queued, for each queue that has any."""
     oldest_queued_seconds: float
+    """The longest wait among the jobs that are next in line; 0 if none is queued."""
     undelivered_webhooks: int
+    """How many webhooks are still to be tried."""
     failed_webhooks: int
+    """How many were given up on."""
     totals: Totals
+    """The counters that only grow."""
 
 
 class LogChunk(Record):
+    """A piece of an attempt's output."""
+
     attempt: int
+    """The attempt's number."""
     stream: str
     """`stdout`, `stderr`, or `verify` for the repository's verify command."""
     text: str
+    """The output, with secrets masked. It need not end at the end of a line."""
     omitted_bytes: int = 0
     """How much output before this piece was not kept."""
     cursor: str

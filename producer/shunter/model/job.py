@@ -1,162 +1,263 @@
 """A job as callers see it. Its JSON is what `--json` and the HTTP API give."""
 
 from datetime import datetime
-from enum import StrEnum
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from shunter.model.failures import Failure
+from shunter.model.tolerance import OpenEnum, OrUnknown
 
 Model = TypeVar("Model", bound=BaseModel)
 Kind = Literal["prompt", "tracker", "search"]
 Access = Literal["read-only", "edit", "unsafe"]
+"""What an agent may do: only read, also edit its folder, or run with its CLI's safeguards off."""
 ACCESS_LEVELS: tuple[Access, ...] = ("read-only", "edit", "unsafe")
+"""From the least access to the most."""
+WaitingReason = Literal["delay", "backoff", "dependency", "backend_closed", "backend_full"]
+"""Keep it equal to WAITING_REASONS in `store/lua/lib/job.lua`."""
 
 
 class Record(BaseModel):
+    """A frozen value that turns into JSON and back."""
+
     model_config = ConfigDict(frozen=True, serialize_by_alias=True, validate_by_name=True, defer_build=True)
 
 
-class State(StrEnum):
+class StoredRecord(Record):
+    """A record that is read from the store. Fields that a later release added are kept, and show in its JSON."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class State(OpenEnum):
+    """Where a job is in its life."""
+
     QUEUED = "queued"
+    """Ready to run, as soon as a worker is free."""
     WAITING = "waiting"
+    """Held back; `Job.waiting` says why."""
     RUNNING = "running"
+    """A worker is making an attempt."""
     SUCCEEDED = "succeeded"
+    """Ended with a `Job.result`."""
     FAILED = "failed"
+    """Ended with a `Job.error`."""
     CANCELLED = "cancelled"
+    """Ended at someone's request."""
 
     @property
     def ended(self) -> bool:
+        """Whether only a retry moves a job on from here. `Job.ended` can also tell for an unknown state."""
         return self in (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 
 
-class Usage(Record):
+class Usage(StoredRecord):
+    """What one attempt spent, as its CLI reported it."""
+
     input_tokens: int = 0
     """Everything sent to the model, cached tokens included."""
     output_tokens: int = 0
+    """Everything that the model wrote."""
     cached_tokens: int = 0
+    """The part of `input_tokens` that came from the provider's cache."""
     cost_usd: float | None = None
     """Null where the CLI reports no cost."""
 
     @property
     def total_tokens(self) -> int:
+        """Input and output together, which is what `max_tokens` limits."""
         return self.input_tokens + self.output_tokens
 
 
-class Source(Record):
+class Source(StoredRecord):
+    """A web page that a search drew on."""
+
     title: str
+    """The page's title."""
     url: str
+    """The page's address."""
 
 
-class Result(Record):
+class Result(StoredRecord):
+    """What a job that succeeded produced."""
+
     text: str
+    """The agent's final answer."""
     data: Any = None
     """The validated JSON answer, if the job has a schema."""
     backend: str
+    """The backend that answered."""
     patch: str | None = None
     """For a job with a repository: input for `git apply` on `base_commit`."""
     base_commit: str | None = None
+    """The commit that `patch` applies to."""
     changed_files: tuple[str, ...] = ()
+    """The paths that `patch` touches."""
     sources: tuple[Source, ...] = ()
+    """For a search: the pages that the answer drew on."""
     session_id: str | None = None
+    """The CLI's own id for the conversation, if it gave one."""
     warnings: tuple[str, ...] = ()
+    """What went wrong without failing the job, such as a secret that was masked in the answer."""
 
     def parse(self, model: type[Model]) -> Model:
         """The answer as an instance of the pydantic model that was given as the job's schema."""
         return model.model_validate(self.data)
 
 
-class Attempt(Record):
+class Attempt(StoredRecord):
+    """One run of a job on one backend."""
+
     number: int
+    """Counts from 1 over the job's whole life, through an operator's retries too."""
     backend: str
+    """The backend that it ran on."""
     worker: str
+    """The name of the worker that made it."""
     started_at: datetime
+    """When the worker claimed the job."""
     ended_at: datetime | None = None
+    """Null while it runs."""
     exit_code: int | None = None
+    """The agent's exit status; null if the agent did not start or its worker was lost."""
     error: Failure | None = None
+    """Why it failed; null if it succeeded or still runs."""
     stderr_tail: str = ""
+    """The end of the agent's standard error, with secrets masked."""
     stdout_tail: str = ""
     """Kept for failed attempts only; `Client.logs` has more."""
     usage: Usage | None = None
+    """Null if the CLI reported none."""
     session_id: str | None = None
+    """The CLI's own id for the conversation, if it gave one."""
     patch: str | None = None
     """What a failed attempt had changed when it ended."""
     feedback: str | None = None
     """What was wrong with the answer, as told to the next attempt."""
 
 
-class Event(Record):
+class Event(StoredRecord):
     """One line of a job's history."""
 
     at: datetime
+    """When it happened, on Redis's clock."""
     event: str
+    """What happened, such as `submitted`, `started` or `attempt_failed`."""
     detail: str = ""
+    """The particulars, for people to read."""
 
 
-class Waiting(Record):
-    reason: Literal["delay", "backoff", "dependency", "backend_closed", "backend_full"]
+class Waiting(StoredRecord):
+    """Why a job is held back."""
+
+    reason: Annotated[WaitingReason, OrUnknown]
+    """What it waits for: its delay, a retry's backoff, another job, or a backend to open or to free a slot."""
     detail: str = ""
+    """The same for people to read, naming the job or the backend."""
     until: datetime | None = None
+    """When the wait should end; null if nobody can tell."""
 
 
-class Delivery(Record):
+class Delivery(StoredRecord):
     """The state of a job's webhook."""
 
     url: str
-    state: Literal["pending", "delivered", "failed"] = "pending"
+    """Where the job is posted when it ends."""
+    state: Annotated[Literal["pending", "delivered", "failed"], OrUnknown] = "pending"
+    """`failed` means that it was given up on."""
     attempts: int = 0
+    """How many times it has been tried for the job's latest ending."""
     last_error: str | None = None
+    """Why the latest finished try failed."""
     next_attempt_at: datetime | None = None
+    """When a failed try is repeated."""
 
 
-class Job(Record):
+class Job(StoredRecord):
+    """A job as it was when it was read. Its kind, state and the like may hold values from a later release."""
+
     id: str
-    kind: Kind = "prompt"
+    """Hexadecimal. Wherever an id is asked for, the start of one will do."""
+    kind: Annotated[Kind, OrUnknown] = "prompt"
+    """Decides how the prompt is put to the agent, and how the answer is checked."""
     agent: str | None = None
+    """The team agent whose instructions it runs with."""
     team: str | None = None
+    """The team whose outputs `$name` refers to."""
     prompt: str
-    state: State
+    """The task, as it was submitted."""
+    state: Annotated[State, OrUnknown]
+    """Where it is in its life."""
     waiting: Waiting | None = None
+    """Why it is held back, while its state is `waiting`."""
     cancel_requested: bool = False
+    """It was cancelled while running, and its worker has yet to stop the agent."""
     result: Result | None = None
+    """Set once it has succeeded."""
     error: Failure | None = None
+    """Set once it has failed or been cancelled."""
     attempts: tuple[Attempt, ...] = ()
+    """Every attempt so far, oldest first."""
     history: tuple[Event, ...] = ()
+    """Everything that has happened to it, oldest first."""
     webhook: Delivery | None = None
+    """Null if it has no webhook."""
 
     created_at: datetime
+    """When it was submitted."""
     ended_at: datetime | None = None
+    """Null until it ends, and again after an operator's retry."""
     deadline_at: datetime
+    """No attempt starts after this; the job then fails as `expired`."""
 
     chain: tuple[str, ...]
+    """The backends to try, in order."""
     models: dict[str, str] = {}
+    """The model to use on a backend, where it is not that backend's own setting."""
     json_schema: dict[str, Any] | None = None
+    """The JSON Schema that the answer must satisfy."""
     input: dict[str, Any] = {}
     """What a ready-made job needs besides its prompt."""
-    access: Access = "read-only"
+    access: Annotated[Access, OrUnknown] = "read-only"
+    """What the agent may do."""
     queue: str = "default"
+    """Only workers that serve this queue take it."""
     priority: int = 5
+    """From 0 to 9; the highest goes first."""
     tags: tuple[str, ...] = ()
+    """The caller's own labels, for filters and usage reports."""
     idempotency_key: str | None = None
+    """Submitting the same request with this key again gives this job."""
     timeout_seconds: float | None = None
+    """The longest that the agent may run in one attempt; null leaves it to the worker."""
     max_tokens: int | None = None
+    """The most tokens that its attempts may use together."""
     max_cost_usd: float | None = None
+    """The most that its attempts may cost together."""
 
     after: tuple[str, ...] = ()
-    needs: Literal["all", "any"] = "all"
+    """The ids of the jobs that must end before it starts."""
+    needs: Annotated[Literal["all", "any"], OrUnknown] = "all"
     """How many of `after` must succeed. The job waits for all of them to end either way."""
     references: dict[str, str | None] = {}
     """For a team job: each `$name`, and the job whose output it stands for."""
 
     repo: str | None = None
+    """The name, in the workers' settings, of the repository that it works on."""
     ref: str | None = None
+    """The branch, tag or commit to start from; null for the repository's default."""
     base_commit: str | None = None
+    """The commit that all attempts start from, fixed by the first checkout."""
     require_changes: bool = False
+    """An attempt that changes no file counts as failed."""
 
     @property
     def ended(self) -> bool:
-        return self.state.ended
+        """Whether it is over, however it went."""
+        if self.state.known:
+            return self.state.ended
+        return self.ended_at is not None
 
     @property
     def upstream_ids(self) -> list[str]:
@@ -166,5 +267,9 @@ class Job(Record):
 
 
 class Page(Record):
+    """One page of a list of jobs."""
+
     jobs: tuple[Job, ...]
+    """Newest first."""
     next_cursor: str | None = None
+    """Pass it as `cursor` to get the next page; null on the last."""

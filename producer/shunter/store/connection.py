@@ -1,10 +1,11 @@
 """From a URL to a Redis connection pool, and from Redis's errors to ours."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
@@ -16,6 +17,8 @@ from shunter.errors import InvalidSettings, StoreUnavailable
 _T = TypeVar("_T")
 
 FORMAT = 1
+"""The version of the store's layout. `lua/lib/keys.lua` holds the same number, and checks it."""
+_RETRY_SECONDS = 0.2
 _SCHEMES = ("redis", "rediss", "unix", "sentinel")
 _TIMEOUTS: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
 
@@ -33,7 +36,10 @@ def make_pool(url: str, *, decode: bool = True) -> redis.ConnectionPool:
         "max_connections": 10_000,
     }
     try:
-        pool = _sentinel_pool(url, options) if scheme == "sentinel" else redis.ConnectionPool.from_url(url, **options)
+        if scheme == "sentinel":
+            pool = _sentinel_pool(url, options)
+        else:
+            pool = redis.ConnectionPool.from_url(url, **options)
         pool.connection_class(**pool.connection_kwargs)  # refuses unknown options now, not at first use
     except (ValueError, TypeError, redis.RedisError):
         # The library's message may quote a piece of the password.
@@ -47,17 +53,21 @@ def make_pool(url: str, *, decode: bool = True) -> redis.ConnectionPool:
 def _sentinel_pool(url: str, options: dict[str, Any]) -> redis.ConnectionPool:
     """`sentinel://[user:password@]host:port[,host:port][/master][/db]`, or Celery's list joined by `;`."""
     urls = [urlsplit(part) for part in url.split(";")]
-    hosts = [urlsplit(f"//{host}") for part in urls for host in part.netloc.rpartition("@")[2].split(",")]
     path = [piece for piece in urls[-1].path.split("/") if piece]
     query = {name: values[-1] for name, values in parse_qs(urls[-1].query).items()}
-    database = int(path.pop()) if path and path[-1].isdigit() else 0
-    master = query.pop("master_name", unquote(path[0]) if path else "mymaster")
+
+    database = 0
+    if path and path[-1].isdigit():
+        database = int(path.pop())
+    master = "mymaster"
+    if path:
+        master = unquote(path[0])
+    master = query.pop("master_name", master)
     sentinel_options = _TIMEOUTS | {"password": query.pop("sentinel_password", None), "retry": options["retry"]}
     if query:
         raise ValueError("unknown option")
-    sentinel = Sentinel(
-        [(host.hostname or "localhost", host.port or 26379) for host in hosts], sentinel_kwargs=sentinel_options
-    )
+
+    sentinel = Sentinel(_sentinel_addresses(urls), sentinel_kwargs=sentinel_options)
     login: dict[str, Any] = {
         "username": unquote(urls[0].username or "") or None,
         "password": unquote(urls[0].password or "") or None,
@@ -66,14 +76,27 @@ def _sentinel_pool(url: str, options: dict[str, Any]) -> redis.ConnectionPool:
     return pool
 
 
+def _sentinel_addresses(urls: list[SplitResult]) -> list[tuple[str, int]]:
+    addresses = []
+    for url in urls:
+        _login, _, hosts = url.netloc.rpartition("@")
+        for host in hosts.split(","):
+            parts = urlsplit(f"//{host}")
+            addresses.append((parts.hostname or "localhost", parts.port or 26379))
+    return addresses
+
+
 def address(url: str) -> str:
     """The URL without its login or options, for messages."""
     scheme, _, rest = url.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+    _login, _, rest = rest.rpartition("@")
+    location, _, _options = rest.partition("?")
+    return f"{scheme}://{location}"
 
 
 @contextmanager
 def translated(url: str) -> Iterator[None]:
+    """Turns redis-py's errors into Shunter's, which say what to do and never quote the password."""
     try:
         yield
     except redis.AuthenticationError:
@@ -81,16 +104,24 @@ def translated(url: str) -> Iterator[None]:
             f"Redis at {address(url)} refused the login", hint="Check the password in SHUNTER_REDIS_URL."
         ) from None
     except (redis.ConnectionError, redis.TimeoutError, redis.InvalidResponse) as error:
-        cause = "no master found" if isinstance(error, redis.sentinel.MasterNotFoundError) else str(error)
         raise StoreUnavailable(
-            f"Cannot reach Redis at {address(url)}: {cause.rstrip('.').rpartition('. ')[2]}",
+            f"Cannot reach Redis at {address(url)}: {_cause(error)}",
             hint="Check SHUNTER_REDIS_URL, and that Redis is running.",
         ) from None
     except redis.ResponseError as error:
         raise _refusal(address(url), error) from None
 
 
+def _cause(error: redis.RedisError) -> str:
+    if isinstance(error, redis.sentinel.MasterNotFoundError):
+        return "no master found"
+    # The last sentence is the cause. Those before it repeat the address.
+    sentences = str(error).rstrip(".").split(". ")
+    return sentences[-1]
+
+
 def _refusal(where: str, error: redis.ResponseError) -> Exception:
+    """The error to raise when Redis was reached, but would not do as asked."""
     text = str(error)
     if "SHUNTER_FORMAT" in text:
         found = text.partition("SHUNTER_FORMAT")[2].split()[0]
@@ -105,13 +136,26 @@ def _refusal(where: str, error: redis.ResponseError) -> Exception:
     return StoreUnavailable(f"Redis at {where} refused a command: {text[:200]}")
 
 
-def retry_while_unavailable(call: Callable[[], _T], seconds: float) -> _T:
-    """Repeats a call for as long as Redis is unavailable, up to `seconds`."""
+def retry_while_unavailable(
+    call: Callable[[], _T],
+    seconds: float,
+    *,
+    give_up: threading.Event | None = None,
+    on_outage: Callable[[StoreUnavailable], object] | None = None,
+) -> _T:
+    """Repeats a call for as long as Redis is unavailable: up to `seconds`, or until `give_up` is set.
+
+    `on_outage` is told of the first failure. The last one is raised.
+    """
+    give_up = give_up or threading.Event()
     give_up_at = time.monotonic() + seconds
+    reported = False
     while True:
         try:
             return call()
-        except StoreUnavailable:
-            if time.monotonic() >= give_up_at:
+        except StoreUnavailable as error:
+            if on_outage and not reported:
+                on_outage(error)
+                reported = True
+            if time.monotonic() >= give_up_at or give_up.wait(_RETRY_SECONDS):
                 raise
-            time.sleep(0.2)

@@ -1,12 +1,66 @@
 """A job's hash in Redis, and the `Job` that it stands for.
 
-Fixed at submit: id, kind, prompt, spec (JSON: the `Job` fields that Lua never reads), priority, created
-(microseconds), lifetime, key, fingerprint, flight, after, needs, references, webhook_url.
-Its place: state, ticket, queue, chain, route (the backends still to try), labels, not_before, deadline, queued, lane,
-reason, wait_detail, wait_until, parked, called, cancel, base_commit, webhook, webhook_event.
-Its attempts: attempts (how many), round (how many came before the latest operator's retry), attempt:N, outcome:N,
-backend, started, retries, lease, recorded, said.
-Its end: ended, result, error. Its history: events (how many), event:N.
+The names are store format 1. Times are seconds since the epoch, on Redis's clock, and lists are joined by commas,
+unless a line says otherwise. A field that does not apply is absent. Scripts write single fields, never the whole
+hash, so a field that a later release added stays where it is.
+
+Fixed at submit:
+    id             the job's id
+    kind           its kind, which also names its Celery task
+    prompt         its prompt
+    spec           JSON: the fields of `Job` that Lua never reads
+    priority       0 to 9; the highest goes first
+    created        when it was submitted, in microseconds; unique, so it orders lists and serves as their cursor
+    lifetime       seconds from the end of its delay, or from an operator's retry, to its deadline
+    key            its idempotency key
+    fingerprint    a hash of the request, to tell a repeat from another request with the same key
+    flight         a hash of the request, under which identical requests share this job while it is unfinished
+    after          the jobs that it comes after
+    needs          whether "all" or "any" of those must succeed
+    references     the jobs whose output its prompt uses; it waits for them, but they need not succeed
+    webhook_url    where to post the job when it ends
+
+Its place:
+    state          its state
+    ticket         a number that rises with every move; a Celery message that holds an older one is stale
+    queue          its queue
+    chain          the backends that it was asked to try
+    route          those that it may still use, the preferred one first
+    labels         the indexes that list it, one a line, except for that of its state
+    not_before     when its delay ends
+    deadline       when it expires, unless it is running
+    queued         when it last became ready to run
+    lane           while queued: the Celery list, one for each queue and priority, that its message went to
+    reason         while waiting: what for
+    wait_detail    the same in words; stale without `reason`
+    wait_until     when the wait should end, or ""; stale without `reason`
+    parked         while waiting: the waiting lines that it stands in, such as "closed:codex,full:claude"
+    called         while queued: the backend whose free slot or probe is briefly reserved for it
+    cancel         while running: the message of a cancel that its worker has yet to carry out
+    base_commit    the commit that all of its attempts start from
+
+Its attempts:
+    attempts       how many have started
+    round          how many of those came before the latest operator's retry; the policy ignores them
+    attempt:N      JSON: the fields of `Attempt` N that are known at its start
+    outcome:N      JSON: the rest, once it has ended
+    backend        the backend of the latest attempt
+    started        when the latest attempt started
+    retries        how many times in a row it has been retried on that backend, for Celery's header
+    lease          while running: the token whose holder alone may record the outcome
+    recorded       the token that last recorded one, so that a repeated call can be recognised
+    said           each backend's latest error, in words, for the error of a job that then expires
+
+Its end:
+    ended          when it ended
+    result         JSON: its `Result`
+    error          JSON: its `Failure`; one that Lua wrote has only a category and a message
+    webhook        JSON: its `Delivery`, without the URL
+    webhook_event  the ticket of the ending that the webhook tells of
+
+Its history:
+    events         how many lines it has
+    event:N        JSON: line N, as [time, event, detail]
 """
 
 import json
@@ -18,34 +72,49 @@ from shunter.model.failures import Category, Failure
 from shunter.model.job import Job
 
 Fields = Mapping[str, str]
+"""A job's hash."""
 
 
 @dataclass(frozen=True)
 class NewJob:
-    """A checked request, ready to store."""
+    """A checked request, ready to store. A field with no description means what it does on `Job`."""
 
     id: str
     kind: str
     prompt: str
     spec: Mapping[str, Any]
+    """The fields of `Job` that the store only keeps, by name."""
     chain: Sequence[str]
     queue: str
     priority: int
     lifetime_seconds: float
+    """From the end of the delay to the deadline."""
     delay_seconds: float = 0
+    """How long it waits before it is queued."""
     labels: Sequence[str] = ()
+    """What filters find it by, such as `tag:nightly`."""
     idempotency_key: str | None = None
     fingerprint: str | None = None
+    """Of the request. A second use of the idempotency key must have the same one."""
     flight: str | None = None
     """Unfinished jobs with the same value are one job."""
     after: Sequence[str] = ()
     needs: str = "all"
     references: Mapping[str, str | None] = field(default_factory=dict)
     webhook_url: str | None = None
+    """Where to post the job when it ends."""
     by: str | None = None
+    """Who submitted it, for its history."""
 
     def arguments(self) -> tuple[str, str, str]:
-        control = {
+        """What `submit.lua` takes for one job: the fields that Lua reads, the spec, and the prompt."""
+        spec = dict(self.spec)
+        if self.references:
+            spec["references"] = self.references
+        return json.dumps(self._control_fields()), json.dumps(spec), self.prompt
+
+    def _control_fields(self) -> dict[str, Any]:
+        fields = {
             "id": self.id,
             "kind": self.kind,
             "queue": self.queue,
@@ -57,27 +126,40 @@ class NewJob:
             "key": self.idempotency_key,
             "fingerprint": self.fingerprint,
             "flight": self.flight,
-            "after": ",".join(self.after),
-            "needs": self.after and self.needs,
-            "references": ",".join(filter(None, self.references.values())),
+            "references": ",".join(job_id for job_id in self.references.values() if job_id),
             "webhook_url": self.webhook_url,
-            "by": self.by and f"by {self.by}",
         }
-        spec = {**self.spec, "references": self.references} if self.references else self.spec
-        return json.dumps({name: value for name, value in control.items() if value}), json.dumps(spec), self.prompt
+        if self.after:
+            fields["after"] = ",".join(self.after)
+            fields["needs"] = self.needs
+        if self.by:
+            fields["by"] = f"by {self.by}"
+        # To Lua, null, 0 and "" are all true, so what is not set must be left out.
+        return {name: value for name, value in fields.items() if value}
 
 
 def to_fields(reply: Sequence[str]) -> Fields:
+    """A hash, from the alternating names and values that a script returns."""
     return dict(zip(reply[::2], reply[1::2], strict=True))
 
 
 def to_failure(stored: str) -> Failure:
-    failure = json.loads(stored)
-    return Failure(**failure) if "hint" in failure else Failure.of(Category(failure["category"]), failure["message"])
+    """A failure from its JSON. What Lua left out is filled in from the category."""
+    fields = json.loads(stored)
+    usual = Failure.of(Category.from_stored(fields["category"]), fields["message"])
+    return Failure.model_validate({"hint": usual.hint, "retryable": usual.retryable, **fields})
 
 
 def to_job(fields: Fields) -> Job:
-    job: dict[str, Any] = json.loads(fields["spec"]) | {
+    """The job that a hash stands for.
+
+    Unknown fields inside its JSON values are shown. Unknown fields of the hash itself are not: like `lease`, they
+    may be bookkeeping that is no caller's business.
+    """
+    attempt_numbers = range(1, int(fields["attempts"]) + 1)
+    event_numbers = range(1, int(fields["events"]) + 1)
+    job: dict[str, Any] = {
+        **json.loads(fields["spec"]),
         "id": fields["id"],
         "kind": fields["kind"],
         "prompt": fields["prompt"],
@@ -91,27 +173,37 @@ def to_job(fields: Fields) -> Job:
         "created_at": int(fields["created"]) / 1e6,
         "deadline_at": fields["deadline"],
         "ended_at": fields.get("ended"),
-        "attempts": [_attempt(fields, number) for number in range(1, int(fields["attempts"]) + 1)],
-        "history": [_event(fields[f"event:{number}"]) for number in range(1, int(fields["events"]) + 1)],
+        "attempts": [_attempt(fields, number) for number in attempt_numbers],
+        "history": [_event(fields, number) for number in event_numbers],
     }
     if "after" in fields:
-        job |= {"after": fields["after"].split(","), "needs": fields["needs"]}
+        job["after"] = fields["after"].split(",")
+        job["needs"] = fields["needs"]
     if "reason" in fields:
-        until = fields["wait_until"] or None
-        job["waiting"] = {"reason": fields["reason"], "detail": fields["wait_detail"], "until": until}
+        job["waiting"] = _waiting(fields)
     if "result" in fields:
         job["result"] = json.loads(fields["result"])
     if "error" in fields:
         job["error"] = to_failure(fields["error"])
     if "webhook_url" in fields:
-        job["webhook"] = {"url": fields["webhook_url"], **json.loads(fields.get("webhook", "{}"))}
+        delivery = json.loads(fields.get("webhook", "{}"))
+        job["webhook"] = {"url": fields["webhook_url"], **delivery}
     return Job.model_validate(job)
 
 
+def _waiting(fields: Fields) -> dict[str, str]:
+    waiting = {"reason": fields["reason"], "detail": fields.get("wait_detail", "")}
+    if fields.get("wait_until"):
+        waiting["until"] = fields["wait_until"]
+    return waiting
+
+
 def _attempt(fields: Fields, number: int) -> dict[str, Any]:
-    started, outcome = fields[f"attempt:{number}"], fields.get(f"outcome:{number}", "{}")
-    return {"number": number, **json.loads(started), **json.loads(outcome)}
+    start = json.loads(fields[f"attempt:{number}"])
+    outcome = json.loads(fields.get(f"outcome:{number}", "{}"))
+    return {"number": number, **start, **outcome}
 
 
-def _event(stored: str) -> dict[str, str]:
-    return dict(zip(("at", "event", "detail"), json.loads(stored), strict=True))
+def _event(fields: Fields, number: int) -> dict[str, str]:
+    at, event, detail, *_added_later = json.loads(fields[f"event:{number}"])
+    return {"at": at, "event": event, "detail": detail}
