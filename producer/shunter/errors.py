@@ -1,9 +1,14 @@
-"""What Shunter raises at its callers. A job that fails is not an exception: see `failures`."""
+"""What Shunter raises at its callers. A job that fails is not an exception: see `model.failures`."""
 
 import difflib
 from collections.abc import Iterable
 
 from pydantic import ValidationError
+
+# Errors quote what callers sent, which can be of any size.
+_MAX_NAME_CHARS = 200
+_MAX_KEY_CHARS = 60
+_MAX_FAULTS = 5
 
 
 class ShunterError(Exception):
@@ -25,10 +30,14 @@ class InvalidInput(ShunterError, ValueError):
 
 
 class InvalidSettings(InvalidInput):
+    """The settings file or a `SHUNTER_*` variable cannot be used."""
+
     code = "invalid_settings"
 
 
 class JobNotFound(ShunterError, LookupError):
+    """No stored job has this id."""
+
     code = "job_not_found"
 
 
@@ -45,25 +54,40 @@ class StoreUnavailable(ShunterError, ConnectionError):
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str | None:
+    """A hint with the valid name that is nearest to a misspelt one, if any is near."""
     nearest = difflib.get_close_matches(name, list(valid), n=1)
-    return f"Did you mean '{nearest[0]}'?" if nearest else None
+    if not nearest:
+        return None
+    return f"Did you mean '{nearest[0]}'?"
 
 
 def unknown_name(noun: str, name: str, valid: Iterable[str]) -> InvalidInput:
-    names = sorted(valid)
-    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    """The error for a backend, a policy or another `noun` that does not exist. It lists those that do."""
+    shown = name[:_MAX_NAME_CHARS]
+    valid_names = sorted(valid)
+    listed = ", ".join(valid_names) or "none"
     return InvalidInput(
-        f"Unknown {noun}: {name[:200]!r}. Valid {plural}: {', '.join(names) or 'none'}",
-        hint=did_you_mean(name[:200], names),
+        f"Unknown {noun}: {shown!r}. Valid {_plural(noun)}: {listed}",
+        hint=did_you_mean(shown, valid_names),
         code=f"unknown_{noun}",
     )
+
+
+def _plural(noun: str) -> str:
+    if noun.endswith("y"):
+        return noun.removesuffix("y") + "ies"
+    return noun + "s"
 
 
 def describe(error: ValidationError) -> str:
     """One line for a pydantic error, without the rejected values, which may be large or secret."""
     faults = []
-    for fault in error.errors()[:5]:
-        path = ".".join(str(part)[:60] for part in fault["loc"])
-        text = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
-        faults.append(f"{path}: {text}" if path else text)
+    for fault in error.errors()[:_MAX_FAULTS]:
+        text = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            text = "unknown field"
+        path = ".".join(str(part)[:_MAX_KEY_CHARS] for part in fault["loc"])
+        if path:
+            text = f"{path}: {text}"
+        faults.append(text)
     return "; ".join(faults)

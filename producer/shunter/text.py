@@ -1,24 +1,26 @@
 """Reading users' files, and showing users' text without letting it act on a terminal."""
 
-import codecs
+import json
 import re
+from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 from shunter.errors import InvalidInput
 
 PREVIEW_CHARS = 200
+"""How much of a text `preview` shows, unless it is told otherwise."""
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it begins with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+# Control sequences (colours, cursor), operating system commands (titles, links), character sets, and short escapes.
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>cM])")
+# Control characters but tab and newline, marks that reverse the direction of text, and lone surrogates.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def read_bytes(path: Path) -> bytes:
+    """The file's content, or `InvalidInput` that says why it cannot be read."""
     try:
         return path.read_bytes()
     except OSError as error:
@@ -26,26 +28,17 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(raw: bytes, source: str) -> str:
-    """Text with Unix line ends, from UTF-8, UTF-16 or UTF-32 with or without a byte order mark."""
-    encoding = next((name for mark, name in _BOMS if raw.startswith(mark)), None) or _unmarked_encoding(raw)
+    """Text with Unix line ends, from UTF-8, UTF-16 or UTF-32. `source` names the bytes in an error."""
     try:
-        text = raw.decode(encoding)
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InvalidInput(f"{source} is not UTF-8 or UTF-16 text (line {line})", hint="Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _unmarked_encoding(raw: bytes) -> str:
-    start = raw[:200]
-    if start[1::2].count(0) > len(start) / 4:
-        return "utf-16-le"
-    if start[0::2].count(0) > len(start) / 4:
-        return "utf-16-be"
-    return "utf-8-sig"
-
-
 def read_text(path: Path) -> str:
+    """The file's text, however it was saved. Raises `InvalidInput`."""
     return decode(read_bytes(path), str(path))
 
 
@@ -56,28 +49,49 @@ def printable(text: str) -> str:
 
 def preview(text: str, limit: int = PREVIEW_CHARS) -> str:
     """The start of the text on one line, at most `limit` characters long."""
-    line = printable(" ".join(text.lstrip()[: limit * 8].split()))
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    start = text.lstrip()[: limit * 8]  # the text may be megabytes; the margin is for white space that collapses
+    line = printable(" ".join(start.split()))
+    if len(line) <= limit:
+        return line
+    return line[: limit - 1] + "…"
 
 
 def span(seconds: float) -> str:
+    """A duration in at most two units, rounded down: `2h 5m`, `40s`, `0.3s`."""
+    if 0.05 < seconds < 1:
+        return f"{seconds:.1f}s"
     whole = max(0, int(seconds))
-    for large, large_size, small, small_size in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
-        if whole >= large_size:
-            rest = whole % large_size // small_size
-            return f"{whole // large_size}{large}" + (f" {rest}{small}" if rest else "")
-    return f"{seconds:.1f}s" if 0.05 < seconds < 1 else f"{whole}s"
+    for (unit, size), (smaller_unit, smaller_size) in pairwise(_UNIT_SECONDS.items()):
+        if whole < size:
+            continue
+        count, rest = divmod(whole, size)
+        if rest < smaller_size:
+            return f"{count}{unit}"
+        return f"{count}{unit} {rest // smaller_size}{smaller_unit}"
+    return f"{whole}s"
 
 
 def rough_span(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f}{unit}"
-    return f"{max(0, seconds):.0f}s" if seconds >= 10 else f"{max(0, seconds):.1f}s"
+    """A duration in the largest unit of which it holds two: `3d`, `90m`, `2.5s`."""
+    if seconds < 10:
+        return f"{max(0, seconds):.1f}s"
+    unit = next(unit for unit, size in _UNIT_SECONDS.items() if seconds >= 2 * size)
+    return f"{seconds / _UNIT_SECONDS[unit]:.0f}{unit}"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """`1 job` or `1,200 jobs`."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
+
+
+def alternatives(names: Iterable[str]) -> str:
+    """`a, b or c`."""
+    *others, last = names
+    if not others:
+        return last
+    return f"{', '.join(others)} or {last}"
 
 
 def strip_escapes(text: str) -> str:

@@ -1,5 +1,6 @@
 """Request bodies. They are read only once the caller is known, and the client checks what is in them."""
 
+import codecs
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Header, Request
@@ -9,42 +10,52 @@ from pydantic_core import from_json
 from shunter.errors import InvalidInput, describe
 from shunter.http.problems import Refusal
 from shunter.settings.sections import Chain
-from shunter.submission.request import JobRequest, Line
+from shunter.submission.request import OPTIONS, JobRequest, Line
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 class SearchRequest(BaseModel):
+    """A web search."""
+
     query: str = Field(description="What to find out, in 2 to 2,000 characters.")
 
 
 class TrackerRequest(BaseModel):
+    """A document to break into features and tasks."""
+
     prd_text: str = Field(description="The product requirements document.")
     source: Line = Field(default="PRD.md", description="The document's name, as the tracker should record it.")
-    prd_hash: Line | None = None
+    prd_hash: Line | None = Field(default=None, description="The hash to record, if not that of `prd_text`.")
     context: dict[Line, Line] = Field(default={}, description="The project's `language`, `framework` and the like.")
     file_tree: str = Field(default="", description="An outline of the repository.")
 
 
 class TeamRequest(BaseModel):
+    """Tasks for the team's agents."""
+
     line: str = Field(description="A team line, such as `@pm plan it -> @builder-1 build it`.")
 
 
 class RetryRequest(BaseModel):
+    """How to run an ended job again."""
+
     model_config = ConfigDict(extra="forbid")
 
     chain: Chain | None = Field(default=None, description="Other backends to run it on.")
 
 
 async def _json_object(request: Request) -> dict[str, Any]:
-    """A null means the default, as it does in Python."""
-    if not (raw := await request.body()):
+    """The body without its nulls: a null means the default, as None does in Python."""
+    raw = await request.body()
+    if not raw:
         return {}
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if media_type.strip().lower() != "application/json":
         raise Refusal(415, "not_json", "The body must be JSON", "Send the header `Content-Type: application/json`.")
     try:
         # Unlike `json.loads`, it refuses what could not be given back: lone surrogates, NaN, and very deep nesting.
-        body = from_json(raw.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False, cache_strings=False)
+        body = from_json(raw.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False, cache_strings=False)
     except ValueError as error:
         raise Refusal(400, "invalid_json", f"The body is not valid JSON: {error}") from None
     if not isinstance(body, dict):
@@ -53,6 +64,8 @@ async def _json_object(request: Request) -> dict[str, Any]:
 
 
 Body = Annotated[dict[str, Any], Depends(_json_object)]
+"""A route's JSON object, not yet checked against a model."""
+
 _KeyHeader = Header(alias="Idempotency-Key", description="A repeat gets the first request's job, and stores nothing.")
 
 
@@ -65,9 +78,11 @@ async def _with_key(body: Body, key: Annotated[str | None, _KeyHeader] = None) -
 
 
 Submission = Annotated[dict[str, Any], Depends(_with_key)]
+"""The `Body` of a route that stores jobs, with the `Idempotency-Key` header as its `idempotency_key`."""
 
 
 def parse(model: type[Model], body: dict[str, Any]) -> Model:
+    """The body as an instance of the model, or `InvalidInput`."""
     try:
         return model.model_validate(body)
     except ValidationError as error:
@@ -78,16 +93,20 @@ def options(body: dict[str, Any], own: type[BaseModel]) -> dict[str, Any]:
     """What a ready-made job's body holds besides its `own` fields: arguments of `submit`, and nothing else."""
     rest = {name: value for name, value in body.items() if name not in own.model_fields}
     if "prompt" in rest:
-        raise InvalidInput(f"Invalid request: this route takes {next(iter(own.model_fields))}, not prompt")
-    JobRequest.parse({**rest, "prompt": ""})
+        main_field = next(iter(own.model_fields))
+        raise InvalidInput(f"Invalid request: this route takes {main_field}, not prompt")
+    JobRequest.parse({**rest, "prompt": ""})  # refuses unknown keys before they become Python arguments
     return rest
 
 
 def documented(model: type[BaseModel], *, with_options: bool = False) -> dict[str, Any]:
-    """A route's `openapi_extra`."""
+    """A route's `openapi_extra`, which describes its body. `with_options` adds every job option to the model's fields.
+
+    FastAPI cannot describe these bodies by itself, because the routes read them through `Body`.
+    """
     schema = model.model_json_schema()
     if with_options:
-        shared = JobRequest.model_json_schema()["properties"]
-        schema["properties"] |= {name: field for name, field in shared.items() if name != "prompt"}
+        job_fields = JobRequest.model_json_schema()["properties"]
+        schema["properties"] |= {name: job_fields[name] for name in OPTIONS}
         schema["additionalProperties"] = False
     return {"requestBody": {"required": "required" in schema, "content": {"application/json": {"schema": schema}}}}

@@ -1,10 +1,15 @@
-"""Reads settings from `shunter.toml` and `SHUNTER_*` variables."""
+"""Reads settings from `shunter.toml` and `SHUNTER_*` variables.
+
+The variables are not read with pydantic-settings, for two reasons. It lowers the case of a whole name or of none of
+it, and `SHUNTER_BACKENDS__CODEX__ENV__OPENAI_BASE_URL` needs both. And importing it slows the start of every command.
+"""
 
 import difflib
 import json
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,20 +20,27 @@ from shunter.settings.sections import Settings
 from shunter.text import read_text
 
 _PREFIX = "SHUNTER_"
+# How like a setting's name, from 0 to 1, an unknown variable must be to count as a misspelling of it.
+_NEAR_MISS = 0.8
 
 
 def load_settings(path: str | Path | None = None) -> Settings:
     """Settings from `path`, `SHUNTER_CONFIG` or `./shunter.toml`, with the environment's on top."""
-    named = path or os.environ.get("SHUNTER_CONFIG")
-    file = Path(named or "shunter.toml")
-    values = _read_file(file) if named or file.exists() else {}
-    source = f"{file} or SHUNTER_* variables" if values else "SHUNTER_* variables"
-    if overrides := _read_environment(os.environ):
-        values = _merged(values, overrides)
-    else:
+    named_file = path or os.environ.get("SHUNTER_CONFIG")
+    file = Path(named_file or "shunter.toml")
+    from_file = {}
+    if named_file or file.exists():  # only the default file may be absent
+        from_file = _read_file(file)
+    from_environment = _read_environment(os.environ)
+
+    if not from_environment:
         source = str(file)
+    elif from_file:
+        source = f"{file} or SHUNTER_* variables"
+    else:
+        source = "SHUNTER_* variables"
     try:
-        return Settings.model_validate(values)
+        return Settings.model_validate(_merged(from_file, from_environment))
     except ValidationError as error:
         raise _explained(error, source) from None
 
@@ -48,12 +60,9 @@ def _read_environment(environment: Mapping[str, str]) -> dict[str, Any]:
     for variable, text in sorted(environment.items()):
         if not variable.startswith(_PREFIX) or not text:
             continue
-        path = variable.removeprefix(_PREFIX).split("__")
-        path = [part if path[:i][-1:] == ["ENV"] else part.lower() for i, part in enumerate(path)]
+        path = _setting_path(variable)
         if path[0] not in Settings.model_fields:
-            # Other programs set SHUNTER_* too (Kubernetes does, for each service), so only a near miss is an error.
-            for near in difflib.get_close_matches(path[0], Settings.model_fields, n=1, cutoff=0.8):
-                raise InvalidSettings(f"Unknown setting {variable}. Did you mean {_PREFIX}{near.upper()}?")
+            _refuse_near_miss(variable, path[0])
             continue
         value = _json_or_text(text)
         for part in reversed(path):
@@ -62,20 +71,44 @@ def _read_environment(environment: Mapping[str, str]) -> dict[str, Any]:
     return values
 
 
+def _setting_path(variable: str) -> list[str]:
+    """The keys that lead to a variable's setting, in lower case. A key of an `env` table keeps its case."""
+    parts = variable.removeprefix(_PREFIX).split("__")
+    path = [parts[0].lower()]
+    for parent, part in pairwise(parts):
+        if parent == "ENV":
+            path.append(part)
+        else:
+            path.append(part.lower())
+    return path
+
+
+def _refuse_near_miss(variable: str, name: str) -> None:
+    """Other programs set SHUNTER_* too (Kubernetes does, for each service), so only a near miss is an error."""
+    nearest = difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=_NEAR_MISS)
+    if nearest:
+        raise InvalidSettings(f"Unknown setting {variable}. Did you mean {_PREFIX}{nearest[0].upper()}?")
+
+
 def _json_or_text(text: str) -> Any:
+    """A list or a table if the text is one in JSON. Anything else stays text, which pydantic converts."""
+    if not text.lstrip().startswith(("[", "{")):
+        return text
     try:
-        return json.loads(text) if text.lstrip().startswith(("[", "{")) else text
+        return json.loads(text)
     except ValueError:
         return text
 
 
-def _merged(base: Any, top: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(top, dict)):
-        return top
-    return base | {key: _merged(base.get(key), value) for key, value in top.items()}
+def _merged(base: Any, override: Any) -> Any:
+    """Tables are merged key by key. Any other value is replaced whole."""
+    if not (isinstance(base, dict) and isinstance(override, dict)):
+        return override
+    return base | {key: _merged(base.get(key), value) for key, value in override.items()}
 
 
 def _explained(error: ValidationError, source: str) -> InvalidSettings:
+    """An unknown key is reported before all else, since a misspelt key often causes the other faults."""
     for fault in error.errors():
         if fault["type"] == "extra_forbidden":
             *section, key = fault["loc"]
@@ -87,10 +120,13 @@ def _explained(error: ValidationError, source: str) -> InvalidSettings:
 
 
 def _section_at(location: Sequence[str | int]) -> type[BaseModel]:
+    """The section that a pydantic error's location, such as `("backends", "codex")`, leads to."""
     section: Any = Settings
     for part in location:
         if isinstance(section, type) and issubclass(section, BaseModel):
             section = section.model_fields[str(part)].annotation
-        else:  # a table or list of sections, and `part` is the name or place of one
-            section = get_args(section)[0 if isinstance(part, int) else 1]
+        elif isinstance(part, int):  # a place in a `tuple[Section, ...]`
+            section = get_args(section)[0]
+        else:  # a key of a `dict[Name, Section]`
+            section = get_args(section)[1]
     return section  # type: ignore[no-any-return]

@@ -1,8 +1,8 @@
-"""Every setting and its default. `config.load_settings` fills them from `shunter.toml` and the environment."""
+"""Every setting and its default. `load_settings` fills them from `shunter.toml` and the environment."""
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import (
@@ -13,34 +13,47 @@ from pydantic import (
     Field,
     SecretStr,
     StringConstraints,
+    create_model,
     model_validator,
 )
 
 from shunter.errors import unknown_name
+from shunter.model.backend_types import BACKEND_TYPES, BackendTypeName
 from shunter.model.failures import Category
-from shunter.model.job import Access, Kind
+from shunter.model.job import Access
+from shunter.model.kinds import KINDS
 
 KIB = 1024
 MIB = 1024 * KIB
-CLI_TYPES = ("codex", "claude", "gemini")
-LOCAL_QUEUE_PREFIX = "local-"  # the queue of one command's own embedded worker
+YEAR_SECONDS = 366 * 86400
+
+LOCAL_QUEUE_PREFIX = "local-"
+"""Starts the name of a queue that only one command's own embedded worker serves."""
+
 POLICIES = {
     "codex-first": ("codex", "claude"),
     "claude-first": ("claude", "codex"),
     "codex-only": ("codex",),
     "claude-only": ("claude",),
 }
+"""Ready-made chains, which a job's `policy` names. The `[policy]` table is another thing: what follows a failure."""
 
 
-def _split(value: Any) -> Any:
-    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+def _split_at_commas(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return value
 
 
 def _expand_policy(value: Any) -> Any:
-    return POLICIES.get(value.strip().lower()) or _split(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        name = value.strip().lower()
+        if name in POLICIES:
+            return POLICIES[name]
+    return _split_at_commas(value)
 
 
-def _compiles(pattern: str) -> str:
+def _check_pattern(pattern: str) -> str:
     try:
         re.compile(pattern)
     except re.error as error:
@@ -49,88 +62,140 @@ def _compiles(pattern: str) -> str:
 
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=64)]
+"""A name that is safe in a Redis key, a path and a list with commas."""
 AgentName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=64)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+"""A name that can follow `@` or `$` in a team line."""
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)]
+"""A list, or one text with commas."""
 Chain = Annotated[tuple[str, ...], Field(min_length=1, max_length=32), BeforeValidator(_expand_policy)]
+"""Backends in the order in which they are tried: a list, one text with commas, or the name of a policy."""
 Argv = Annotated[tuple[str, ...], Field(min_length=1)]
-Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
+"""A program and its arguments, run without a shell."""
+Seconds = Annotated[float, Field(gt=0, le=YEAR_SECONDS)]
 Count = Annotated[int, Field(gt=0)]
 
 
 class Section(BaseModel):
+    """A table of shunter.toml. An unknown key is refused, so that a misspelt one is not silently ignored."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class BackendSettings(Section):
-    type: Literal["codex", "claude", "gemini", "command"]
+    """`[backends.NAME]`: one CLI with one account."""
+
+    type: BackendTypeName
+    """Which adapter runs it."""
     command: Argv
     """The adapter appends its flags; type "command" is run as written."""
     env: dict[str, str] = Field(default={}, repr=False)
+    """Variables to set for the agent."""
     pass_env: Names = ()
+    """Variables that the agent inherits from the worker, beside the few that it always does."""
     model: str | None = None
+    """Used when a job names none; the CLI's own default if absent."""
     max_concurrency: Count | None = None
+    """Attempts at once across the fleet. The lowest among the live workers applies."""
     daily_tokens: Count | None = None
+    """The backend closes until midnight UTC once it has used this many."""
     daily_cost_usd: Annotated[float, Field(gt=0)] | None = None
+    """The same in dollars, for a CLI that reports its cost."""
 
 
 class RepoSettings(Section):
+    """`[repos.NAME]`: a repository that jobs may name."""
+
     url: str = Field(min_length=1, repr=False)
+    """What git fetches from. It may hold a password, so it is never shown."""
     ref: str | None = None
     """Used when a job names none; the remote's default branch if absent."""
     verify: Argv | None = None
+    """Run in the checkout after the agent. The attempt fails if this does."""
     verify_timeout_seconds: Seconds = 600
+    """The longest that `verify` may run."""
     verify_pass_env: Names = ()
+    """Variables that `verify` inherits from the worker."""
     allow_hooks: bool = False
+    """Whether the agent's CLI may use the repository's own hooks, MCP servers and CLI settings."""
 
 
 class AgentSettings(Section):
+    """`[agents.NAME]`: a member of the team."""
+
     instructions: str = ""
+    """Put before the prompt of each of its jobs."""
     chain: Chain | None = None
+    """Used when a job names none; the general `chain` if absent."""
     model: str | None = None
+    """For the first backend of the agent's usual chain."""
     aliases: tuple[AgentName, ...] = ()
+    """Other names that mean this agent."""
 
 
 class Rule(Section):
     """A classification rule, tried before the built-in ones."""
 
-    pattern: Annotated[str, Field(min_length=1), AfterValidator(_compiles)]
+    pattern: Annotated[str, Field(min_length=1), AfterValidator(_check_pattern)]
+    """A regular expression to look for in the error."""
     category: Category
+    """What a matching error is classified as."""
     hint: str | None = None
+    """What to do about it, instead of the category's usual hint."""
     backend: str | None = None
     """A backend's name or type; every backend if absent."""
 
 
 class Backoff(Section):
+    """How often, and how soon, a backend is tried again."""
+
     attempts: Annotated[int, Field(ge=1, le=100)] = 3
     """Per backend. One gives a passing fault no second chance; many delay the fallback."""
     backoff_seconds: Annotated[float, Field(ge=0, le=86400)] = 10
+    """The first pause. It doubles each time."""
     max_backoff_seconds: Seconds = 600
+    """Where the doubling stops."""
     jitter: bool = True
+    """Adds up to a quarter to each pause, so that jobs which failed together do not return together."""
 
 
-class RetrySettings(Backoff):
-    prompt: Backoff = Backoff()
-    search: Backoff = Backoff()
-    tracker: Backoff = Backoff()
+# A `Backoff` with a table of the same keys for each kind of job. A type checker cannot follow computed fields.
+if TYPE_CHECKING:
+    _BackoffWithKinds = Backoff
+else:
+    _BackoffWithKinds = create_model(
+        "_BackoffWithKinds", __base__=Backoff, **dict.fromkeys(KINDS, (Backoff, Backoff()))
+    )
 
-    def for_kind(self, kind: Kind) -> Backoff:
-        """`[retry.KIND]` over `[retry]` over the kind's own default."""
-        built_in = {"backoff_seconds": 1} if kind == "search" else {}
-        shared = self.model_dump(include=set(Backoff.model_fields), exclude_unset=True)
-        return Backoff(**built_in | shared | getattr(self, kind).model_dump(exclude_unset=True))
+
+class RetrySettings(_BackoffWithKinds):
+    """`[retry]` for every job, and `[retry.KIND]` for the jobs of one kind."""
+
+    def for_kind(self, kind: str) -> Backoff:
+        """`[retry.KIND]` over `[retry]` over the kind's own default. A later release's kind gets `[retry]`."""
+        values = self.model_dump(include=set(Backoff.model_fields), exclude_unset=True)
+        if kind in KINDS:
+            values |= getattr(self, kind).model_dump(exclude_unset=True)
+            if KINDS[kind].backoff_seconds is not None:
+                values.setdefault("backoff_seconds", KINDS[kind].backoff_seconds)
+        return Backoff(**values)
 
 
 class PolicyOverride(Section):
     """Changes to one row of the policy table; what is absent keeps its default."""
 
     retry: Literal["backoff", "again", "none"] | None = None
+    """Whether the same backend is tried again: after a pause, at once, or not at all."""
     then: Literal["next", "stop"] | None = None
-    close_seconds: Annotated[float, Field(ge=0, le=366 * 86400)] | None = None
+    """What follows the backend's last try: the next backend of the chain, or the job's failure."""
+    close_seconds: Annotated[float, Field(ge=0, le=YEAR_SECONDS)] | None = None
     """How long the backend closes when the provider states no reset. Zero never closes it."""
     close_after: Count | None = None
+    """How many such failures in a row close the backend."""
 
 
 class Timeouts(Section):
+    """`[timeouts]`: how long a worker waits for the programs that it runs."""
+
     total_seconds: Seconds = 3600
     """For one attempt, unless the job sets its own."""
     silence_seconds: Seconds = 600
@@ -138,33 +203,56 @@ class Timeouts(Section):
     exit_seconds: Seconds = 5
     """How long a CLI may stay after its answer. The answer is kept."""
     git_seconds: Seconds = 600
+    """For each git command."""
 
 
 class Limits(Section):
+    """`[limits]`: sizes that keep one job from exhausting Redis or a worker."""
+
     prompt_bytes: Count = MIB
+    """A prompt or a PRD, as UTF-8."""
     schema_bytes: Count = 256 * KIB
+    """A job's JSON Schema, as JSON."""
     schema_depth: Annotated[int, Field(gt=0, le=100)] = 64
+    """How deeply a schema's objects and arrays may nest."""
     answer_bytes: Count = 16 * MIB
+    """An agent's answer."""
     patch_bytes: Count = 16 * MIB
+    """The patch of an agent's changes."""
     log_bytes: Count = MIB
+    """What is kept of one attempt's output: its head and its tail."""
     output_bytes: Count = 256 * MIB
     """All that one attempt may print before it is ended."""
     repo_cache_bytes: Count = 20 * 1024 * MIB
+    """One worker's mirrors of repositories."""
     jobs_per_file: Count = 100_000
+    """The jobs of one job file, or of one call of `submit_many`."""
     jobs_per_team_line: Count = 64
+    """The jobs that one team line may make."""
 
 
 class WebhookSettings(Section):
+    """`[webhooks]`: calling a job's URL when it ends."""
+
     allowed_hosts: Names = ()
+    """`name` for any port, or `name:port`. With none, no job may have a webhook."""
     secret: SecretStr | None = None
+    """Signs each call, so that its receiver can tell who sent it."""
     attempts: Annotated[int, Field(ge=1, le=100)] = 10
+    """How many calls are made before a webhook is given up on."""
     backoff_seconds: Seconds = 5
+    """The pause after the first failed call. Later ones are longer."""
     timeout_seconds: Seconds = 10
+    """How long a receiver has to answer."""
 
 
 class TokenSettings(Section):
+    """`[tokens.NAME]`: a caller of the HTTP API."""
+
     token: SecretStr = Field(min_length=1)
+    """What the caller sends as its bearer token."""
     role: Literal["producer", "operator"] = "producer"
+    """An operator may also manage the fleet."""
 
 
 DEFAULT_AGENTS = {
@@ -175,47 +263,67 @@ DEFAULT_AGENTS = {
     "builder-2": AgentSettings(instructions="You are a software engineer on the team."),
     "reviewer": AgentSettings(instructions="You are the team's code reviewer."),
 }
+"""The team, unless the settings define their own `[agents]`."""
 
 
 class Settings(Section):
+    """The whole of shunter.toml. A producer needs only `redis_url`; the workers of one queue should agree on all."""
+
     redis_url: SecretStr | None = None
+    """The fleet's Redis; an embedded one under `home` if absent."""
     home: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] = Field(
         default_factory=lambda: platformdirs.user_data_path("shunter")
     )
+    """Where the embedded Redis keeps its data, and the embedded worker its log."""
     work_dir: Path | None = None
     """Where attempts' folders and the repository cache go; the system's temporary folder if absent."""
 
     chain: Chain = POLICIES["codex-first"]
+    """For a job that names none."""
     max_access: Access = "edit"
+    """The highest access that this worker grants to an agent."""
     backends: dict[Name, BackendSettings] = {}
+    """The backends that a chain may name."""
     repos: dict[Name, RepoSettings] = {}
+    """The repositories that a job may name."""
     agents: dict[AgentName, AgentSettings] = Field(default=DEFAULT_AGENTS, min_length=1)
+    """The team."""
     default_agent: str | None = None
+    """Who gets a team line that names nobody."""
 
     retry: RetrySettings = RetrySettings()
     policy: dict[Category, PolicyOverride] = {}
+    """Changes to what follows each category of failure."""
     rules: tuple[Rule, ...] = ()
     timeouts: Timeouts = Timeouts()
     limits: Limits = Limits()
 
     concurrency: Count = 4
-    queues: Annotated[tuple[Name, ...], Field(min_length=1), BeforeValidator(_split)] = ("default",)
+    """Agents at once in one worker."""
+    queues: Annotated[tuple[Name, ...], Field(min_length=1), BeforeValidator(_split_at_commas)] = ("default",)
+    """The queues that a worker serves."""
     deadline_seconds: Seconds = 86400
+    """For a job that sets no deadline. The producer's value applies."""
     lease_seconds: Annotated[float, Field(ge=1, le=3600)] = 10
     """Too short, and a busy host loses jobs that it is running; too long, and a dead worker's jobs sit idle."""
     outage_seconds: Seconds = 300
     """How long agents run on while Redis is unreachable."""
     drain_seconds: Annotated[float, Field(ge=0, le=86400)] = 60
+    """How long a stopping worker lets its jobs finish."""
     probe_seconds: Seconds = 3600
     """The longest that a closed backend goes unprobed, whatever reset it stated."""
     retention_days: Annotated[float, Field(gt=0, le=36500)] = 30
+    """How long ended jobs and their logs are kept. The shortest among the workers applies."""
 
     log_format: Literal["auto", "json", "console"] = "auto"
+    """`auto` is JSON unless the log goes to a terminal."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe level that is logged."""
 
     api_token: SecretStr | None = None
     """An operator's token, named "default"."""
     tokens: dict[Name, TokenSettings] = {}
+    """The callers of the HTTP API, by name."""
     webhooks: WebhookSettings = WebhookSettings()
     flower_auth: SecretStr | None = None
     """`user:password`, required for Flower to listen beyond loopback."""
@@ -223,22 +331,37 @@ class Settings(Section):
     @model_validator(mode="before")
     @classmethod
     def _complete_backends(cls, values: Any) -> Any:
-        """The three CLIs are always defined; a backend's type defaults to its name, and its command to its type."""
-        if not isinstance(values, dict) or not isinstance(values.get("backends", {}), dict):
+        """Every CLI is a backend, whether or not the settings mention it."""
+        if not isinstance(values, dict):
             return values
-        backends: dict[str, Any] = {name: {} for name in CLI_TYPES} | values.get("backends", {})
-        for name, backend in backends.items():
-            if isinstance(backend, dict):
-                backends[name] = backend = {"type": name, **backend} if name in (*CLI_TYPES, "command") else backend
-                if backend.get("type") in CLI_TYPES:
-                    backends[name] = {"command": (backend["type"],), **backend}
+        given = values.get("backends", {})
+        if not isinstance(given, dict):
+            return values  # for pydantic to refuse
+        built_in: dict[str, Any] = {name: {} for name, info in BACKEND_TYPES.items() if info.program}
+        backends = {name: _with_backend_defaults(name, backend) for name, backend in (built_in | given).items()}
         return values | {"backends": backends}
 
     @model_validator(mode="after")
     def _check_agent_names(self) -> Self:
-        names = [name for agent, member in self.agents.items() for name in (agent, *member.aliases)]
-        if repeated := next((name for name in names if names.count(name) > 1), None):
-            raise ValueError(f"'{repeated}' names more than one agent")
+        names = []
+        for name, agent in self.agents.items():
+            names += [name, *agent.aliases]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"'{name}' names more than one agent")
         if self.default_agent is not None and self.default_agent not in names:
             raise ValueError(f"default_agent: {unknown_name('agent', self.default_agent, self.agents)}")
         return self
+
+
+def _with_backend_defaults(name: str, backend: Any) -> Any:
+    """A backend's type defaults to its name, and its command to the program of its type."""
+    if not isinstance(backend, dict):
+        return backend
+    completed = dict(backend)
+    if name in BACKEND_TYPES:
+        completed.setdefault("type", name)
+    for type_name, info in BACKEND_TYPES.items():
+        if completed.get("type") == type_name and info.program:
+            completed.setdefault("command", (info.program,))
+    return completed

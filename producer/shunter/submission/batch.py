@@ -10,7 +10,10 @@ from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
 
 Item = str | Mapping[str, Any] | JobRequest
-_MOST_FAULTS = 20
+"""One job of a batch: a prompt, a mapping of `submit`'s arguments, or a request."""
+
+# Checking stops here: a file with more faults than this usually has the same one on every line.
+_MAX_FAULTS = 20
 
 
 class InvalidBatch(InvalidInput):
@@ -18,42 +21,62 @@ class InvalidBatch(InvalidInput):
 
     def __init__(self, faults: Mapping[int, str], noun: str = "job") -> None:
         place, cause = next(iter(faults.items()))
-        more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
-        super().__init__(f"{noun} {place}: {cause}{more}")
+        message = f"{noun} {place}: {cause}"
+        if len(faults) > 1:
+            message += f" (and {len(faults) - 1} more)"
+        super().__init__(message)
         self.faults = dict(faults)
         self.noun = noun
 
 
 def prepare_all(intake: Intake, items: Iterable[Item | InvalidInput], defaults: Mapping[str, Any]) -> list[NewJob]:
+    """Checks every item and stores nothing. Raises `InvalidBatch` with the faults of all the bad ones.
+
+    An item that is an error stands for a line that could not be read, and is reported with the other faults.
+    """
     jobs: list[NewJob] = []
     faults: dict[int, str] = {}
-    fingerprints: dict[str, str | None] = {}
+    fingerprints_by_key: dict[str, str | None] = {}
     limit = intake.settings.limits.jobs_per_file
     for place, item in enumerate(items, 1):
         if place > limit:
             raise InvalidInput(f"A batch holds at most {limit} jobs (limits.jobs_per_file)", code="too_large")
         try:
             job = intake.prepare(_request(item, defaults))
-            if (key := job.idempotency_key) and fingerprints.setdefault(key, job.fingerprint) != job.fingerprint:
-                raise Conflict(f"Idempotency key {key!r} is used earlier in the batch with different content")
+            _check_key(job, fingerprints_by_key)
             jobs.append(job)
         except (InvalidInput, JobNotFound, Conflict) as error:
             faults[place] = error.message
-            if len(faults) == _MOST_FAULTS:
+            if len(faults) == _MAX_FAULTS:
                 break
     if faults:
         raise InvalidBatch(faults)
     return jobs
 
 
+def _check_key(job: NewJob, fingerprints_by_key: dict[str, str | None]) -> None:
+    """Notes the job's idempotency key, and refuses it if an earlier job used it for other content."""
+    key = job.idempotency_key
+    if not key:
+        return
+    first_fingerprint = fingerprints_by_key.setdefault(key, job.fingerprint)
+    if first_fingerprint != job.fingerprint:
+        raise Conflict(f"Idempotency key {key!r} is used earlier in the batch with different content")
+
+
 def _request(item: Item | InvalidInput, defaults: Mapping[str, Any]) -> JobRequest:
     if isinstance(item, InvalidInput):
         raise item
+    values: Mapping[str, Any]
     if isinstance(item, JobRequest):
-        item = item.model_dump(by_alias=True, exclude_unset=True)
-    values = {"prompt": item} if isinstance(item, str) else item
-    if not isinstance(values, Mapping):
+        values = item.model_dump(by_alias=True, exclude_unset=True)
+    elif isinstance(item, str):
+        values = {"prompt": item}
+    elif isinstance(item, Mapping):
+        values = item
+    else:
         raise InvalidInput(f"A job is a prompt or a mapping of submit's arguments, not {type(item).__name__}")
+    # A chain and a policy exclude each other, so either one replaces both defaults.
     if "chain" in values or "policy" in values:
         defaults = {**defaults, "chain": None, "policy": None}
     return JobRequest.parse({**defaults, **values})
@@ -62,8 +85,9 @@ def _request(item: Item | InvalidInput, defaults: Mapping[str, Any]) -> JobReque
 def read_lines(text: str) -> Iterator[tuple[int, Mapping[str, Any] | InvalidInput]]:
     """Each job of a JSON Lines file with its line number, or what is wrong with that line."""
     for number, line in enumerate(text.split("\n"), 1):
-        if line := line.lstrip("\ufeff").strip():  # files joined with `cat` keep their marks
-            yield number, _read_line(line)
+        content = line.lstrip("\ufeff").strip()  # files joined with `cat` keep their byte order marks
+        if content:
+            yield number, _read_line(content)
 
 
 def _read_line(line: str) -> Mapping[str, Any] | InvalidInput:
@@ -73,4 +97,6 @@ def _read_line(line: str) -> Mapping[str, Any] | InvalidInput:
         return InvalidInput(f"not valid JSON: {error.msg} at column {error.colno}")
     except (ValueError, RecursionError):
         return InvalidInput("not valid JSON: a number is too long, or the nesting too deep")
-    return value if isinstance(value, dict) else InvalidInput('not a JSON object such as {"prompt": "..."}')
+    if not isinstance(value, dict):
+        return InvalidInput('not a JSON object such as {"prompt": "..."}')
+    return value

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from shunter.errors import InvalidInput, StoreUnavailable, unknown_name
@@ -13,7 +14,7 @@ from shunter.json_schema.vetting import check_schema
 from shunter.model.fleet import KnownNames
 from shunter.model.job import Job
 from shunter.model.kinds import KINDS
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
+from shunter.settings.sections import LOCAL_QUEUE_PREFIX, YEAR_SECONDS, Settings
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.records import NewJob
@@ -25,16 +26,26 @@ from shunter.submission.webhook_hosts import check_webhook
 _CHUNK_JOBS = 250
 _CHUNK_CHARS = 4_000_000
 
+# How long a batch that is partly stored waits for Redis to come back.
+_RESTART_SECONDS = 30
+# A later deadline is as good as none, and could overflow a date.
+_LONGEST_LIFETIME_SECONDS = 100 * YEAR_SECONDS
+
 _REPO_HINT = "Name it under [repos] in the workers' settings. A path works only with the embedded worker, as in `run`."
 
 
 class Intake:
+    """Checks requests against the settings and the names that the workers know, and stores batches of them."""
+
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings = settings
         self.store = store
-        self.catalogs = KnownNamesCache(settings, store.fleet)
-        first_queue = settings.queues[0]
-        self._default_queue = first_queue if first_queue.startswith(LOCAL_QUEUE_PREFIX) else "default"
+        self.known_names = KnownNamesCache(settings, store.fleet)
+        self.catalogs = self.known_names
+        # A command that has its own embedded worker sends its jobs to that worker alone.
+        self._default_queue = "default"
+        if settings.queues[0].startswith(LOCAL_QUEUE_PREFIX):
+            self._default_queue = settings.queues[0]
 
     def prepare(
         self,
@@ -44,31 +55,43 @@ class Intake:
         input: Mapping[str, Any] | None = None,
         shared: bool = False,
     ) -> NewJob:
-        """Checks a request and stores nothing. While a `shared` job is unfinished, identical requests get it."""
+        """Checks a request and stores nothing. `input` is what a job of this kind needs besides its prompt."""
+        kind_info = KINDS[kind]
         self._check_prompt(request.prompt)
-        if request.json_schema is not None and not KINDS[kind].takes_schema:
+        if request.json_schema is not None and not kind_info.takes_schema:
             raise InvalidInput(f"A {kind} job takes no schema: the {kind} format is its schema")
-        if KINDS[kind].default_chain and request.asked_chain is None:
-            request = request.model_copy(update={"chain": KINDS[kind].default_chain})
+        if kind_info.default_chain and request.asked_chain is None:
+            request = request.model_copy(update={"chain": kind_info.default_chain})
+
         queue = request.queue or self._default_queue
         try:
-            job = self._resolve(request, kind, input, self.catalogs.get(queue))
+            job = self._resolve(request, kind, input, queue, self.known_names.get(queue))
         except InvalidInput:  # a worker may have published the name a moment ago
-            job = self._resolve(request, kind, input, self.catalogs.get(queue, fresh=True))
+            job = self._resolve(request, kind, input, queue, self.known_names.get(queue, fresh=True))
+
         if request.idempotency_key:
             return replace(job, idempotency_key=request.idempotency_key, fingerprint=_fingerprint(request, kind, input))
-        return replace(job, flight=_fingerprint(request, kind, input)) if shared or KINDS[kind].shared else job
+        if shared or kind_info.shared:
+            return replace(job, flight=_fingerprint(request, kind, input))
+        return job
 
     def submit_all(self, jobs: Sequence[NewJob], progress: Callable[[int], object] | None = None) -> list[Job]:
-        """Checks the whole batch against the store, then stores it chunk by chunk, riding out a Redis restart."""
+        """Checks the whole batch against the store, then stores it chunk by chunk, riding out a Redis restart.
+
+        `progress` is called with the size of each chunk that has been stored.
+        """
         chunks = list(_chunks(jobs))
-        if len(chunks) > 1:
-            for chunk in _chunks([job for job in jobs if job.idempotency_key]):
+        if len(chunks) > 1:  # one chunk is stored whole or not at all, so it needs no check beforehand
+            keyed = [job for job in jobs if job.idempotency_key]
+            for chunk in _chunks(keyed):
                 self.store.jobs.submit(chunk, check_only=True)
+
         stored: list[Job] = []
         for chunk in chunks:
+            # While nothing is stored, failing at once leaves the caller nothing to sort out.
+            patience_seconds = _RESTART_SECONDS if stored else 0
             try:
-                stored += retry_while_unavailable(lambda: self.store.jobs.submit(chunk), 30 if stored else 0)  # noqa: B023
+                stored += retry_while_unavailable(partial(self.store.jobs.submit, chunk), patience_seconds)
             except StoreUnavailable as error:
                 if not stored:
                     raise
@@ -83,48 +106,44 @@ class Intake:
         if not prompt.strip():
             raise InvalidInput("The prompt is empty")
         try:
-            size, limit = len(prompt.encode()), self.settings.limits.prompt_bytes
+            size = len(prompt.encode())
         except UnicodeEncodeError as error:
             raise InvalidInput(f"The prompt is not valid Unicode at character {error.start + 1}") from None
+        limit = self.settings.limits.prompt_bytes
         if size > limit:
             message = f"The prompt is too large: {size} bytes, over the limit of {limit} (limits.prompt_bytes)"
             raise InvalidInput(message, code="too_large")
 
-    def _resolve(self, request: JobRequest, kind: str, input: Mapping[str, Any] | None, catalog: KnownNames) -> NewJob:
-        agent = None if request.agent is None else resolve_agent(catalog, request.agent)
-        member = catalog.agents[agent] if agent else None
-        chain = check_chain(request.asked_chain or (member and member.chain) or catalog.chain, catalog)
-        for backend in request.models.keys() - chain:
-            raise InvalidInput(f"models names {backend!r}, which is not in the chain: {', '.join(chain)}")
-        if request.repo and request.repo not in catalog.repos:
-            error = unknown_name("repo", request.repo, catalog.repos)
-            raise InvalidInput(error.message, hint=error.hint or _REPO_HINT, code=error.code)
-        if request.webhook is not None:
-            check_webhook(request.webhook, catalog.webhook_hosts)
+    def _resolve(
+        self, request: JobRequest, kind: str, input: Mapping[str, Any] | None, queue: str, known: KnownNames
+    ) -> NewJob:
+        """Checks every name in the request, and fills in the defaults that come from settings."""
+        agent = None
+        team = request.team
+        if request.agent is not None:
+            agent = resolve_agent(known, request.agent)
+            team = request.team or "default"
 
-        # An agent's model was chosen for the first backend of its usual chain, whatever chain this job takes.
-        models = {(member.chain or catalog.chain)[0]: member.model} if member and member.model else {}
-        models |= request.models | ({chain[0]: request.model} if request.model else {})
-        team = request.team or (agent and "default")
-        queue = request.queue or self._default_queue
-        spec = {
-            "agent": agent,
-            "team": team,
-            "models": {backend: model for backend, model in models.items() if backend in chain},
-            "input": input,
-            "access": request.access or (request.require_changes and "edit"),
-            "tags": list(dict.fromkeys(request.tags)),
-            "timeout_seconds": request.timeout,
-            "max_tokens": request.max_tokens,
-            "max_cost_usd": request.max_cost_usd,
-            "repo": request.repo,
-            "ref": request.ref,
-            "require_changes": request.require_changes,
-        }
-        spec = {name: value for name, value in spec.items() if value}
+        chain = check_chain(request.asked_chain or _usual_chain(agent, known), known)
+        models = _models(request, agent, chain, known)
+        if request.repo:
+            _check_repo(request.repo, known)
+        if request.webhook is not None:
+            check_webhook(request.webhook, known.webhook_hosts)
+
+        spec = request.copied_options()
+        resolved = {"agent": agent, "team": team, "models": models, "input": input, "tags": _unique(request.tags)}
+        spec |= {name: value for name, value in resolved.items() if value}
+        if request.require_changes:
+            spec.setdefault("access", "edit")
         if request.json_schema is not None:
             spec["json_schema"] = check_schema(request.json_schema, self.settings.limits)
-        labels = [("kind", kind), ("queue", queue), ("agent", agent), ("team", team)]
+
+        # Filters find a job by its labels.
+        labelled = {"kind": kind, "queue": queue, "agent": agent, "team": team}
+        labels = [f"{name}:{value}" for name, value in labelled.items() if value]
+        labels += [f"tag:{tag}" for tag in request.tags]
+
         return NewJob(
             id=secrets.token_hex(12),
             kind=kind,
@@ -135,32 +154,72 @@ class Intake:
             priority=request.priority,
             delay_seconds=request.delay,
             lifetime_seconds=self._lifetime_seconds(request),
-            labels=[f"{name}:{value}" for name, value in labels if value] + [f"tag:{tag}" for tag in request.tags],
-            after=list(dict.fromkeys(self.store.jobs.get(prefix).id for prefix in request.after)),
+            labels=labels,
+            after=_unique(self.store.jobs.get(id_prefix).id for id_prefix in request.after),
             webhook_url=request.webhook,
         )
 
     def _lifetime_seconds(self, request: JobRequest) -> float:
         """From the end of the delay to the deadline."""
-        if (deadline := request.deadline) is None:
+        if request.deadline is None:
             return self.settings.deadline_seconds
-        seconds = (deadline - datetime.now(UTC)).total_seconds() if isinstance(deadline, datetime) else deadline
-        if seconds <= request.delay:
+        if isinstance(request.deadline, datetime):
+            seconds_left = (request.deadline - datetime.now(UTC)).total_seconds()
+        else:
+            seconds_left = request.deadline
+        if seconds_left <= request.delay:
             raise InvalidInput("The deadline comes before the job could start")
-        return min(seconds - request.delay, 100 * 366 * 86400)
+        return min(seconds_left - request.delay, _LONGEST_LIFETIME_SECONDS)
 
 
-def check_chain(chain: Sequence[str], catalog: KnownNames) -> tuple[str, ...]:
+def check_chain(chain: Sequence[str], known: KnownNames) -> tuple[str, ...]:
+    """The chain, or `InvalidInput` if it names a backend that nobody knows, or names one twice."""
     for place, backend in enumerate(chain):
-        if backend not in catalog.backends:
-            raise unknown_name("backend", backend, catalog.backends)
+        if backend not in known.backends:
+            raise unknown_name("backend", backend, known.backends)
         if backend in chain[:place]:
             raise InvalidInput(f"The chain names '{backend}' twice", hint="Raise retry.attempts to try it more often.")
     return tuple(chain)
 
 
+def _usual_chain(agent: str | None, known: KnownNames) -> Sequence[str]:
+    """The chain of a job that asks for none."""
+    if agent is None:
+        return known.chain
+    return known.agents[agent].chain or known.chain
+
+
+def _models(request: JobRequest, agent: str | None, chain: Sequence[str], known: KnownNames) -> dict[str, str]:
+    """The model for each backend that has one. The request's `model` beats its `models`, which beat the agent's."""
+    for backend in request.models:
+        if backend not in chain:
+            raise InvalidInput(f"models names {backend!r}, which is not in the chain: {', '.join(chain)}")
+
+    models = {}
+    if agent is not None:
+        # An agent's model was chosen for the first backend of its usual chain, whatever chain this job takes.
+        agent_model = known.agents[agent].model
+        usual_backend = _usual_chain(agent, known)[0]
+        if agent_model and usual_backend in chain:
+            models[usual_backend] = agent_model
+    models |= request.models
+    if request.model:
+        models[chain[0]] = request.model
+    return models
+
+
+def _check_repo(repo: str, known: KnownNames) -> None:
+    if repo not in known.repos:
+        error = unknown_name("repo", repo, known.repos)
+        raise InvalidInput(error.message, hint=error.hint or _REPO_HINT, code=error.code)
+
+
+def _unique(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))
+
+
 def _fingerprint(request: JobRequest, kind: str, input: Mapping[str, Any] | None) -> str:
-    """Of what was asked for, not of defaults, so that neither new settings nor a new release changes it."""
+    """A hash of what was asked for, without defaults, so that neither new settings nor a new option changes it."""
     asked = request.model_dump(exclude_defaults=True, exclude={"idempotency_key", "chain", "policy"})
     asked |= {"chain": request.asked_chain, "kind": kind, "input": input}
     return hashlib.sha256(json.dumps(asked, sort_keys=True, default=str).encode()).hexdigest()
@@ -174,6 +233,7 @@ def _chunks(jobs: Sequence[NewJob]) -> Iterator[list[NewJob]]:
         chars += len(job.prompt)
         if len(chunk) == _CHUNK_JOBS or chars > _CHUNK_CHARS:
             yield chunk
-            chunk, chars = [], 0
+            chunk = []
+            chars = 0
     if chunk:
         yield chunk

@@ -1,7 +1,7 @@
 """The names that jobs may use: what the workers have published, and this process's own settings."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from shunter.errors import InvalidInput, did_you_mean
 from shunter.model.fleet import AgentInfo, KnownNames
@@ -12,6 +12,7 @@ _FRESH_SECONDS = 1.0
 
 
 def known_names_of(settings: Settings) -> KnownNames:
+    """The names that these settings define, in the form in which a worker publishes them."""
     return KnownNames(
         backends=tuple(settings.backends),
         chain=settings.chain,
@@ -26,7 +27,7 @@ def known_names_of(settings: Settings) -> KnownNames:
 
 
 class KnownNamesCache:
-    """Looks up each queue's catalog, at most once a second unless a fresh one is asked for."""
+    """Looks up each queue's names at most once a second, so that a large batch costs few reads."""
 
     def __init__(self, settings: Settings, fleet: Fleet) -> None:
         self._settings = settings
@@ -35,38 +36,69 @@ class KnownNamesCache:
         self._cached_at = 0.0
 
     def get(self, queue: str = "default", *, fresh: bool = False) -> KnownNames:
+        """The names that a job for this queue may use. `fresh` asks the store even if it was asked a moment ago."""
         if fresh or time.monotonic() - self._cached_at > _FRESH_SECONDS:
-            self._cached, self._cached_at = {}, time.monotonic()
-        if (catalog := self._cached.get(queue)) is None:
-            alive, latest = self._fleet.workers()
-            workers = sorted(alive or filter(None, [latest]), key=lambda worker: queue not in worker.queues)
-            catalog = self._cached[queue] = self._combined([worker.catalog for worker in workers])
-        return catalog
+            self._cached = {}
+            self._cached_at = time.monotonic()
+        known = self._cached.get(queue)
+        if known is None:
+            known = self._combined(self._published(queue))
+            self._cached[queue] = known
+        return known
+
+    def _published(self, queue: str) -> list[KnownNames]:
+        """What each live worker has published, those that serve the queue first."""
+        workers, latest = self._fleet.workers()
+        # Jobs may be submitted while the whole fleet is down. The last worker's names are then the best guess.
+        if not workers and latest is not None:
+            return [latest.catalog]
+        serving_first = sorted(workers, key=lambda worker: queue not in worker.queues)
+        return [worker.catalog for worker in serving_first]
 
     def _combined(self, published: Sequence[KnownNames]) -> KnownNames:
         """Any known name is valid. Defaults come from our settings if they give one, and else from a worker."""
-        own, given = known_names_of(self._settings), self._settings.model_fields_set
+        own = known_names_of(self._settings)
         if not published:
             return own
-        every = [*published, own]
-        rosters = [own] if "agents" in given else reversed(published)
+        set_by_us = self._settings.model_fields_set
+
+        chain = published[0].chain
+        if "chain" in set_by_us:
+            chain = own.chain
+
+        agents: dict[str, AgentInfo] = {}
+        if "agents" in set_by_us:
+            agents |= own.agents
+        else:
+            for known in reversed(published):  # so that the first worker's definition wins
+                agents |= known.agents
+
+        everyone = [*published, own]
         return KnownNames(
-            backends=tuple({name: None for catalog in every for name in catalog.backends}),
-            repos=tuple({name: None for catalog in every for name in catalog.repos}),
-            webhook_hosts=tuple({host: None for catalog in every for host in catalog.webhook_hosts}),
-            agents={name: member for catalog in rosters for name, member in catalog.agents.items()},
-            chain=(own if "chain" in given else published[0]).chain,
+            backends=_union(known.backends for known in everyone),
+            repos=_union(known.repos for known in everyone),
+            webhook_hosts=_union(known.webhook_hosts for known in everyone),
+            agents=agents,
+            chain=chain,
             default_agent=own.default_agent or published[0].default_agent,
         )
 
 
-def resolve_agent(catalog: KnownNames, name: str) -> str:
+def _union(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    """Each name once, in the order of first mention."""
+    return tuple(dict.fromkeys(name for group in groups for name in group))
+
+
+def resolve_agent(known: KnownNames, name: str) -> str:
     """The agent that a name or alias stands for. Every entry point checks agents here."""
-    names = {alias: agent for agent, member in catalog.agents.items() for alias in (*member.aliases, agent)}
-    if name in names:
-        return names[name]
+    agents_by_name = {}
+    for agent, info in known.agents.items():
+        for alias in (*info.aliases, agent):
+            agents_by_name[alias] = agent
+    if name in agents_by_name:
+        return agents_by_name[name]
     raise InvalidInput(
-        f"Unknown agent: '{name}'. Valid agents: {', '.join(sorted(catalog.agents))}",
-        hint=did_you_mean(name[:200].lower(), names),
+        f"Unknown agent: '{name}'. Valid agents: {', '.join(sorted(known.agents))}",
+        hint=did_you_mean(name[:200].lower(), agents_by_name),
         code="unknown_agent",
     )

@@ -1,7 +1,12 @@
-"""What a caller may ask for. Every entry point builds a `JobRequest`, so they all validate alike."""
+"""What a caller may ask for. Every entry point builds a `JobRequest`, so they all validate alike.
+
+A job option is declared once, as a field of `JobRequest`. Its flag, its place in the API's bodies and its place in
+the stored job follow from that. Type checkers need it again in `JobOptions` and `Job`; tests keep those in step.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Self, TypedDict
 
@@ -16,38 +21,55 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
 from shunter.errors import InvalidInput, describe, did_you_mean, unknown_name
 from shunter.json_schema.vetting import schema_of
 from shunter.model.job import Access
-from shunter.settings.sections import POLICIES, Chain, Name
+from shunter.settings.sections import POLICIES, YEAR_SECONDS, Chain, Name
+from shunter.submission.option import Option
+from shunter.text import alternatives
 
-_YEAR_SECONDS = 366 * 86400
 
-
-def _seconds(value: Any) -> Any:
-    return value.total_seconds() if isinstance(value, timedelta) else value
+def _timedelta_as_seconds(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return value
 
 
 def _one_or_many(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    if isinstance(value, str):
+        return [value]
+    return value
 
 
-def _plain(text: str) -> str:
+def _check_printable(text: str) -> str:
     if not text.isprintable():
         raise ValueError("must be one line without control characters")
     return text
 
 
-def _not_an_option(text: str) -> str:
+def _check_not_a_flag(text: str) -> str:
     if not re.fullmatch(r"[^\s-]\S*", text):
         raise ValueError("must not be blank, start with '-' or hold spaces")
     return text
 
 
-Line = Annotated[str, StringConstraints(min_length=1, max_length=256), AfterValidator(_plain)]
-Word = Annotated[Line, AfterValidator(_not_an_option)]
-Duration = Annotated[float, Field(gt=0, le=_YEAR_SECONDS), BeforeValidator(_seconds)]
+Line = Annotated[str, StringConstraints(min_length=1, max_length=256), AfterValidator(_check_printable)]
+"""Short text that is safe in a label, a log or a table."""
+Word = Annotated[Line, AfterValidator(_check_not_a_flag)]
+"""Text that becomes an argument of git or of an agent's CLI, which must not take it for a flag."""
+Duration = Annotated[float, Field(gt=0, le=YEAR_SECONDS), BeforeValidator(_timedelta_as_seconds)]
+"""Seconds, or a `timedelta`."""
+
+_Delay = Annotated[float, Field(ge=0, le=YEAR_SECONDS), BeforeValidator(_timedelta_as_seconds)]
+_Priority = Annotated[int, Field(ge=0, le=9)]
+_Tags = Annotated[tuple[Line, ...], Field(max_length=32), BeforeValidator(_one_or_many)]
+_JobIds = Annotated[tuple[Line, ...], Field(max_length=256), BeforeValidator(_one_or_many)]
+_Repo = Annotated[str, StringConstraints(min_length=1, max_length=4096), AfterValidator(_check_printable)]
+_Url = Annotated[str, StringConstraints(max_length=2048), AfterValidator(_check_printable)]
+_Tokens = Annotated[int, Field(gt=0, le=10**12)]
+_Dollars = Annotated[float, Field(gt=0, le=10**9)]
 
 
 class JobRequest(BaseModel):
@@ -55,30 +77,65 @@ class JobRequest(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    prompt: str
-    chain: Chain | None = None
-    policy: str | None = None
-    model: Word | None = None
-    """For the first backend of the chain."""
-    models: dict[Line, Word] = {}
-    json_schema: dict[str, Any] | None = Field(default=None, alias="schema")
-    idempotency_key: Line | None = None
-    priority: Annotated[int, Field(ge=0, le=9)] = 5
-    queue: Name | None = None
-    delay: Annotated[float, Field(ge=0, le=_YEAR_SECONDS), BeforeValidator(_seconds)] = 0
-    timeout: Duration | None = None
-    deadline: Duration | AwareDatetime | None = None
-    access: Access | None = None
-    tags: Annotated[tuple[Line, ...], Field(max_length=32), BeforeValidator(_one_or_many)] = ()
-    agent: str | None = None
-    team: Name | None = None
-    after: Annotated[tuple[Line, ...], Field(max_length=256), BeforeValidator(_one_or_many)] = ()
-    repo: Annotated[str, StringConstraints(min_length=1, max_length=4096), AfterValidator(_plain)] | None = None
-    ref: Word | None = None
-    require_changes: bool = False
-    max_tokens: Annotated[int, Field(gt=0, le=10**12)] | None = None
-    max_cost_usd: Annotated[float, Field(gt=0, le=10**9)] | None = None
-    webhook: Annotated[str, StringConstraints(max_length=2048), AfterValidator(_plain)] | None = None
+    prompt: str = Field(description="What the agent is asked to do.")
+
+    # `--help` lists the options in this order.
+
+    # Who answers, and in what form
+    chain: Annotated[Chain | None, Option("Backends to try, in order.", form="text", metavar="A,B", copied=False)] = (
+        None
+    )
+    policy: Annotated[str | None, Option(f"{alternatives(POLICIES)}.", copied=False)] = None
+    model: Annotated[
+        Word | None,
+        Option(
+            "The model of the chain's first backend.",
+            flag_help="A backend's model; the first one's if unnamed.",
+            metavar="[BACKEND=]MODEL",
+            form="first_model",
+            copied=False,
+        ),
+    ] = None
+    models: Annotated[
+        dict[Line, Word],
+        Option("Models, by the name of their backend.", flag="model", form="named_models", copied=False),
+    ] = {}
+    # The field has another name because `BaseModel` has a method `schema`.
+    json_schema: Annotated[
+        dict[str, Any] | None, Option("A JSON Schema for the answer.", form="schema_file", copied=False)
+    ] = Field(default=None, alias="schema")
+
+    # What the agent works on
+    access: Annotated[Access | None, Option("read-only (the default), edit or unsafe.")] = None
+    repo: Annotated[
+        _Repo | None, Option("A repository from the workers' settings; with no Redis URL, also a path.")
+    ] = None
+    ref: Annotated[Word | None, Option("The branch, tag or commit to start from.")] = None
+    require_changes: Annotated[bool, Option("Fail an attempt that changes nothing. Implies edit access.")] = False
+
+    # Whether, where and when it runs
+    idempotency_key: Annotated[Line | None, Option("The same key gives the same job.", copied=False)] = None
+    priority: Annotated[_Priority, Option("0 to 9; higher runs first, and 5 is the default.", copied=False)] = 5
+    queue: Annotated[Name | None, Option("A named queue.", copied=False)] = None
+    delay: Annotated[_Delay, Option("Start no sooner than this.", form="duration", copied=False)] = 0
+    timeout: Annotated[
+        Duration | None, Option("The longest that one attempt may run.", form="duration", stored_as="timeout_seconds")
+    ] = None
+    deadline: Annotated[
+        Duration | AwareDatetime | None,
+        Option("Give up after this long, or at this ISO time.", form="time_or_duration", copied=False),
+    ] = None
+
+    # How it relates to other jobs
+    tags: Annotated[_Tags, Option("A label to filter and sum by.", flag="tag", copied=False)] = ()
+    after: Annotated[_JobIds, Option("Run once this job succeeds.", metavar="ID", copied=False)] = ()
+    agent: Annotated[str | None, Option("A team agent, whose instructions and chain apply.", copied=False)] = None
+    team: Annotated[Name | None, Option("The team that the agent's output belongs to.", copied=False)] = None
+
+    # What it may cost, and who is told of its end
+    max_tokens: Annotated[_Tokens | None, Option("A cap over all attempts.")] = None
+    max_cost_usd: Annotated[_Dollars | None, Option("A cap over all attempts.")] = None
+    webhook: Annotated[_Url | None, Option("Called when the job ends.", metavar="URL", copied=False)] = None
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -91,31 +148,91 @@ class JobRequest(BaseModel):
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Raises `InvalidInput`. A null means the default, and `schema` may be a pydantic model."""
-        given = {name: value for name, value in values.items() if value is not None}
-        if isinstance(schema := given.get("schema"), type) and issubclass(schema, BaseModel):
-            given["schema"] = schema_of(schema)
-        if isinstance(given.get("model"), Mapping) and "models" not in given:
-            given["models"] = given.pop("model")
-        if isinstance(given.get("after"), list | tuple):
-            given["after"] = [getattr(job, "id", job) for job in given["after"]]
+        given = _as_plain_values(values)
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            valid = [field.alias or name for name, field in cls.model_fields.items()]
-            hint = next((did_you_mean(str(name), valid) for name in given if name not in valid), None)
-            raise InvalidInput(f"Invalid job: {describe(error)}", hint=hint) from None
+            raise InvalidInput(f"Invalid job: {describe(error)}", hint=_spelling_hint(given)) from None
 
     @property
     def asked_chain(self) -> tuple[str, ...] | None:
+        """The chain that the caller gave, itself or as a policy. Raises `InvalidInput` for an unknown policy."""
         if self.policy is None:
             return self.chain
-        if (name := self.policy.strip().lower()) not in POLICIES:
+        name = self.policy.strip().lower()
+        if name not in POLICIES:
             raise unknown_name("policy", self.policy, POLICIES)
         return POLICIES[name]
 
+    def copied_options(self) -> dict[str, Any]:
+        """The options that are stored as they were given, by their names in `Job`. Defaults are left out."""
+        values = self.model_dump(mode="json", include=set(_STORED_NAMES), exclude_defaults=True)
+        return {_STORED_NAMES[name]: value for name, value in values.items()}
+
+
+def _as_plain_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Undoes the conveniences that `Client.submit` allows, which have no place in the API's description."""
+    given = {name: value for name, value in values.items() if value is not None}
+    schema = given.get("schema")
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        given["schema"] = schema_of(schema)
+    if isinstance(given.get("model"), Mapping) and "models" not in given:
+        given["models"] = given.pop("model")
+    if isinstance(given.get("after"), list | tuple):
+        given["after"] = [getattr(job_or_id, "id", job_or_id) for job_or_id in given["after"]]
+    return given
+
+
+def _spelling_hint(given: Mapping[str, Any]) -> str | None:
+    valid = ["prompt", *OPTIONS]
+    for name in given:
+        if name not in valid:
+            return did_you_mean(str(name), valid)
+    return None
+
+
+@dataclass(frozen=True)
+class DeclaredOption:
+    """An `Option` together with the field of `JobRequest` that it annotates."""
+
+    field_name: str
+    field: FieldInfo
+    option: Option
+
+    @property
+    def name(self) -> str:
+        """What callers write: a keyword of `Client.submit`, and a key in a body or a job file."""
+        return self.field.alias or self.field_name
+
+    @property
+    def flag(self) -> str:
+        """The name of its flag, with underscores."""
+        return self.option.flag or self.name
+
+    @property
+    def stored_name(self) -> str:
+        """The field of `Job` that gets its value, if it is copied."""
+        return self.option.stored_as or self.field_name
+
+
+def _declared_options() -> Iterator[DeclaredOption]:
+    for field_name, field in JobRequest.model_fields.items():
+        for annotation in field.metadata:
+            if isinstance(annotation, Option):
+                yield DeclaredOption(field_name, field, annotation)
+
+
+OPTIONS = {declared.name: declared for declared in _declared_options()}
+"""Every job option, by the name that callers write."""
+
+_STORED_NAMES = {declared.field_name: declared.stored_name for declared in OPTIONS.values() if declared.option.copied}
+
 
 class JobOptions(TypedDict, total=False):
-    """The keyword arguments of `Client.submit`. Durations are seconds or a `timedelta`."""
+    """The keyword arguments of `Client.submit`, for type checkers. `JobRequest` says what each one means.
+
+    Durations are seconds or a `timedelta`, and None means the default.
+    """
 
     chain: str | Sequence[str] | None
     policy: str | None

@@ -1,0 +1,131 @@
+"""The flags of a job's options, made from their declarations on `JobRequest`."""
+
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import typer
+
+from shunter.cli.durations import seconds, time_or_duration
+from shunter.errors import InvalidInput
+from shunter.submission.option import FlagForm
+from shunter.submission.request import OPTIONS, DeclaredOption
+from shunter.text import read_text
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """How a flag becomes an option's value."""
+
+    flag_type: Any
+    """What Typer parses the flag as."""
+    convert: Callable[[Any], Any] = lambda value: value
+    """From what Typer parsed to what `Client.submit` takes."""
+    metavar: str | None = None
+
+
+def _read_schema(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        schema = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(schema, dict):
+        raise InvalidInput(f"{path} is not a JSON Schema: it must hold an object")
+    return schema
+
+
+def _first_model(entries: list[str]) -> str | None:
+    """The first `--model` that names no backend."""
+    return next((entry for entry in entries if "=" not in entry), None)
+
+
+def _named_models(entries: list[str]) -> dict[str, str] | None:
+    """Every `--model BACKEND=MODEL`."""
+    models = dict(entry.split("=", 1) for entry in entries if "=" in entry)
+    return models or None
+
+
+_READERS_BY_FORM: dict[FlagForm, _Reader] = {
+    "text": _Reader(str),
+    "duration": _Reader(str, seconds, "DURATION"),
+    "time_or_duration": _Reader(str, time_or_duration, "DURATION"),
+    "schema_file": _Reader(Path, _read_schema, "FILE"),
+    "first_model": _Reader(list[str], _first_model),
+    "named_models": _Reader(list[str], _named_models),
+}
+
+# A choice is read as text, so that `JobRequest` refuses a wrong one in the same words at every entry point.
+_READERS_BY_TYPE: dict[Any, _Reader] = {
+    bool: _Reader(bool),
+    int: _Reader(int),
+    float: _Reader(float),
+    str: _Reader(str),
+    Literal: _Reader(str),
+    tuple: _Reader(list[str]),
+}
+
+
+def _plain_type(annotation: Any) -> Any:
+    """The type without its constraints, its parameters and its `| None`."""
+    origin = get_origin(annotation)
+    if origin in (Annotated, Union, UnionType):
+        first = next(member for member in get_args(annotation) if member is not NoneType)
+        return _plain_type(first)
+    return origin or annotation
+
+
+def _reader(declared: DeclaredOption) -> _Reader:
+    if declared.option.form is not None:
+        return _READERS_BY_FORM[declared.option.form]
+    plain_type = _plain_type(declared.field.annotation)
+    if plain_type not in _READERS_BY_TYPE:
+        raise TypeError(f"No flag can be made from the type of the option {declared.name}: give it a `form`")
+    return _READERS_BY_TYPE[plain_type]
+
+
+def typer_option(name: str) -> Any:
+    """The `typer.Option` of a job option, also for a command that takes just that one."""
+    declared = OPTIONS[name]
+    option = declared.option
+    reader = _reader(declared)
+    help_text = option.flag_help or option.meaning
+    if _plain_type(declared.field.annotation) is tuple:
+        help_text += " Repeatable."
+
+    spelling = declared.flag.replace("_", "-")
+    if declared.field.default is True:
+        spelling += f"/--no-{spelling}"
+    return typer.Option(f"--{spelling}", metavar=option.metavar or reader.metavar, help=help_text)
+
+
+def job_options(**flags: Any) -> dict[str, Any]:
+    """The keyword arguments of `Client.submit`, from the flags that were given."""
+    options = {}
+    for name, declared in OPTIONS.items():
+        given = flags.get(declared.flag)
+        if given is not None:
+            options[name] = _reader(declared).convert(given)
+    return options
+
+
+def _flag_parameters() -> list[inspect.Parameter]:
+    """A parameter for each flag. Where two options read the same flag, the first describes it."""
+    parameters: dict[str, inspect.Parameter] = {}
+    for name, declared in OPTIONS.items():
+        if declared.flag in parameters:
+            continue
+        annotation = Annotated[_reader(declared).flag_type | None, typer_option(name)]  # type: ignore[valid-type]
+        # An absent flag is None whatever the option's default, so that only `JobRequest` applies defaults.
+        parameters[declared.flag] = inspect.Parameter(
+            declared.flag, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
+    return list(parameters.values())
+
+
+# Typer learns a command's flags from a signature.
+job_options.__signature__ = inspect.Signature(_flag_parameters())  # type: ignore[attr-defined]
