@@ -94,7 +94,7 @@ def typer_option(name: str) -> Any:
     option = declared.option
     reader = _reader(declared)
     help_text = option.flag_help or option.meaning
-    if _plain_type(declared.field.annotation) is tuple:
+    if reader is _READERS_BY_TYPE[tuple]:
         help_text += " Repeatable."
 
     spelling = declared.flag.replace("_", "-")

@@ -1,4 +1,7 @@
-"""Checking a value against a JSON Schema that `vetting` has accepted. Nothing here touches the network."""
+"""Checking a value against a JSON Schema that `vetting` has accepted. Nothing here touches the network.
+
+`jsonschema` is slow to import and most commands never need it, so each function imports what it uses.
+"""
 
 import json
 import re
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
     from jsonschema import FormatChecker, ValidationError
 
 MAX_FAULTS = 50
+"""The most faults that are reported for one value."""
+
 _PLAIN_KEY = re.compile(r"[A-Za-z_][\w-]{0,59}")
 
 
@@ -25,7 +30,9 @@ def faults(value: Any, schema: Mapping[str, Any]) -> list[str]:
 
     # A `$ref` to a root that names its draft would switch back to the stock validator.
     rules = {key: rule for key, rule in schema.items() if key != "$schema"}
-    validator = _extended(draft_of(schema))(rules, registry=Registry(), format_checker=_formats())
+    validator_class = _extended(draft_of(schema))
+    # With an empty registry, a remote `$ref` is an error instead of a download.
+    validator = validator_class(rules, registry=Registry(), format_checker=_formats())
     try:
         return [describe_fault(error) for error in islice(validator.iter_errors(value), MAX_FAULTS)]
     except RecursionError:
@@ -36,14 +43,17 @@ def faults(value: Any, schema: Mapping[str, Any]) -> list[str]:
 
 def json_path(parts: Iterable[str | int]) -> str:
     """For example `$.features[0].id`."""
-    steps = (
-        f".{part}" if isinstance(part, str) and _PLAIN_KEY.fullmatch(part) else f"[{preview(json.dumps(part), 60)}]"
-        for part in parts
-    )
-    return "$" + "".join(steps)
+    path = "$"
+    for part in parts:
+        if isinstance(part, str) and _PLAIN_KEY.fullmatch(part):
+            path += f".{part}"
+        else:
+            path += f"[{preview(json.dumps(part), 60)}]"
+    return path
 
 
 def draft_of(schema: Mapping[str, Any]) -> Any:
+    """The validator class of the draft that the schema names, or of 2020-12 if it names none that is known."""
     from jsonschema import Draft202012Validator, validators
 
     try:
@@ -54,10 +64,12 @@ def draft_of(schema: Mapping[str, Any]) -> Any:
 
 
 def describe_fault(error: "ValidationError") -> str:
+    """`path: what is wrong`, on one short line. Under `anyOf` and the like, it is the most telling branch's fault."""
     from jsonschema.exceptions import best_match
 
     error = best_match([error])
-    message, shown = error.message, repr(error.instance)
+    message = error.message
+    shown = repr(error.instance)
     if message.startswith(shown):  # a long value must not crowd out what is wrong with it
         message = preview(shown, 60) + message[len(shown) :]
     return f"{preview(json_path(error.absolute_path))}: {preview(message, 300)}"
@@ -69,14 +81,20 @@ def _formats() -> "FormatChecker":
     from jsonschema import FormatChecker
 
     checker = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
-    checker.checks("date-time", raises=ValueError)(
-        lambda value: not isinstance(value, str) or bool(datetime.fromisoformat(value.upper()) and ":" in value)
-    )
+    checker.checks("date-time", raises=ValueError)(_is_date_time)
     return checker
+
+
+def _is_date_time(value: Any) -> bool:
+    if not isinstance(value, str):
+        return True  # a format says nothing about other types
+    datetime.fromisoformat(value.upper())  # raises ValueError, but takes a date without a time
+    return ":" in value
 
 
 @cache
 def _extended(draft: Any) -> Any:
+    """The draft's validator class, with better checks for two keywords."""
     from jsonschema import ValidationError, validators
 
     def multiple_of(validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:
@@ -86,7 +104,10 @@ def _extended(draft: Any) -> Any:
 
     def unique_items(validator: Any, wanted: Any, value: Any, _: Any) -> Iterator[ValidationError]:
         # The stock check compares every pair of objects.
-        if wanted and validator.is_type(value, "array") and len(set(map(_hashable, value))) < len(value):
+        if not wanted or not validator.is_type(value, "array"):
+            return
+        distinct = {_hashable(item) for item in value}
+        if len(distinct) < len(value):
             yield ValidationError("has non-unique elements")
 
     extend: Any = validators.extend
@@ -94,8 +115,11 @@ def _extended(draft: Any) -> Any:
 
 
 def _hashable(value: Any) -> Any:
+    """A stand-in that is equal to another just when the two values are equal as JSON."""
     if isinstance(value, dict):
         return frozenset((key, _hashable(item)) for key, item in value.items())
     if isinstance(value, list):
         return ("array", *map(_hashable, value))
-    return ("boolean", value) if isinstance(value, bool) else value
+    if isinstance(value, bool):  # in Python, True == 1
+        return ("boolean", value)
+    return value

@@ -1,4 +1,7 @@
-"""Checking a job's JSON Schema when it is submitted. Nothing here touches the network."""
+"""Checking a job's JSON Schema when it is submitted. Nothing here touches the network.
+
+`referencing` is slow to import and most commands never need it, so each function imports what it uses.
+"""
 
 import graphlib
 import json
@@ -14,8 +17,12 @@ from shunter.json_schema.validation import describe_fault, draft_of
 from shunter.settings.sections import Limits
 from shunter.text import preview
 
+# How many subschemas may apply to one value. A few `$ref`s that double each other's work would hold a worker for days.
 _MAX_EXPANSION = 100_000
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+
+_Applications = dict[int, list[int]]
+"""For each subschema, those that it applies to the very same value. Dicts cannot be keys, so each is its `id()`."""
 
 
 def check_schema(schema: Mapping[str, Any] | type[BaseModel], limits: Limits) -> dict[str, Any]:
@@ -23,7 +30,7 @@ def check_schema(schema: Mapping[str, Any] | type[BaseModel], limits: Limits) ->
     if isinstance(schema, type) and issubclass(schema, BaseModel):
         text = _model_text(schema)
     elif isinstance(schema, Mapping):
-        text = _text(schema, limits.schema_depth)
+        text = _mapping_text(schema, limits.schema_depth)
     else:
         raise _invalid(f"expected a JSON object or a pydantic model class, not {type(schema).__name__}")
     _check_text(text, limits.schema_bytes, limits.schema_depth)
@@ -44,6 +51,7 @@ def _too_deep(limit: int) -> InvalidInput:
 
 
 def schema_of(model: type[BaseModel]) -> Any:
+    """The JSON Schema of a pydantic model, as a new object that the caller may change."""
     return json.loads(_model_text(model))
 
 
@@ -55,14 +63,14 @@ def _model_text(model: type[BaseModel]) -> str:
         raise _refused(f"cannot be made from {model.__name__}: {preview(str(error).splitlines()[0])}") from None
 
 
-def _text(schema: Mapping[str, Any], max_depth: int) -> str:
-    def plain(value: Any) -> dict[str, Any]:
+def _mapping_text(schema: Mapping[str, Any], max_depth: int) -> str:
+    def as_dict(value: Any) -> dict[str, Any]:
         if isinstance(value, Mapping):
             return dict(value)
         raise TypeError(f"it holds a {type(value).__name__}, which is not JSON")
 
     try:
-        return json.dumps(schema, ensure_ascii=False, allow_nan=False, default=plain)
+        return json.dumps(schema, ensure_ascii=False, allow_nan=False, default=as_dict)
     except RecursionError:
         raise _too_deep(max_depth) from None
     except (TypeError, ValueError) as error:
@@ -71,6 +79,7 @@ def _text(schema: Mapping[str, Any], max_depth: int) -> str:
 
 @lru_cache(maxsize=64)
 def _check_text(text: str, max_bytes: int, max_depth: int) -> None:
+    """Takes text so that it can be cached: the jobs of a batch usually share one schema."""
     try:
         size = len(text.encode())
     except UnicodeEncodeError:
@@ -81,26 +90,36 @@ def _check_text(text: str, max_bytes: int, max_depth: int) -> None:
         schema = json.loads(text)
         if _depth(schema) > max_depth:
             raise _too_deep(max_depth)
-        _check_expansion(_walk(schema))
+        _check_expansion(_check_subschemas(schema))
     except RecursionError:
         raise _too_deep(max_depth) from None
 
 
 def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [node for node in level if isinstance(node, dict | list)]:
+    """How deeply objects and arrays nest. It goes level by level, so that no depth overflows the stack."""
+    depth = 0
+    level = [value]
+    while any(isinstance(node, dict | list) for node in level):
         depth += 1
-        level = [child for node in level for child in (node.values() if isinstance(node, dict) else node)]
+        children: list[Any] = []
+        for node in level:
+            if isinstance(node, dict):
+                children += node.values()
+            elif isinstance(node, list):
+                children += node
+        level = children
     return depth
 
 
 def _check_keywords(schema: Any, draft: Any) -> None:
-    if error := next(draft(draft.META_SCHEMA).iter_errors(schema), None):
+    """Checks the schema, and all that is nested in it, against its draft's metaschema."""
+    error = next(draft(draft.META_SCHEMA).iter_errors(schema), None)
+    if error is not None:
         raise _invalid(describe_fault(error))
 
 
-def _walk(root: dict[str, Any]) -> dict[int, list[int]]:
-    """Check every subschema. Returns, for each by identity, those that it applies to the very same value."""
+def _check_subschemas(root: dict[str, Any]) -> _Applications:
+    """Checks the keywords, patterns and references of every subschema that is nested in the root or referred to."""
     from referencing import Registry
     from referencing.jsonschema import specification_with
 
@@ -109,32 +128,49 @@ def _walk(root: dict[str, Any]) -> dict[int, list[int]]:
         raise _refused("names draft 3 of JSON Schema, which is not supported", "Use draft 4 or newer.")
     _check_keywords(root, draft)
     specification = specification_with(draft.ID_OF(draft.META_SCHEMA))
-    applies: dict[int, list[int]] = {}
-    nested: list[tuple[Any, Any]] = [(root, Registry().resolver_with_root(specification.create_resource(root)))]
+    root_resolver = Registry().resolver_with_root(specification.create_resource(root))
+
+    applies: _Applications = {}
+    # What is still to visit, each with the resolver of its own `$ref`s. Nested schemas go first: the metaschema has
+    # checked them along with their parent, so a `$ref` to one of them costs nothing more.
+    nested: list[tuple[Any, Any]] = [(root, root_resolver)]
     referenced: list[tuple[Any, Any]] = []
     while nested or referenced:
-        vetted = bool(nested)
-        schema, resolver = (nested or referenced).pop()
-        if isinstance(schema, bool) or id(schema) in applies or (vetted and not isinstance(schema, dict)):
-            continue
-        if not vetted:  # a `$ref` may point where the metaschema does not look, such as `#/components/x`
+        if nested:
+            schema, resolver = nested.pop()
+            if id(schema) in applies:
+                continue
+        else:
+            schema, resolver = referenced.pop()
+            if isinstance(schema, bool) or id(schema) in applies:
+                continue
+            # A `$ref` may point where the metaschema does not look, such as `#/components/x`.
             _check_keywords(schema, draft)
         _check_patterns(schema)
-        targets = [_resolve(schema[keyword], resolver) for keyword in _REFERENCES if keyword in schema]
-        referenced += [(target.contents, target.resolver) for target in targets]
-        applies[id(schema)] = [id(each) for each in (*_in_place(schema), *(target.contents for target in targets))]
+
+        applies[id(schema)] = [id(subschema) for subschema in _applied_in_place(schema)]
+        for keyword in _REFERENCES:
+            if keyword in schema:
+                target = _resolve(schema[keyword], resolver)
+                referenced.append((target.contents, target.resolver))
+                applies[id(schema)].append(id(target.contents))
         for child in specification.subresources_of(schema):
             if isinstance(child, dict):
                 nested.append((child, resolver.in_subresource(specification.create_resource(child))))
     return applies
 
 
-def _in_place(schema: dict[str, Any]) -> Iterator[Any]:
+def _applied_in_place(schema: dict[str, Any]) -> Iterator[Any]:
+    """The subschemas that apply to the same value as the schema does, not to a property or an item of it."""
     for keyword in ("allOf", "anyOf", "oneOf", "not", "if", "then", "else"):
         rule = schema.get(keyword, [])
-        yield from rule if isinstance(rule, list) else [rule]
+        if isinstance(rule, list):
+            yield from rule
+        else:
+            yield rule
     for keyword in ("dependentSchemas", "dependencies"):
-        if isinstance(rule := schema.get(keyword), dict):
+        rule = schema.get(keyword)
+        if isinstance(rule, dict):
             yield from rule.values()
 
 
@@ -159,12 +195,12 @@ def _check_patterns(schema: dict[str, Any]) -> None:
             raise _refused(reason, "Patterns are read by Python's `re` module.") from None
 
 
-def _check_expansion(applies: dict[int, list[int]]) -> None:
-    """Refuse references that would make checking one value endless, or take exponential time."""
+def _check_expansion(applies: _Applications) -> None:
+    """Refuses references that would make checking one value endless, or take exponential time."""
     sizes: dict[int, int] = {}
     try:
         for schema in graphlib.TopologicalSorter(applies).static_order():
-            sizes[schema] = 1 + sum(sizes[each] for each in applies.get(schema, ()))
+            sizes[schema] = 1 + sum(sizes[applied] for applied in applies.get(schema, ()))
             if sizes[schema] > _MAX_EXPANSION:
                 raise _refused(f"is too big: its $refs apply over {_MAX_EXPANSION:,} subschemas to one value")
     except graphlib.CycleError:

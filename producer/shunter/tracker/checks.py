@@ -11,6 +11,7 @@ from shunter.json_schema.validation import json_path
 from shunter.text import preview
 from shunter.tracker.models import Tracker
 
+# Pydantic's messages speak of Python. These speak of JSON, for the agent or the person who must mend the file.
 _WORDING = {
     "missing": "is required",
     "extra_forbidden": "unknown key",
@@ -21,21 +22,33 @@ _WORDING = {
     "string_unicode": "holds half of a surrogate pair, which is not text",
 }
 
-Located = tuple[str, dict[str, Any]]
+# A cycle can be as long as the tracker; its start is enough to find it.
+_MAX_CYCLE_NAMES = 30
+
+_Located = tuple[str, Any]
+"""A value, after its JSON path."""
+_Dependencies = dict[str, list[_Located]]
+"""For each feature's id, the ids that it depends on."""
 
 
 class InvalidTracker(InvalidInput):
+    """`faults` lists everything that is wrong, each as `path: what is wrong`."""
+
     code = "invalid_tracker"
 
     def __init__(self, faults: Sequence[str]) -> None:
-        others = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
-        super().__init__(f"Not a valid tracker: {faults[0]}{others}")
+        message = f"Not a valid tracker: {faults[0]}"
+        if len(faults) > 1:
+            message += f" (and {len(faults) - 1} more)"
+        super().__init__(message)
         self.faults = tuple(faults)
 
 
 def parse(data: Any) -> Tracker:
-    """Raises InvalidTracker, which lists every fault."""
-    found = list(_semantic_faults(data)) if isinstance(data, dict) else []
+    """The tracker that this JSON value holds. Raises InvalidTracker, which lists every fault."""
+    found = []
+    if isinstance(data, dict):
+        found = list(_semantic_faults(data))
     try:
         tracker = Tracker.model_validate(data)
     except ValidationError as error:
@@ -46,6 +59,7 @@ def parse(data: Any) -> Tracker:
 
 
 def faults(data: Any) -> list[str]:
+    """What keeps this JSON value from being a tracker. The list is empty for a valid one."""
     try:
         parse(data)
     except InvalidTracker as error:
@@ -62,62 +76,94 @@ def _describe(error: ErrorDetails) -> str:
     return f"{json_path(error['loc'])}: {text}"
 
 
-def _items(path: str, parent: Any, key: str, type_: type) -> list[tuple[str, Any]]:
-    items = parent.get(key) if isinstance(parent, dict) else None
-    listed = enumerate(items) if isinstance(items, list) else ()
-    return [(f"{path}.{key}[{index}]", item) for index, item in listed if isinstance(item, type_)]
+def _items(path: str, parent: Any, key: str, wanted_type: type) -> list[_Located]:
+    """The items of the list `parent[key]`. Whatever has the wrong shape is skipped, since pydantic reports it."""
+    if not isinstance(parent, dict) or not isinstance(parent.get(key), list):
+        return []
+    return [(f"{path}.{key}[{index}]", item) for index, item in enumerate(parent[key]) if isinstance(item, wanted_type)]
 
 
 def count_parts(data: dict[str, Any]) -> dict[str, int]:
+    """The true values of the totals in `validation_summary`."""
     features = _items("$", data, "features", object)
     tasks = sum(len(_items(path, feature, "tasks", object)) for path, feature in features)
     return {"total_features": len(features), "total_tasks": tasks}
 
 
 def _semantic_faults(data: dict[str, Any]) -> Iterator[str]:
+    """The faults that a schema cannot find."""
     features = _items("$", data, "features", dict)
-    yield from _duplicates(features)
-    for key in ("tasks", "acceptance_criteria"):
-        yield from _duplicates([item for path, feature in features for item in _items(path, feature, key, dict)])
+    yield from _duplicate_ids(features)
+    for key in ("tasks", "acceptance_criteria"):  # their ids are unique across all features
+        items = []
+        for path, feature in features:
+            items += _items(path, feature, key, dict)
+        yield from _duplicate_ids(items)
+    yield from _dependency_faults(features, data.get("validation_summary"))
+    yield from _wrong_totals(data)
 
-    graph: dict[str, list[tuple[str, str]]] = {}
+
+def _duplicate_ids(items: list[_Located]) -> Iterator[str]:
+    first_paths: dict[str, str] = {}
+    for path, item in items:
+        item_id = item.get("id")
+        if not isinstance(item_id, str):
+            continue
+        if item_id in first_paths:
+            yield f"{path}.id: duplicate id {preview(item_id, 40)}, first used at {first_paths[item_id]}"
+        else:
+            first_paths[item_id] = path
+
+
+def _dependency_faults(features: list[_Located], summary: Any) -> Iterator[str]:
+    graph: _Dependencies = {}
     references = []
     for path, feature in features:
         dependencies = _items(path, feature, "dependencies", str)
         references += dependencies
         if isinstance(feature.get("id"), str):
             graph.setdefault(feature["id"], []).extend(dependencies)
-    summary = data.get("validation_summary")
-    for path, name in references + _items("$.validation_summary", summary, "critical_path", str):
-        if name not in graph:
-            yield f"{path}: unknown feature {preview(name, 40)}"
+    references += _items("$.validation_summary", summary, "critical_path", str)
+
+    for path, feature_id in references:
+        if feature_id not in graph:
+            yield f"{path}: unknown feature {preview(feature_id, 40)}"
     yield from _cycles(graph)
 
-    for key, count in count_parts(data).items():
-        stated = summary.get(key) if isinstance(summary, dict) else None
-        if type(stated) in (int, float) and stated != count:
-            yield f"$.validation_summary.{key}: says {preview(str(stated), 20)}, but the real count is {count}"
 
-
-def _duplicates(items: list[Located]) -> Iterator[str]:
-    first: dict[str, str] = {}
-    for path, item in items:
-        if isinstance(name := item.get("id"), str) and first.setdefault(name, path) != path:
-            yield f"{path}.id: duplicate id {preview(name, 40)}, first used at {first[name]}"
-
-
-def _cycles(graph: dict[str, list[tuple[str, str]]]) -> Iterator[str]:
+def _cycles(graph: _Dependencies) -> Iterator[str]:
     """Each dependency that closes a cycle. `graphlib` would stop at the first, and a chain can outgrow recursion."""
     finished: set[str] = set()
     for start in graph:
-        trail = {} if start in finished else {start: iter(graph[start])}
+        if start in finished:
+            continue
+        # A depth-first search: the features from `start` to here, each with the dependencies not yet followed.
+        trail = {start: iter(graph[start])}
         while trail:
             current = next(reversed(trail))
-            path, name = next(trail[current], (None, ""))
-            if path is None:
-                finished.add(trail.popitem()[0])
-            elif name in trail:
-                names = list(trail)
-                yield f"{path}: circular dependency {preview(' -> '.join([*names[names.index(name) :][:30], name]))}"
-            elif name in graph and name not in finished:
-                trail[name] = iter(graph[name])
+            dependency = next(trail[current], None)
+            if dependency is None:
+                del trail[current]
+                finished.add(current)
+                continue
+            path, feature_id = dependency
+            if feature_id in trail:
+                yield f"{path}: circular dependency {_describe_cycle(list(trail), feature_id)}"
+            elif feature_id in graph and feature_id not in finished:
+                trail[feature_id] = iter(graph[feature_id])
+
+
+def _describe_cycle(trail: list[str], repeated: str) -> str:
+    cycle = trail[trail.index(repeated) :]
+    return preview(" -> ".join([*cycle[:_MAX_CYCLE_NAMES], repeated]))
+
+
+def _wrong_totals(data: dict[str, Any]) -> Iterator[str]:
+    summary = data.get("validation_summary")
+    if not isinstance(summary, dict):
+        return
+    for key, count in count_parts(data).items():
+        stated = summary.get(key)
+        is_number = type(stated) in (int, float)  # `isinstance` would take true for a number
+        if is_number and stated != count:
+            yield f"$.validation_summary.{key}: says {preview(str(stated), 20)}, but the real count is {count}"

@@ -1,6 +1,5 @@
 """The tracker on disk. A reader sees the old file or the new one, and recorded progress is never lost."""
 
-import itertools
 import json
 import os
 import secrets
@@ -17,10 +16,13 @@ from shunter.tracker.checks import InvalidTracker, parse
 from shunter.tracker.models import Tracker
 
 MAX_BYTES = 1024 * 1024
+"""The largest tracker file that is read or written."""
 TOO_BIG = "$: is over 1 MiB, the limit for a tracker"
+"""The fault of a larger one."""
 
 
 def locate(repo: Path) -> Path:
+    """Where the repository's tracker belongs, whether or not it exists yet."""
     if not os.path.isdir(repo):
         raise InvalidInput(f"The repository is not a folder: {repo}", hint="Give the path of a local checkout.")
     path = repo / ".aprd" / "tracker.json"
@@ -30,11 +32,12 @@ def locate(repo: Path) -> Path:
 
 
 def encode(tracker: Tracker) -> bytes:
+    """The content of the tracker's file."""
     return (tracker.to_json() + "\n").encode()
 
 
 def load(path: Path) -> Tracker:
-    """Raises InvalidTracker with every fault, or InvalidInput if the file cannot be read."""
+    """The tracker in a file. Raises InvalidTracker with every fault, or InvalidInput if the file cannot be read."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -50,6 +53,7 @@ def load(path: Path) -> Tracker:
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """`json` would keep only the last value of a repeated key, and saving would then lose the others."""
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             raise ValueError(f"duplicate key {key!r}")
@@ -57,24 +61,30 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def saved(path: Path) -> Tracker | None:
+    """The tracker in the file, or None if the file is absent or damaged."""
+    if not os.path.isfile(path):
+        return None
     try:
-        return load(path) if os.path.isfile(path) else None
+        return load(path)
     except InvalidInput:
         return None
 
 
 def check_writable(path: Path) -> None:
-    """Find out before an agent is paid. Leaves nothing behind."""
+    """Raises InvalidInput if `save` would fail, so that no agent is paid in vain. Leaves nothing behind."""
     if os.path.lexists(path) and not os.path.isfile(path):
         raise InvalidInput(f"Cannot write {path}: it is not a file")
+    folder = path.parent
+    if not os.path.lexists(folder):  # `save` will have to make it
+        folder = folder.parent
     try:
-        tempfile.TemporaryFile(dir=path.parent if os.path.lexists(path.parent) else path.parent.parent).close()
+        tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InvalidInput(f"Cannot write {path}: {error.strerror}") from None
 
 
 def save(tracker: Tracker, path: Path) -> Path | None:
-    """Returns the backup, if one was needed. Raises OSError."""
+    """Replaces the file in one step. Returns the old file's backup, if one was needed. Raises OSError."""
     path.parent.mkdir(exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
@@ -87,7 +97,8 @@ def save(tracker: Tracker, path: Path) -> Path | None:
             shutil.copymode(path, draft)
             # Read now, for progress may have been recorded while the agent ran. A damaged file may hold some too.
             old = saved(path)
-            backup = _back_up(path) if old is None or old.has_progress else None
+            if old is None or old.has_progress:
+                backup = _back_up(path)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -96,8 +107,11 @@ def save(tracker: Tracker, path: Path) -> Path | None:
 
 def _back_up(path: Path) -> Path:
     stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
-    names = (f"tracker.{stamp}{f'-{count}' if count else ''}.bak.json" for count in itertools.count())
-    backup = next(path.with_name(name) for name in names if not os.path.lexists(path.with_name(name)))
+    backup = path.with_name(f"tracker.{stamp}.bak.json")
+    number = 0
+    while os.path.lexists(backup):
+        number += 1
+        backup = path.with_name(f"tracker.{stamp}-{number}.bak.json")
     try:
         backup.hardlink_to(path.resolve())  # needs no space, and cannot be left half written
     except OSError:

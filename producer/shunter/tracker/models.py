@@ -1,4 +1,7 @@
-"""The shape of a tracker. What a shape cannot say, such as that ids are unique, is in `checks`."""
+"""The shape of a tracker. What a shape cannot say, such as that ids are unique, is in `checks`.
+
+The classes are explained in comments: pydantic would copy a docstring into the JSON Schema that agents are sent.
+"""
 
 import re
 from datetime import datetime
@@ -15,12 +18,13 @@ from pydantic import (
 )
 
 from shunter.errors import unknown_name
+from shunter.model.backend_types import BackendTypeName
 from shunter.model.job import Record
 
 _DATE_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d")
 
 
-def _time(value: Any) -> datetime:
+def _parse_time(value: Any) -> datetime:
     # By itself, pydantic would also take a bare date, or a number of seconds.
     if isinstance(value, datetime):
         return value
@@ -32,20 +36,23 @@ def _time(value: Any) -> datetime:
     raise ValueError("should be an ISO 8601 date-time, such as 2026-01-31T09:30:00Z")
 
 
-def _whole(value: Any) -> Any:
+def _whole_float_as_int(value: Any) -> Any:
     """To JSON Schema, 2.0 is an integer."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value
 
 
 Text = Annotated[str, Field(min_length=1)]
-Time = Annotated[datetime, BeforeValidator(_time)]
-Total = Annotated[int, Field(ge=1, strict=True), BeforeValidator(_whole)]
+Time = Annotated[datetime, BeforeValidator(_parse_time)]
+Total = Annotated[int, Field(ge=1, strict=True), BeforeValidator(_whole_float_as_int)]
 FeatureId = Annotated[str, Field(pattern=r"^F[0-9]{3}$")]
 Priority = Literal["critical", "high", "medium", "low"]
+"""From the most urgent to the least."""
 TestStatus = Literal["pending", "written", "passing", "failing"]
 
 
-class Part(Record):
+class TrackerPart(Record):
     """An optional key is absent or has a value: the format has no nulls. What was absent stays absent."""
 
     model_config = ConfigDict(extra="forbid")
@@ -62,7 +69,8 @@ class Part(Record):
         return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
 
 
-class ProjectContext(Part):
+# What the repository is built with. Agents may add keys of their own.
+class ProjectContext(TrackerPart):
     model_config = ConfigDict(extra="allow")
 
     language: str = "unknown"
@@ -71,21 +79,24 @@ class ProjectContext(Part):
     build_system: str = "unknown"
 
 
-class Metadata(Part):
+# Which PRD the tracker was made from, when, and by which type of backend.
+class Metadata(TrackerPart):
     prd_source: str
     prd_hash: str = Field(pattern=r"^sha256:[0-9a-f]{16,64}$")
     created_at: Time
-    created_by: Literal["claude", "codex", "gemini", "command"]
+    created_by: BackendTypeName
     project_context: ProjectContext
 
 
-class Goals(Part):
+# What a feature is for, and how to tell that it got there.
+class Goals(TrackerPart):
     primary: Text
     secondary: list[str] = Field(default_factory=list)
     measurable_outcomes: list[str]
 
 
-class Task(Part):
+# One step of the work on a feature.
+class Task(TrackerPart):
     id: str = Field(pattern=r"^T[0-9]{3}$")
     description: Text
     status: Literal["pending", "in_progress", "completed", "blocked"]
@@ -94,7 +105,8 @@ class Task(Part):
     completed_at: Time | None = None
 
 
-class Criterion(Part):
+# Something that must hold before a feature is accepted, and how it is checked.
+class Criterion(TrackerPart):
     id: str = Field(pattern=r"^AC[0-9]{3}$")
     criterion: Text
     verification_method: Literal[
@@ -103,33 +115,38 @@ class Criterion(Part):
     status: Literal["pending", "passed", "failed"] = "pending"
 
 
-class UnitTest(Part):
+# A planned test of one unit, and how far it has come.
+class UnitTest(TrackerPart):
     description: Text
     file_path: Text
     status: TestStatus = "pending"
 
 
-class IntegrationTest(Part):
+# A planned test of several components together.
+class IntegrationTest(TrackerPart):
     description: Text
     components_tested: list[str] = Field(min_length=1)
     file_path: str | None = None
     status: TestStatus = "pending"
 
 
-class EndToEndTest(Part):
+# A planned test of a user's whole scenario.
+class EndToEndTest(TrackerPart):
     scenario: Text | None = None
     steps: list[str] = Field(default_factory=list)
     file_path: str | None = None
     status: TestStatus = "pending"
 
 
-class Testing(Part):
+# All the tests that are planned for a feature.
+class Testing(TrackerPart):
     unit_tests: list[UnitTest]
     integration_tests: list[IntegrationTest]
     e2e_tests: list[EndToEndTest] = Field(default_factory=list)
 
 
-class Benchmark(Part):
+# A figure that a feature must reach. `actual` and `passed` are filled in once it is measured.
+class Benchmark(TrackerPart):
     metric: Text
     target: Text
     measurement_method: Text
@@ -137,36 +154,42 @@ class Benchmark(Part):
     passed: StrictBool | None = None
 
 
-class QualityGate(Part):
+# A check, such as lint or coverage, that a feature must pass.
+class QualityGate(TrackerPart):
     gate: Text
     requirement: Text
     passed: StrictBool | None = None
 
 
-class Validation(Part):
+# What a feature must meet besides its tests.
+class Validation(TrackerPart):
     benchmarks: list[Benchmark]
     quality_gates: list[QualityGate]
 
 
-class Files(Part):
+# The paths that a feature is expected to touch.
+class Files(TrackerPart):
     to_create: list[str] = Field(default_factory=list)
     to_modify: list[str] = Field(default_factory=list)
 
 
-class Commit(Part):
+# A commit that was made for a feature.
+class Commit(TrackerPart):
     sha: Annotated[str, Field(pattern=r"^[0-9a-f]{7,40}$")] | None = None
     message: str | None = None
     timestamp: Time | None = None
 
 
-class Evidence(Part):
+# What shows that a feature was verified, and who did so.
+class Evidence(TrackerPart):
     screenshots: list[str] = Field(default_factory=list)
     test_output_logs: list[str] = Field(default_factory=list)
     verified_at: Time | None = None
     verified_by: str | None = None
 
 
-class Feature(Part):
+# A part of the PRD that can be built and verified by itself, once its `dependencies` are done.
+class Feature(TrackerPart):
     id: FeatureId
     name: str = Field(min_length=1, max_length=100)
     description: Text
@@ -185,28 +208,34 @@ class Feature(Part):
 
     @property
     def has_progress(self) -> bool:
+        """Whether any work on it has been recorded, which a new tracker would lose."""
         tests: list[UnitTest | IntegrationTest | EndToEndTest]
         tests = [*self.testing.unit_tests, *self.testing.integration_tests, *self.testing.e2e_tests]
-        steps: list[Feature | Task | Criterion] = [self, *self.tasks, *self.acceptance_criteria]
-        return bool(
-            any(each.status != "pending" for each in steps)
+        evidence = {}
+        if self.verification_evidence is not None:
+            evidence = self.verification_evidence.model_dump()
+        return (
+            self.status != "pending"
+            or any(task.status != "pending" for task in self.tasks)
+            or any(criterion.status != "pending" for criterion in self.acceptance_criteria)
             or any(test.status != "pending" for test in tests)
             or any(task.completed_at or task.blockers for task in self.tasks)
             or any(benchmark.passed or benchmark.actual for benchmark in self.validation.benchmarks)
             or any(gate.passed for gate in self.validation.quality_gates)
-            or self.commits
-            or (self.verification_evidence and any(self.verification_evidence.model_dump().values()))
+            or bool(self.commits)
+            or any(evidence.values())
         )
 
 
-class ValidationSummary(Part):
+# The size of the whole plan, and the features that decide how long it takes.
+class ValidationSummary(TrackerPart):
     total_features: Total
     total_tasks: Total
     estimated_complexity: Literal["small", "medium", "large", "xlarge"]
     critical_path: list[FeatureId] = Field(default_factory=list)
 
 
-class Tracker(Part):
+class Tracker(TrackerPart):
     """A PRD broken into features and tasks."""
 
     version: Literal["2.0.0"]
@@ -216,16 +245,20 @@ class Tracker(Part):
 
     @property
     def has_progress(self) -> bool:
+        """Whether any work has been recorded, which a new tracker would lose."""
         return any(feature.has_progress for feature in self.features)
 
     def next_feature(self) -> Feature | None:
         """The most urgent one that can be started; failing that, the first that is under way."""
         done = {feature.id for feature in self.features if feature.status in ("completed", "verified")}
-        ready = [f for f in self.features if f.status in ("pending", "blocked") and done.issuperset(f.dependencies)]
-        under_way = next((feature for feature in self.features if feature.status == "in_progress"), None)
-        return min(ready, key=lambda feature: get_args(Priority).index(feature.priority), default=under_way)
+        not_started = [feature for feature in self.features if feature.status in ("pending", "blocked")]
+        ready = [feature for feature in not_started if done.issuperset(feature.dependencies)]
+        if ready:
+            return min(ready, key=lambda feature: get_args(Priority).index(feature.priority))
+        return next((feature for feature in self.features if feature.status == "in_progress"), None)
 
     def with_task_completed(self, task_id: str, at: datetime) -> Self:
+        """A copy in which the task was completed at that time. Raises InvalidInput for an unknown task."""
         data = self.model_dump()
         tasks = {task["id"]: task for feature in data["features"] for task in feature["tasks"]}
         if task_id not in tasks:
@@ -234,4 +267,5 @@ class Tracker(Part):
         return self.model_validate(data)
 
     def to_json(self) -> str:
+        """The tracker as it is written to its file."""
         return self.model_dump_json(indent=2)

@@ -9,11 +9,15 @@ from shunter.tracker.models import Tracker
 
 
 class _WithoutNulls(GenerateJsonSchema):
+    """The format has no nulls: a field that is None in Python is absent in the file. Titles would only cost tokens."""
+
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        return super().default_schema(schema) if schema.get("default") else self.generate_inner(schema["schema"])
+        if schema.get("default"):
+            return super().default_schema(schema)
+        return self.generate_inner(schema["schema"])
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -26,8 +30,10 @@ def json_schema() -> dict[str, Any]:
 
 
 def plan_schema() -> dict[str, Any]:
-    """What the agent is asked for: a tracker without the parts that `complete` sets. It may send those all the same,
-    so that a CLI which enforces the schema spends no turn on them."""
+    """What the agent is asked for: a tracker without the parts that `complete` sets.
+
+    The agent may send those all the same, so that a CLI which enforces the schema spends no turn on them.
+    """
     parts = json_schema()["$defs"]
     summary = parts.pop("ValidationSummary")["properties"]
     del parts["Metadata"], parts["ProjectContext"]

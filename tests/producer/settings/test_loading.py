@@ -116,3 +116,13 @@ def test_a_malformed_url_is_refused_without_being_quoted(url):
     with pytest.raises(InvalidInput, match="Redis URL") as raised:
         make_pool(url)
     assert "hun" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "search", "others"),
+    [("", 1, 10), ("[retry]\nbackoff_seconds = 4", 4, 4), ("[retry.search]\nbackoff_seconds = 2", 2, 10)],
+)
+def test_a_kind_s_backoff_comes_from_the_most_specific_setting(load, content, search, others):
+    retry = load(content).retry
+    pauses = [retry.for_kind(kind).backoff_seconds for kind in ("search", "prompt", "of-a-later-release")]
+    assert pauses == [search, others, others]

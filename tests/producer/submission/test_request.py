@@ -49,7 +49,7 @@ def test_the_spec_holds_what_was_asked_for_and_no_defaults(intake, options, spec
 def test_a_fingerprint_is_the_one_that_earlier_releases_stored(intake):
     options = {"policy": "claude-first", "model": "m", "models": {"codex": "c"}}
     job = intake.prepare(JobRequest.parse({"prompt": "p", "idempotency_key": "k", **options}))
-    assert job.fingerprint == ""
+    assert job.fingerprint == "8f5e77509222bc8b5bcdb437ac0ab98291de3d361f573d2f823ea2e776c2a258"
 
 
 @pytest.mark.parametrize(
