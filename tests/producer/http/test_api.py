@@ -185,6 +185,23 @@ def test_events_come_live_and_resume_without_loss_or_repeat(running, api):
     problem(api.get(f"{path}/events", headers={"Last-Event-ID": "7"}), 422)
 
 
+def test_events_are_ascii_and_stay_out_of_caches(api):
+    path = submit(api, "one\u2028two")
+    ended(api, path)
+    response = api.get(f"{path}/events")
+    assert response.text.isascii()
+    assert list(read_events(response))[-1]["data"]["prompt"] == "one\u2028two"
+    assert "no-store" in response.headers["cache-control"]
+
+
+def test_a_body_over_the_limit_is_the_same_problem_however_and_wherever_it_is_sent(running, api):
+    body = b" " * (body_limit_bytes(running.client.settings.limits) + 1)
+    stated = problem(api.post("/v1/jobs", content=body, headers=JSON), 413)
+    assert stated["code"] == "too_large"
+    for path in ("/v1/jobs", "/login"):
+        assert problem(api.post(path, content=iter([body]), headers=JSON), 413) == stated
+
+
 def test_logs_can_be_read_on_from_a_cursor(api):
     path = submit(api, "one\ntwo")
     ended(api, path)

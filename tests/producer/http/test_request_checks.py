@@ -77,6 +77,23 @@ def test_a_crash_is_a_problem_and_its_text_stays_out_of_the_log(tmp_path):
     assert "merger" not in str(logged)
 
 
+def test_a_crash_in_a_task_group_such_as_an_event_streams_is_logged_as_itself(tmp_path):
+    app = application(tmp_path)
+
+    async def broken_task():
+        raise RuntimeError
+
+    @app.get("/crash")
+    async def crash():
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(broken_task())
+
+    with structlog.testing.capture_logs() as logged:
+        problem(ask(app, "GET", "/crash"), 500)
+    assert logged[0]["error"] == "RuntimeError"
+    assert "broken_task" in logged[0]["exception"]
+
+
 def test_tokens_have_names_and_roles():
     tokens = Tokens(Settings(api_token="first\n", tokens={"billing": {"token": "second"}}))
     assert tokens.identify("first") == Caller("default", "operator")

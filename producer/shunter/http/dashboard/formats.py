@@ -1,5 +1,6 @@
 """Numbers, times and patches, as a person reads them."""
 
+import json
 import re
 from collections.abc import Iterator
 from datetime import datetime
@@ -33,6 +34,13 @@ def dollars(amount: float) -> str:
     if 0 < amount < 0.1:
         return f"${amount:.4f}"
     return f"${amount:,.2f}"
+
+
+def plain_value(value: object) -> str:
+    """A JSON value whose meaning is not known: text as it is, and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def is_web_address(url: str) -> bool:

@@ -42,6 +42,7 @@ _TEMPLATES.filters |= {
     "dollars": formats.dollars,
     "number": "{:,}".format,
     "patch_lines": formats.patch_lines,
+    "plain_value": formats.plain_value,
     "preview": text.preview,
     "relative": formats.relative,
     "span": text.span,

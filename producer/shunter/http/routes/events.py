@@ -20,6 +20,7 @@ from shunter.http import problems
 from shunter.http.auth import require_caller
 from shunter.http.dependencies import JobId, SharedClient, first_of, stopping
 from shunter.model.job import Event, Job, State, Waiting
+from shunter.model.tolerance import OrUnknown
 
 _OUTPUT_POLL_SECONDS = 0.25
 _OUTAGE_POLL_SECONDS = 0.5
@@ -29,13 +30,15 @@ _LONGEST_WATCH_SECONDS = 15  # an outage is timed from the last read, so that mu
 _EVENT_ID = re.compile(r"(?P<history_sent>[0-9]{1,9})-(?P<log_cursor>[0-9]{1,9}:[0-9]{1,15})(?P<end_sent>-end)?")
 _ID_OF_START = "0-1:0"
 _EVENT_SCHEMA = {
-    "type": "object",
     "properties": {
         "id": {"type": "string"},
         "event": {"enum": ["state", "output", "end"]},
         "data": {"type": "string", "contentMediaType": "application/json"},
     },
 }
+# Tools for OpenAPI 3.1 know only `schema`, and read it as one event. Later ones read that from `itemSchema`, and hold
+# the whole stream against `schema`, which therefore states no type.
+_CONTENT = {"schema": _EVENT_SCHEMA, "itemSchema": _EVENT_SCHEMA}
 
 router = APIRouter(prefix="/v1", tags=["jobs"], dependencies=[Depends(require_caller)])
 
@@ -43,7 +46,7 @@ router = APIRouter(prefix="/v1", tags=["jobs"], dependencies=[Depends(require_ca
 class StateChange(BaseModel):
     """The data of a `state` event."""
 
-    state: State
+    state: Annotated[State, OrUnknown]
     """The job's state now."""
     waiting: Waiting | None
     """Why the job waits, if it does."""
@@ -145,7 +148,7 @@ async def _open_stream(
     "/jobs/{id}/events",
     response_class=EventSourceResponse,
     responses={
-        200: {"description": "The events.", "content": {EventSourceResponse.media_type: {"schema": _EVENT_SCHEMA}}},
+        200: {"description": "The events.", "content": {EventSourceResponse.media_type: _CONTENT}},
         204: {"description": "The caller has already had the job's `end`."},
         **problems.documented(401, 403, 404, 422, 503),
     },
