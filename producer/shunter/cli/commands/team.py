@@ -117,11 +117,11 @@ class _Desk:
         self._finish()
 
     def converse(self) -> None:
-        from shunter.cli.team_shell import Names, open_prompt
+        from shunter.cli.team_prompt import NameCompleter, open_prompt
 
         roster = self._client.agents(self._team)
         names = [agent.name for agent in roster] + [alias for agent in roster for alias in agent.aliases]
-        prompt = open_prompt(self._team, Names(names, _COMMANDS), self._client.settings.home / "team-history")
+        prompt = open_prompt(self._team, NameCompleter(names, _COMMANDS), self._client.settings.home / "team-history")
         output.note("Enter `@agent TASK`. Tab completes names, /help shows the rest, and Ctrl-D leaves.")
         with suppress(EOFError):
             while True:

@@ -4,9 +4,9 @@ from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 from prompt_toolkit.input import create_pipe_input
 
-from shunter.cli.team_shell import Names, open_prompt
+from shunter.cli.team_prompt import NameCompleter, open_prompt
 
-NAMES = Names(["ba", "builder-1", "pm"], ["/agents", "/quit"])
+NAMES = NameCompleter(["ba", "builder-1", "pm"], ["/agents", "/quit"])
 
 
 @pytest.mark.parametrize(

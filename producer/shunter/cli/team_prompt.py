@@ -14,7 +14,7 @@ from prompt_toolkit.output import create_output
 _PARTIAL_NAME = re.compile(r"(?:(?:^\s*|->\s*)@(?:[\w-]+,)*|(?<!\\)\$)([\w-]*)\Z")
 
 
-class Names(Completer):
+class NameCompleter(Completer):
     """Completes an agent after a stage's `@`, a comma in its list, or `$`; and the prompt's own commands."""
 
     def __init__(self, agents: Sequence[str], commands: Sequence[str]) -> None:
