@@ -12,6 +12,7 @@ import typer
 from shunter.cli import output
 from shunter.errors import InvalidInput, ShunterError, unknown_name
 
+# For each heading of the help, its commands and the "module:function" of each.
 _COMMANDS = {
     "One machine": {
         "run": "shunter.cli.commands.submit:run",
@@ -49,6 +50,7 @@ _COMMANDS = {
         "accept": "shunter.cli.commands.accept:accept",
     },
 }
+# By command: its heading and its function.
 _PLACES = {name: (group, target) for group, commands in _COMMANDS.items() for name, target in commands.items()}
 
 
@@ -67,6 +69,7 @@ def _root(
 
 
 def _app(names: Iterable[str]) -> typer.Typer:
+    """An application with only these commands, so that no other command's modules are imported."""
     app = typer.Typer(
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -75,29 +78,44 @@ def _app(names: Iterable[str]) -> typer.Typer:
     )
     for name in names:
         group, target = _PLACES[name]
-        module, _, function = target.partition(":")
-        app.command(name, rich_help_panel=group)(getattr(importlib.import_module(module), function))
+        module_name, _, function_name = target.partition(":")
+        function = getattr(importlib.import_module(module_name), function_name)
+        app.command(name, rich_help_panel=group)(function)
     return app
 
 
 def _dispatch(arguments: list[str]) -> int:
+    """Runs the command that the arguments name, and returns its exit code."""
     first = arguments[0]
-    if not first.startswith("-") and first not in _PLACES:
+    if first in _PLACES:
+        app = _app([first])
+        help_command = f"shunter {first} --help"
+    elif first.startswith("-"):
+        app = _app(_PLACES)
+        help_command = "shunter --help"
+    else:
         raise unknown_name("command", first, _PLACES)
-    app = _app([first] if first in _PLACES else _PLACES)
+
     try:
+        # Outside standalone mode, typer raises usage errors, so that they are reported like any other bad input.
         code = app(arguments, prog_name="shunter", standalone_mode=False)
     except typer.Abort:
         raise KeyboardInterrupt from None
     except typer.TyperException as error:
-        command = f"shunter {first}" if first in _PLACES else "shunter"
-        message = getattr(error, "format_message", error.__str__)()
-        advice = "Put text with spaces in quotes. " if "extra argument" in message else ""
-        raise InvalidInput(message, hint=f"{advice}See `{command} --help`.") from None
+        raise _usage_error(error, help_command) from None
     return code or 0
 
 
+def _usage_error(error: Exception, help_command: str) -> InvalidInput:
+    message = error.format_message() if hasattr(error, "format_message") else str(error)
+    hint = f"See `{help_command}`."
+    if "extra argument" in message:
+        hint = f"Put text with spaces in quotes. {hint}"
+    return InvalidInput(message, hint=hint)
+
+
 def main() -> None:
+    """The entry point. A refusal, Ctrl-C or a closed pipe ends in an exit code, never in a traceback."""
     arguments = sys.argv[1:] or ["--help"]
     output.never_fail_to_encode()
     try:
@@ -108,6 +126,7 @@ def main() -> None:
     except KeyboardInterrupt:
         code = output.INTERRUPTED
     except BrokenPipeError:  # whoever was reading, such as `head`, has had enough
+        # Python flushes stdout once more at exit, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     sys.exit(code)

@@ -8,15 +8,17 @@ from shunter.settings.sections import RepoSettings, Settings
 
 
 def git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    """Without optional locks, `git status` does not rewrite the index."""
+    """Runs git in a folder. The caller looks at the exit code."""
+    # Without optional locks, `git status` does not rewrite the user's index.
+    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
     try:
-        command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
         return subprocess.run(command, input=stdin, capture_output=True, check=False)
     except FileNotFoundError:
         raise InvalidInput("git is not installed") from None
 
 
 def is_path(name: str) -> bool:
+    """Whether a `--repo` value that the settings do not name could mean a folder."""
     return "/" in name or Path(name).is_dir()
 
 
@@ -24,17 +26,24 @@ def locate(name: str | Path) -> Path:
     """The top of the repository that holds this folder."""
     folder = Path(name).expanduser().absolute()
     for question in ("--show-toplevel", "--absolute-git-dir"):  # the second is for a bare repository
-        if (answer := git(folder, "rev-parse", question)).returncode == 0:
+        answer = git(folder, "rev-parse", question)
+        if answer.returncode == 0:
             return Path(answer.stdout.decode(errors="surrogateescape").removesuffix("\n"))
-    raise InvalidInput(f"{name} is not a git repository" if folder.is_dir() else f"No such folder: {name}")
+    if folder.is_dir():
+        raise InvalidInput(f"{name} is not a git repository")
+    raise InvalidInput(f"No such folder: {name}")
 
 
 def has_uncommitted_changes(path: Path) -> bool:
+    """Whether the checkout holds changes or new files that a clone of it would lack."""
     return bool(git(path, "status", "--porcelain").stdout)
 
 
 def allowing(settings: Settings, path: str) -> Settings:
     """Settings in which the path names a repository. If one already has it as its URL, its verify command applies."""
-    same = (repo for repo in settings.repos.values() if Path(repo.url).expanduser().resolve() == Path(path))
-    repo = next(same, RepoSettings(url=path)).model_copy(update={"url": path, "ref": None})
+    repo = RepoSettings(url=path)
+    for configured in settings.repos.values():
+        if Path(configured.url).expanduser().resolve() == Path(path):
+            repo = configured.model_copy(update={"url": path, "ref": None})  # a path means its current HEAD
+            break
     return settings.model_copy(update={"repos": {**settings.repos, path: repo}})

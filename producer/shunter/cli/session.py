@@ -5,10 +5,12 @@ import math
 import secrets
 import signal
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from types import FrameType
+from typing import Protocol, cast
 
 from pydantic import SecretStr
 
@@ -20,44 +22,83 @@ from shunter.settings.loading import load_settings
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
 from shunter.store.local_redis.server import find_server
 
-_CHECK_SECONDS = 1.0
+_WORKER_CHECK_SECONDS = 1.0
+
+
+class LocalWorker(Protocol):
+    """A worker process that belongs to this command."""
+
+    def check(self) -> None:
+        """Raises `ShunterError` if the process has ended."""
+
+
+class LocalRuntime(Protocol):
+    """What a session needs from the worker's package, `shunter_worker.local`, which the producer must not import."""
+
+    @property
+    def EmbeddedWorker(self) -> Callable[[Settings, Path], AbstractContextManager[LocalWorker]]:
+        """Starts a worker that logs to the given file, and stops it when the context ends."""
+
+    def memory_redis(self) -> AbstractContextManager[tuple[str, Path]]:
+        """Serves fakeredis for as long as the context lasts. Gives its URL and a private folder."""
+
+    def no_usable_backend(self, settings: Settings, chain: Sequence[str]) -> str | None:
+        """A warning if no backend of the chain seems to be installed and logged in."""
+
+
+def _local_runtime() -> LocalRuntime:
+    """The worker's package has mypy check that this cast is true."""
+    return cast(LocalRuntime, importlib.import_module("shunter_worker.local"))
 
 
 class Session:
-    """It connects on first use, and starts a worker only when there is a job to wait for."""
+    """One command's use of the queue. It connects on first use, and starts a worker only for a job to wait for."""
 
     def __init__(self, settings: Settings, stack: ExitStack) -> None:
+        """Whatever the session starts is put on `stack`, and ends with it."""
         self.embedded = settings.redis_url is None
+        """No Redis URL is set, so the session brings its own Redis and worker."""
         self._settings = settings
         self._stack = stack
         self._client: Client | None = None
-        self._log = settings.home / "worker.log"
-        self._workers: list[Any] = []
-        self._served: set[str] = set()
-        self._notes: list[str] = []
+        self._worker_log = settings.home / "worker.log"
+        self._workers: list[LocalWorker] = []
+        self._handled_queues: set[str] = set()  # those for which a worker was found, started or asked for
+        self._warnings: list[str] = []  # held until a job is stored, so that a refusal stays one line
+
+    @property
+    def in_memory(self) -> bool:
+        """The store is fakeredis, so no job outlives the command."""
+        return self.embedded and self.client.settings.redis_url is not None
 
     @property
     def client(self) -> Client:
+        """The session's client. If the session is embedded, its jobs go to a private queue."""
         if self._client is None:
             if self.embedded:
-                self._settings = self._own_settings()
+                self._settings = self._embedded_settings()
             self._client = self._stack.enter_context(Client(settings=self._settings))
         return self._client
 
     def repo(self, name: str | None, ref: str | None = None) -> str | None:
         """What to submit for `--repo`, which may be a local path if the worker is ours. Call it before `client`."""
-        if name is None or not self.embedded or name in self._settings.repos or not localrepo.is_path(name):
+        if name is None or not self.embedded:
+            return name
+        if name in self._settings.repos or not localrepo.is_path(name):
             return name
         path = localrepo.locate(name)
         if ref is None and localrepo.has_uncommitted_changes(path):
-            self._notes.append(f"warning: {path} has uncommitted changes, which the agent will not see")
+            self._warnings.append(f"warning: {path} has uncommitted changes, which the agent will not see")
         self._settings = localrepo.allowing(self._settings, str(path))
         return str(path)
 
     def wait(
         self, jobs: Sequence[Job], *, cancel: bool = True, timeout: float | None = None, quiet: bool = False
     ) -> list[Job]:
-        """Shows the jobs' progress, and returns them once ended. Ctrl-C cancels them, unless `cancel` is off."""
+        """Shows the jobs' progress, and returns them once ended.
+
+        Ctrl-C cancels them, unless `cancel` is off. After `timeout` seconds it raises `TimeoutError`, and they go on.
+        """
         give_up_at = None if timeout is None else time.monotonic() + timeout
         try:
             self.serve(jobs)
@@ -69,30 +110,38 @@ class Session:
 
     def serve(self, jobs: Sequence[Job]) -> None:
         """Makes sure that a worker serves these jobs, and the ones that they wait for."""
-        unfinished = list(self._unfinished(jobs))
-        queues = {job.queue for job in unfinished} - self._served
-        if queues:
-            lasting = {name for worker in self.client.workers() if not worker.private for name in worker.queues}
-            self._served |= queues
-            if (unserved := sorted(queues - lasting)) and self.embedded:
+        unfinished = self._unfinished_with_upstream(jobs)
+        new_queues = {job.queue for job in unfinished} - self._handled_queues
+        if new_queues:
+            unserved = sorted(new_queues - self._queues_with_lasting_worker())
+            self._handled_queues |= new_queues
+            if unserved and self.embedded:
                 self._start_worker(unserved, unfinished)
             elif unserved:
-                self._notes.append(
-                    f"No live worker serves queue {', '.join(unserved)}. Start one with `shunter worker`."
-                )
-        while self._notes:
-            output.note(self._notes.pop(0), "yellow")
+                names = ", ".join(unserved)
+                self._warnings.append(f"No live worker serves queue {names}. Start one with `shunter worker`.")
+        while self._warnings:
+            output.note(self._warnings.pop(0), "yellow")
 
-    def _own_settings(self) -> Settings:
-        """A queue of its own, so that no other command's worker takes a job and then exits under it."""
-        settings = self._settings
-        own: dict[str, Any] = {"queues": (LOCAL_QUEUE_PREFIX + secrets.token_hex(4),)}
-        own |= {"chain": settings.chain, "agents": settings.agents}  # as if given, so no other worker's apply
+    def _queues_with_lasting_worker(self) -> set[str]:
+        """Another command's private worker does not count, because it may end at any moment."""
+        lasting = [worker for worker in self.client.workers() if not worker.private]
+        return {queue for worker in lasting for queue in worker.queues}
+
+    def _embedded_settings(self) -> Settings:
+        changes: dict[str, object] = {
+            # A queue of its own, so that no other command's worker takes a job and then exits under it.
+            "queues": (LOCAL_QUEUE_PREFIX + secrets.token_hex(4),),
+            # Setting these marks them as given, so that the defaults that other workers publish do not apply.
+            "chain": self._settings.chain,
+            "agents": self._settings.agents,
+        }
         if not find_server():
-            url, folder = self._stack.enter_context(_embedded().memory_redis())
-            own["redis_url"], self._log = SecretStr(url), folder / "worker.log"
-            self._notes.append("redis-server is not installed, so this runs on fakeredis and nothing is kept.")
-        return settings.model_copy(update=own)
+            url, folder = self._stack.enter_context(_local_runtime().memory_redis())
+            changes["redis_url"] = SecretStr(url)
+            self._worker_log = folder / "worker.log"
+            self._warnings.append("redis-server is not installed, so this runs on fakeredis and nothing is kept.")
+        return self._settings.model_copy(update=changes)
 
     def _start_worker(self, queues: Sequence[str], jobs: Sequence[Job]) -> None:
         # On a shared queue it also takes other jobs. Cutting one short at exit would pay for it twice.
@@ -100,60 +149,82 @@ class Session:
         for job in jobs:  # a job that `run --repo PATH` left behind
             if job.repo and job.repo not in settings.repos and Path(job.repo).is_absolute():
                 settings = localrepo.allowing(settings, job.repo)
-        self._workers.append(self._stack.enter_context(_embedded().EmbeddedWorker(settings, self._log)))
-        self._stack.push(lambda error_type, *_: None if error_type else self._mention_others(queues))
-        if not self._workers[1:] and (trouble := _embedded().no_usable_backend(settings, jobs[0].chain)):
-            self._notes.append(f"{trouble} {views.FIRST_STEPS}")
 
-    def _mention_others(self, queues: Sequence[str]) -> None:
+        def before_draining(error_type: object, *_: object) -> None:
+            if error_type is None:  # after an error, the worker does not drain
+                self._mention_other_jobs(queues)
+
+        runtime = _local_runtime()
+        is_first = not self._workers
+        self._workers.append(self._stack.enter_context(runtime.EmbeddedWorker(settings, self._worker_log)))
+        self._stack.push(before_draining)
+        if is_first:
+            trouble = runtime.no_usable_backend(settings, jobs[0].chain)
+            if trouble:
+                self._warnings.append(f"{trouble} {views.FIRST_STEPS}")
+
+    def _mention_other_jobs(self, queues: Sequence[str]) -> None:
         with suppress(ShunterError):
-            if others := sum(len(self.client.ids(state="running", queue=queue)) for queue in queues):
-                output.note(f"Letting {others} other running job(s) finish. Ctrl-C hands them back.", "yellow")
+            running = sum(len(self.client.ids(state="running", queue=queue)) for queue in queues)
+            if running:
+                output.note(f"Letting {running} other running job(s) finish. Ctrl-C hands them back.", "yellow")
 
-    def _unfinished(self, jobs: Iterable[Job]) -> Iterator[Job]:
-        pending = list(jobs)
-        seen = {job.id for job in pending}
-        for job in pending:
-            if not job.ended:
-                yield job
-                before = set(job.upstream_ids) - seen
-                seen |= before
-                pending += map(self.client.get, before)
+    def _unfinished_with_upstream(self, jobs: Iterable[Job]) -> list[Job]:
+        """Those that have not ended, and every unfinished job that they wait for, directly or not."""
+        to_visit = deque(jobs)
+        seen = {job.id for job in to_visit}
+        unfinished = []
+        while to_visit:
+            job = to_visit.popleft()
+            if job.ended:
+                continue
+            unfinished.append(job)
+            upstream_ids = set(job.upstream_ids) - seen
+            seen |= upstream_ids
+            to_visit.extend(self.client.get(job_id) for job_id in upstream_ids)
+        return unfinished
 
     def _follow(self, job: Job, give_up_at: float | None, quiet: bool, *, named: bool) -> Job:
-        shown = views.start_of_round(job)
+        lines_shown = views.start_of_round(job)
+        latest = job
         while True:
-            left = None if give_up_at is None else max(0.0, give_up_at - time.monotonic())
-            # Our own worker must be checked on now and then. Without one, a single wait can ride out an outage.
-            seconds = min(_CHECK_SECONDS, _CHECK_SECONDS if left is None else left) if self._workers else left
             with suppress(TimeoutError):
-                for job in self.client.watch(job.id, seconds):  # noqa: B020
+                for latest in self.client.watch(job.id, self._seconds_to_watch(give_up_at)):
                     if not quiet:
-                        views.progress(job, shown, named=named)
-                    shown = len(job.history)
-                return job
+                        views.progress(latest, lines_shown, named=named)
+                    lines_shown = len(latest.history)
+                return latest
             if give_up_at is not None and time.monotonic() >= give_up_at:
-                raise TimeoutError(f"Job {job.id} is still {job.state}")
+                raise TimeoutError(f"Job {job.id} is still {latest.state}")
             for worker in self._workers:
                 worker.check()
+
+    def _seconds_to_watch(self, give_up_at: float | None) -> float | None:
+        """Our own worker must be checked on now and then. Without one, a single watch can ride out an outage."""
+        limits = []
+        if give_up_at is not None:
+            limits.append(max(0.0, give_up_at - time.monotonic()))
+        if self._workers:
+            limits.append(_WORKER_CHECK_SECONDS)
+        return min(limits, default=None)
 
     def _cancel(self, jobs: Sequence[Job]) -> None:
         output.note("Cancelling…", "yellow")
         with suppress(ShunterError):
-            for wait in (False, True):
-                for job in reversed(jobs):
-                    self.client.cancel(job.id, wait=wait)
+            # Later jobs first, so that they end as cancelled and not because the job before them did.
+            self.client.cancel_many([job.id for job in reversed(jobs)])
 
 
 @contextmanager
 def open_session(settings: Settings | None = None) -> Iterator[Session]:
-    """When it closes, nothing that it started is left running."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, signal.default_int_handler)
+    """When it closes, nothing that it started is left running. SIGTERM and SIGHUP act as Ctrl-C does."""
+    on_termination(signal.default_int_handler)
     with ExitStack() as stack:
         yield Session(settings or load_settings(), stack)
 
 
-def _embedded() -> Any:
-    return importlib.import_module("shunter_worker.local")
+def on_termination(handler: Callable[[int, FrameType | None], object]) -> None:
+    """Handles SIGTERM and SIGHUP, except one that this process was told to ignore, as under nohup."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, handler)

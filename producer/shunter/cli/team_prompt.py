@@ -11,6 +11,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.output import create_output
 
+# A name that is being typed: after a stage's `@` and any earlier names of its list, or after an unescaped `$`.
 _PARTIAL_NAME = re.compile(r"(?:(?:^\s*|->\s*)@(?:[\w-]+,)*|(?<!\\)\$)([\w-]*)\Z")
 
 
@@ -22,16 +23,22 @@ class NameCompleter(Completer):
         self._commands = commands
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        typed, choices = document.text_before_cursor, self._commands
-        if name := _PARTIAL_NAME.search(typed):
-            typed, choices = name[1], self._agents
-        elif not typed:
+        line = document.text_before_cursor
+        if not line:
             return
-        yield from (Completion(choice, -len(typed)) for choice in choices if choice.startswith(typed))
+        partial_name = _PARTIAL_NAME.search(line)
+        if partial_name:
+            yield from _completions(partial_name[1], self._agents)
+        else:
+            yield from _completions(line, self._commands)
+
+
+def _completions(typed: str, choices: Sequence[str]) -> list[Completion]:
+    return [Completion(choice, start_position=-len(typed)) for choice in choices if choice.startswith(typed)]
 
 
 def open_prompt(team: str, completer: Completer, history_file: Path) -> PromptSession[str]:
-    """It is drawn on stderr, so that stdout holds only results."""
+    """The prompt of a team's shell. It is drawn on stderr, so that stdout holds only results."""
     return PromptSession(
         f"{team}> ", completer=completer, history=_history(history_file), output=create_output(sys.stderr)
     )

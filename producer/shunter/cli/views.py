@@ -1,4 +1,4 @@
-"""How a job looks in a terminal."""
+"""How a job looks in a terminal. A kind, state or reason from a later release is shown by its name."""
 
 import json
 from collections.abc import Iterable
@@ -9,38 +9,60 @@ import typer
 from shunter.cli import output
 from shunter.model.failures import Category
 from shunter.model.fleet import WorkerInfo
-from shunter.model.job import Attempt, Job, State, Usage
+from shunter.model.job import Attempt, Event, Job, State, Usage, Waiting
+from shunter.model.kinds import KINDS
+from shunter.team import AgentStatus
 from shunter.text import preview, rough_span
 
 FIRST_STEPS = "Run `shunter doctor` to see what is missing, or `shunter demo` to try Shunter without an account."
+"""Advice for someone who has no working backend yet."""
+
 _EVENT_STYLES = {"attempt_failed": "yellow", "succeeded": "green", "failed": "red", "cancelled": "red"}
 
 
 def short(job_id: str) -> str:
+    """Enough of an id to give to another command."""
     return job_id[:8]
 
 
 def start_of_round(job: Job) -> int:
     """Where in its history the job was submitted or last retried."""
-    return max(place for place, line in enumerate(job.history) if line.event in ("submitted", "retried"))
+    starts = [place for place, line in enumerate(job.history) if line.event in ("submitted", "retried")]
+    return max(starts, default=0)
 
 
 def progress(job: Job, shown: int, *, named: bool = False) -> None:
-    """Notes the lines of the job's history from `shown` on."""
-    prefix = f"[{'@' + job.agent if job.agent else short(job.id)}] " if named else ""
+    """Notes the lines of the job's history from `shown` on. `named` starts each with the job's agent or id."""
+    prefix = ""
+    if named:
+        name = f"@{job.agent}" if job.agent else short(job.id)
+        prefix = f"[{name}] "
     for line in job.history[shown:]:
-        text = {
-            "submitted": f"job {job.id}: {' → '.join(job.chain)}",
-            "succeeded": f"succeeded {line.detail}",
-            "retried": f"retried ({line.detail})",
-            "failed": "failed",
-            "cancel_requested": "",
-        }.get(line.event, line.detail)
-        if job.waiting and line is job.history[-1] and job.waiting.reason in ("delay", "backend_closed"):
-            text = f"waiting: {_waiting(job)}"
-            text += ". `shunter resume BACKEND` opens one now." if job.waiting.reason == "backend_closed" else ""
+        text = _progress_text(job, line)
         if text:
             output.note(prefix + text, _EVENT_STYLES.get(line.event, "dim"))
+
+
+def _progress_text(job: Job, line: Event) -> str:
+    """Empty for a line that is not worth showing."""
+    if job.waiting and line is job.history[-1]:  # these waits can be long, so say when they end
+        if job.waiting.reason == "delay":
+            return f"waiting: {_waiting_text(job.waiting)}"
+        if job.waiting.reason == "backend_closed":
+            return f"waiting: {_waiting_text(job.waiting)}. `shunter resume BACKEND` opens one now."
+    match line.event:
+        case "submitted":
+            return f"job {job.id}: {' → '.join(job.chain)}"
+        case "succeeded":
+            return f"succeeded {line.detail}"
+        case "retried":
+            return f"retried ({line.detail})"
+        case "failed":
+            return "failed"  # `explain` gives the error
+        case "cancel_requested":
+            return ""
+        case _:
+            return line.detail
 
 
 def conclude(job: Job, *, as_json: bool) -> None:
@@ -53,78 +75,94 @@ def conclude(job: Job, *, as_json: bool) -> None:
         output.verbatim(job.result.text)
     explain(job)
     if job.state is not State.SUCCEEDED:
+        if not job.error:  # it ended in a state of a later release, and an exit code alone would explain nothing
+            output.note(f"The job is {job.state}: see `shunter show {short(job.id)}`.", "yellow")
         raise typer.Exit(output.FAILED)
 
 
 def explain(job: Job) -> None:
     """Notes an ended job's warnings, changes or error."""
-    for warning in job.result.warnings if job.result else ():
-        output.note(f"warning: {warning}", "yellow")
-    if job.result and job.result.patch:
-        count, name = len(job.result.changed_files), short(job.id)
-        output.note(f"{count} changed file(s): see `shunter show {name} --patch`, then `shunter apply {name}`.")
-    elif job.result and job.repo and job.access == "read-only":
-        output.note("The job was read-only. To let the agent change files, add --access edit.")
+    if job.result:
+        for warning in job.result.warnings:
+            output.note(f"warning: {warning}", "yellow")
+        if job.result.patch:
+            count = len(job.result.changed_files)
+            name = short(job.id)
+            output.note(f"{count} changed file(s): see `shunter show {name} --patch`, then `shunter apply {name}`.")
+        elif job.repo and job.access == "read-only":
+            output.note("The job was read-only. To let the agent change files, add --access edit.")
     if job.error:
         output.note(f"error: {job.error.message}", "red")
-        categories = {attempt.error.category for attempt in job.attempts if attempt.error}
-        unusable = categories and categories <= {Category.CONFIG, Category.AUTH} and "demo" not in job.error.hint
-        output.note(f"hint: {job.error.hint}" + (f" {FIRST_STEPS}" if unusable else ""))
+        hint = job.error.hint
+        if _found_no_usable_backend(job) and "demo" not in hint:  # some hints give the first steps themselves
+            hint += f" {FIRST_STEPS}"
+        output.note(f"hint: {hint}")
+
+
+def _found_no_usable_backend(job: Job) -> bool:
+    categories = {attempt.error.category for attempt in job.attempts if attempt.error}
+    return bool(categories) and categories <= {Category.CONFIG, Category.AUTH}
 
 
 def warn_if_unserved(jobs: Iterable[Job], workers: Iterable[WorkerInfo]) -> None:
+    """Notes the queues on which these jobs would wait for a worker."""
+    needed = {job.queue for job in jobs if not job.ended}
     served = {queue for worker in workers for queue in worker.queues}
-    if unserved := sorted({job.queue for job in jobs if not job.ended} - served):
+    unserved = sorted(needed - served)
+    if unserved:
         output.note(f"Stored. No live worker serves queue {', '.join(unserved)} yet: see `shunter worker`.", "yellow")
 
 
 def job_table(jobs: Iterable[Job]) -> None:
+    """Prints a row for each job."""
     now = datetime.now(UTC)
+    output.table(("id", "state", "age", "backend", "tries", "why", "prompt"), [_job_row(job, now) for job in jobs])
+
+
+def _job_row(job: Job, now: datetime) -> tuple[object, ...]:
+    age = rough_span((now - job.created_at).total_seconds())
+    backend = job.attempts[-1].backend if job.attempts else None
+    why: str | None = None
+    if job.error:
+        why = job.error.category
+    elif job.waiting:
+        why = job.waiting.reason
+    prompt = job.prompt
+    if job.agent:
+        prompt = f"@{job.agent} {prompt}"
+    if job.kind not in KINDS:
+        prompt = f"[{job.kind}] {prompt}"
+    return short(job.id), job.state, age, backend, len(job.attempts), why, preview(prompt, 60)
+
+
+def agent_table(statuses: Iterable[AgentStatus]) -> None:
+    """Prints a row for each agent of a team."""
     rows = [
-        (
-            short(job.id),
-            job.state,
-            rough_span((now - job.created_at).total_seconds()),
-            job.attempts[-1].backend if job.attempts else None,
-            len(job.attempts),
-            job.error.category if job.error else job.waiting.reason if job.waiting else None,
-            preview(f"@{job.agent} {job.prompt}" if job.agent else job.prompt, 60),
-        )
-        for job in jobs
+        (agent.name, agent.status, short(agent.job_id or ""), preview(agent.task or "", 40), agent.detail)
+        for agent in statuses
     ]
-    output.table(("id", "state", "age", "backend", "tries", "why", "prompt"), rows)
+    output.table(("agent", "status", "job", "task", "detail"), rows)
 
 
 def job_page(job: Job) -> None:
+    """Prints all that `shunter show` says about a job."""
     output.say(f"Job {job.id}: {job.state}", f"bold {output.STATE_STYLES.get(job.state, '')}")
-    facts = {
-        "Prompt": preview(job.prompt, 400),
-        "Agent": job.agent and f"@{job.agent} (team {job.team})",
-        "Chain": f"{' → '.join(job.chain)}, {job.access}, queue {job.queue}, priority {job.priority}",
-        "Repo": job.repo and f"{job.repo} at {job.base_commit or job.ref or 'its default branch'}",
-        "Tags": ", ".join(job.tags),
-        "After": ", ".join(map(short, job.after)),
-        "Created": output.moment(job.created_at),
-        "Ended": output.moment(job.ended_at),
-        "Waiting": _waiting(job),
-        "Webhook": job.webhook and f"{job.webhook.state} {job.webhook.last_error or ''}".strip(),
-        "Error": job.error and f"{job.error.category}: {job.error.message}",
-        "Hint": job.error and job.error.hint,
-        "Warnings": job.result and "; ".join(job.result.warnings),
-        "Changed": job.result and ", ".join(job.result.changed_files),
-    }
-    for name, fact in facts.items():
+    for name, fact in _facts(job).items():
         if fact:
             output.say(f"{name + ':':<10}{fact}")
+
     if job.attempts:
         output.say()
         output.table(("#", "backend", "took", "exit", "usage", "outcome"), map(_attempt_row, job.attempts))
-    if job.error and job.attempts and (stderr := job.attempts[-1].stderr_tail.strip()):
-        output.say("\nStandard error of the last attempt", "bold")
-        output.say(stderr)
+        stderr = job.attempts[-1].stderr_tail.strip()
+        if job.error and stderr:
+            output.say("\nStandard error of the last attempt", "bold")
+            output.say(stderr)
+
     output.say("\nHistory", "bold")
     for line in job.history:
         output.say(f"{line.at:%H:%M:%S} {line.event:<16} {preview(line.detail, 120)}".rstrip())
+
     if job.result:
         output.say("\nAnswer", "bold")
         output.say(job.result.text.rstrip("\n"))
@@ -132,21 +170,56 @@ def job_page(job: Job) -> None:
             output.say(f"- {source.title}: {source.url}")
 
 
-def _waiting(job: Job) -> str:
-    if not job.waiting:
-        return ""
-    return job.waiting.detail + (f", until {output.moment(job.waiting.until)}" if job.waiting.until else "")
+def _facts(job: Job) -> dict[str, str]:
+    """The head of a job's page, by label. An empty fact is not shown."""
+    facts = {"Prompt": preview(job.prompt, 400)}
+    if job.kind not in KINDS:
+        facts["Kind"] = f"{job.kind} (from a later release)"
+    if job.agent:
+        facts["Agent"] = f"@{job.agent} (team {job.team})"
+    facts["Chain"] = f"{' → '.join(job.chain)}, {job.access}, queue {job.queue}, priority {job.priority}"
+    if job.repo:
+        facts["Repo"] = f"{job.repo} at {job.base_commit or job.ref or 'its default branch'}"
+    facts["Tags"] = ", ".join(job.tags)
+    facts["After"] = ", ".join(map(short, job.after))
+    facts["Created"] = output.moment(job.created_at)
+    facts["Ended"] = output.moment(job.ended_at)
+    if job.waiting:
+        facts["Waiting"] = _waiting_text(job.waiting)
+    if job.webhook:
+        facts["Webhook"] = f"{job.webhook.state} {job.webhook.last_error or ''}".strip()
+    if job.error:
+        facts["Error"] = f"{job.error.category}: {job.error.message}"
+        facts["Hint"] = job.error.hint
+    if job.result:
+        facts["Warnings"] = "; ".join(job.result.warnings)
+        facts["Changed"] = ", ".join(job.result.changed_files)
+    return facts
+
+
+def _waiting_text(waiting: Waiting) -> str:
+    text = waiting.detail or waiting.reason
+    if waiting.until:
+        return f"{text}, until {output.moment(waiting.until)}"
+    return text
 
 
 def _attempt_row(attempt: Attempt) -> tuple[object, ...]:
-    took = rough_span(((attempt.ended_at or datetime.now(UTC)) - attempt.started_at).total_seconds())
-    outcome = "ok" if attempt.ended_at else "running"
+    ended_at = attempt.ended_at or datetime.now(UTC)
+    took = rough_span((ended_at - attempt.started_at).total_seconds())
     if attempt.error:
         outcome = f"{attempt.error.category}: {attempt.error.message}"
-    return attempt.number, attempt.backend, took, attempt.exit_code, _spent(attempt.usage), outcome
+    elif attempt.ended_at:
+        outcome = "ok"
+    else:
+        outcome = "running"
+    return attempt.number, attempt.backend, took, attempt.exit_code, _usage_text(attempt.usage), outcome
 
 
-def _spent(usage: Usage | None) -> str:
-    if not usage:
+def _usage_text(usage: Usage | None) -> str:
+    if usage is None:
         return ""
-    return f"{usage.total_tokens:,} tokens" + ("" if usage.cost_usd is None else f", ${usage.cost_usd:.4f}")
+    tokens = f"{usage.total_tokens:,} tokens"
+    if usage.cost_usd is None:
+        return tokens
+    return f"{tokens}, ${usage.cost_usd:.4f}"

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import TypedDict, get_args
+from typing import TypedDict
 
 from shunter.errors import InvalidInput, unknown_name
 from shunter.model.failures import Category
-from shunter.model.job import Kind, State
+from shunter.model.job import State
+from shunter.model.kinds import KINDS
 
 Moment = datetime | timedelta | float
 """A time, or how long ago (a number is seconds)."""
@@ -17,7 +18,7 @@ _LABELS = ("state", "category", "backend", "tag", "kind", "queue", "team", "agen
 _VALID_VALUES: dict[str, Sequence[str]] = {
     "state": list(State),
     "category": list(Category),
-    "kind": get_args(Kind),
+    "kind": list(KINDS),
     "webhook": ["failed"],
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal, cast
+from typing import Literal
 
 from shunter.client.filters import Filters
 from shunter.model.failures import Category, Failure
@@ -39,18 +39,6 @@ class Finding:
     """The newest of those jobs, if its error is worth showing."""
     offers_retry: bool = False
     """Whether `Client.retry_many` with those filters is a remedy."""
-
-    @property
-    def jobs(self) -> Any:
-        from shunter.http.dashboard.query import Query
-
-        if self.filters is None:
-            return None
-        return Query({name: "2d" if name == "since" else str(value) for name, value in self.filters.items()})
-
-
-RECENT_FAILURES = cast(Any, Finding("", "bad", "", "", filters=RECENT_FAILED_JOBS))
-RECENT_FAILED_WEBHOOKS = cast(Any, Finding("", "bad", "", "", filters=RECENT_LOST_WEBHOOKS))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ class FleetMethods(ReadingMethods):
 
     def backends(self) -> list[BackendStatus]:
         """Every backend that a job may name, with whether it takes jobs now and why not."""
-        known_names = self._intake.catalogs.get(fresh=True)
+        known_names = self._intake.known_names.get(fresh=True)
         return self._store.fleet.backends(known_names.backends)
 
     def pause(self, backend: str, *, by: str | None = None) -> BackendStatus:

@@ -74,7 +74,7 @@ class ManagingMethods(FleetMethods):
         detail = f"by {caller_name(by)}"
         new_chain = JobRequest.parse({"prompt": "", "chain": chain}).chain or ()
         if new_chain:
-            check_chain(new_chain, self._intake.catalogs.get(job.queue, fresh=True))
+            check_chain(new_chain, self._intake.known_names.get(job.queue, fresh=True))
             detail += f", on {', '.join(new_chain)}"
         return self._store.jobs.retry(job, detail, new_chain, self._queue_for_retry(job))
 

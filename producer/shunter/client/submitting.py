@@ -53,9 +53,9 @@ class SubmittingMethods(ReadingMethods):
         if not _SHORTEST_QUERY <= len(query) <= _LONGEST_QUERY:
             allowed = f"{_SHORTEST_QUERY} to {_LONGEST_QUERY:,}"
             raise InvalidInput(f"A search query has {allowed} characters, not {len(query):,}")
-        chain = options.get("chain") or (None if options.get("policy") else ["gemini"])
+        chain = options.get("chain") or None  # an empty chain, too, means the kind's default
         request = JobRequest.parse({**options, "prompt": query, "chain": chain})
-        return self._store_one(self._intake.prepare(request, kind="search", shared=True))
+        return self._store_one(self._intake.prepare(request, kind="search"))
 
     def submit_tracker(
         self,

@@ -22,8 +22,10 @@ def summed(rows: Iterable[UsageRow], by: Sequence[str]) -> list[UsageRow]:
             raise unknown_name("grouping", name, _DIMENSIONS)
 
     # The store counts each attempt in a row with no tag, and again in a row for each tag. Only one set may be summed.
-    by_tag = "tag" in by
-    rows = [row for row in rows if (row.tag is not None) == by_tag]
+    if "tag" in by:
+        rows = [row for row in rows if row.tag is not None]
+    else:
+        rows = [row for row in rows if row.tag is None]
 
     groups: dict[tuple[Any, ...], list[UsageRow]] = defaultdict(list)
     for row in rows:

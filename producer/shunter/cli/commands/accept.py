@@ -1,4 +1,4 @@
-"""accept."""
+"""`shunter accept`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,7 @@ from shunter.cli import output
 from shunter.cli.options import Access, AsJson, Chain, Policy, Repo, seconds
 from shunter.cli.session import Session, open_session
 from shunter.errors import InvalidInput
+from shunter.model.job import Job
 from shunter.text import preview, read_text
 
 
@@ -30,14 +31,16 @@ def accept(
     as_json: AsJson = False,
 ) -> None:
     """Run the acceptance scenarios of feature specs through the queue. Exits with 0 only if all of them pass."""
-    if not (limit := seconds(timeout)):
+    scenario_seconds = seconds(timeout)
+    if not scenario_seconds:
         raise InvalidInput("The timeout must be more than zero")
-    found = {str(path): read_scenarios(read_text(path)) for path in specs}
-    for spec in [spec for spec, scenarios in found.items() if not scenarios]:
+    scenarios_by_spec = {str(path): read_scenarios(read_text(path)) for path in specs}
+    empty_specs = [spec for spec, scenarios in scenarios_by_spec.items() if not scenarios]
+    for spec in empty_specs:
         output.note(f"{spec}: {NO_SCENARIOS}", "red")
     if dry_run:
-        _list(found, as_json=as_json)
-        raise typer.Exit(0 if all(found.values()) else output.FAILED)
+        _list(scenarios_by_spec, as_json=as_json)
+        raise typer.Exit(output.FAILED if empty_specs else 0)
     if junit:
         if junit.resolve() in {path.resolve() for path in specs}:
             raise InvalidInput(f"The report would overwrite the spec {junit}")
@@ -45,52 +48,70 @@ def accept(
 
     with open_session() as session:
         options = {"chain": chain, "policy": policy, "access": access, "repo": session.repo(repo), "queue": queue}
-        results = {spec: _run(session, spec, scenarios, limit, options) for spec, scenarios in found.items()}
-    _report(results, as_json=as_json)
+        results_by_spec = {
+            spec: _run_spec(session, spec, scenarios, scenario_seconds, options)
+            for spec, scenarios in scenarios_by_spec.items()
+        }
+    _report(results_by_spec, as_json=as_json)
     if junit:
-        _write(junit, to_junit(results))
-    if not all(of_spec and all(result.status == "passed" for result in of_spec) for of_spec in results.values()):
+        _write(junit, to_junit(results_by_spec))
+    all_passed = all(result.status == "passed" for results in results_by_spec.values() for result in results)
+    if empty_specs or not all_passed:
         raise typer.Exit(output.FAILED)
 
 
-def _run(
-    session: Session, spec: str, scenarios: Sequence[Scenario], limit: float, options: Mapping[str, Any]
+def _run_spec(
+    session: Session, spec: str, scenarios: Sequence[Scenario], scenario_seconds: float, options: Mapping[str, Any]
 ) -> list[ScenarioResult]:
+    def wait(jobs: Sequence[Job], timeout: float) -> None:
+        session.wait(jobs, cancel=False, timeout=timeout, quiet=True)  # the spec's run does its own cancelling
+
+    spec_run = SpecRun(session.client, spec, wait=wait, scenario_seconds=scenario_seconds, options=options)
     results = []
-    run = SpecRun(
-        session.client,
-        spec,
-        wait=lambda jobs, timeout: session.wait(jobs, cancel=False, timeout=timeout, quiet=True),
-        scenario_seconds=limit,
-        options=options,
-    )
     for number, scenario in enumerate(scenarios, 1):
         output.note(f"[{number}/{len(scenarios)}] {scenario.id} {preview(scenario.title, 80)}")
-        results.append(run.run(scenario))
+        results.append(spec_run.run(scenario))
     return results
 
 
-def _report(results: Mapping[str, Sequence[ScenarioResult]], *, as_json: bool) -> None:
+def _report(results_by_spec: Mapping[str, Sequence[ScenarioResult]], *, as_json: bool) -> None:
     if as_json:
-        output.print_json({"scenarios": [result for of_spec in results.values() for result in of_spec]})
+        output.print_json({"scenarios": [result for results in results_by_spec.values() for result in results]})
         return
-    for spec, of_spec in results.items():
-        if of_spec:
-            output.table(("id", "status", "reason"), [(r.id, r.status, preview(r.reason, 600)) for r in of_spec])
-            others = Counter(result.status for result in of_spec)
-            summary = [f"{others.pop('passed', 0)} of {len(of_spec)} passed"]
-            summary += [f"{count} {status}" for status, count in others.items()]
-            output.say(f"{spec}: {', '.join(summary)} (team {of_spec[0].team})", "bold")
+    for spec, results in results_by_spec.items():
+        if not results:
+            continue
+        rows = [(result.id, result.status, preview(result.reason, 600)) for result in results]
+        output.table(("id", "status", "reason"), rows)
+        output.say(f"{spec}: {_summary(results)} (team {results[0].team})", "bold")
 
 
-def _list(found: Mapping[str, Sequence[Scenario]], *, as_json: bool) -> None:
-    rows = [(spec, scenario) for spec, scenarios in found.items() for scenario in scenarios]
+def _summary(results: Sequence[ScenarioResult]) -> str:
+    """Such as "3 of 5 passed, 1 failed, 1 skipped"."""
+    counts = Counter(result.status for result in results)
+    parts = [f"{counts['passed']} of {len(results)} passed"]
+    parts += [f"{count} {status}" for status, count in counts.items() if status != "passed"]
+    return ", ".join(parts)
+
+
+def _list(scenarios_by_spec: Mapping[str, Sequence[Scenario]], *, as_json: bool) -> None:
+    found = [(spec, scenario) for spec, scenarios in scenarios_by_spec.items() for scenario in scenarios]
     if as_json:
-        pending = {"status": "pending", "reason": "Not run"}
-        listed = [{"id": s.id, **pending, "title": s.title, "spec": spec, "commands": s.commands} for spec, s in rows]
-        output.print_json({"scenarios": listed})
-    elif rows:
-        output.table(("id", "commands"), [(scenario.id, "\n".join(scenario.commands)) for _, scenario in rows])
+        output.print_json({"scenarios": [_not_run(spec, scenario) for spec, scenario in found]})
+    elif found:
+        output.table(("id", "commands"), [(scenario.id, "\n".join(scenario.commands)) for _, scenario in found])
+
+
+def _not_run(spec: str, scenario: Scenario) -> dict[str, object]:
+    """What a dry run gives in place of a scenario's result."""
+    return {
+        "id": scenario.id,
+        "status": "pending",
+        "reason": "Not run",
+        "title": scenario.title,
+        "spec": spec,
+        "commands": scenario.commands,
+    }
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -1,4 +1,4 @@
-"""apply."""
+"""`shunter apply`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -26,21 +26,37 @@ def apply(
     patch = patch_of(job, attempt).encode()
     top = localrepo.locate(repo)  # from a subfolder, git would silently skip the files outside it
 
-    if (check := localrepo.git(top, "apply", "--check", stdin=patch)).returncode:
-        if localrepo.git(top, "apply", "--check", "--reverse", stdin=patch).returncode == 0:
-            raise Conflict(f"The patch is already applied in {top}")
-        reason = preview(check.stderr.decode(errors="replace"))
-        raise Conflict(
-            f"The patch does not apply in {top}, and nothing was changed: {reason}",
-            hint=f"It was made for commit {job.base_commit}.",
-        )
-    if not dry_run and (done := localrepo.git(top, "apply", "--whitespace=nowarn", stdin=patch)).returncode:
-        raise Conflict(f"git could not write the patch in {top}: {preview(done.stderr.decode(errors='replace'))}")
+    _check_applies(patch, top, job.base_commit)
+    if not dry_run:
+        _write(patch, top)
 
     head = localrepo.git(top, "rev-parse", "HEAD").stdout.decode().strip()
     if head != job.base_commit:
         output.note(f"warning: the patch was made for commit {job.base_commit}, and HEAD is {head}", "yellow")
     if as_json:
         output.print_json({"id": job.id, "repo": top, "applied": not dry_run})
+    elif dry_run:
+        output.say(f"The patch applies in {top}")
     else:
-        output.say(f"The patch applies in {top}" if dry_run else f"Applied the patch in {top}")
+        output.say(f"Applied the patch in {top}")
+
+
+def _check_applies(patch: bytes, top: Path, base_commit: str | None) -> None:
+    check = localrepo.git(top, "apply", "--check", stdin=patch)
+    if check.returncode == 0:
+        return
+    reverse_check = localrepo.git(top, "apply", "--check", "--reverse", stdin=patch)
+    if reverse_check.returncode == 0:
+        raise Conflict(f"The patch is already applied in {top}")
+    reason = preview(check.stderr.decode(errors="replace"))
+    raise Conflict(
+        f"The patch does not apply in {top}, and nothing was changed: {reason}",
+        hint=f"It was made for commit {base_commit}.",
+    )
+
+
+def _write(patch: bytes, top: Path) -> None:
+    applied = localrepo.git(top, "apply", "--whitespace=nowarn", stdin=patch)
+    if applied.returncode != 0:
+        reason = preview(applied.stderr.decode(errors="replace"))
+        raise Conflict(f"git could not write the patch in {top}: {reason}")

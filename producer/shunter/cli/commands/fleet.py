@@ -1,4 +1,4 @@
-"""backends, pause, resume, errors and usage."""
+"""`shunter backends`, `pause`, `resume`, `errors` and `usage`."""
 
 from typing import Annotated
 
@@ -7,10 +7,10 @@ import typer
 from shunter.cli import output, views
 from shunter.cli.options import AsJson, time_or_duration
 from shunter.client.sync import Client
-from shunter.model.fleet import BackendStatus
+from shunter.model.fleet import BackendStatus, ErrorGroup, UsageRow
 from shunter.text import preview
 
-Backend = Annotated[str, typer.Argument(metavar="BACKEND")]
+Backend = Annotated[str, typer.Argument(metavar="BACKEND", help="A name that `shunter backends` shows.")]
 Since = Annotated[str, typer.Option(metavar="DURATION", help="How far back to look, or an ISO time.")]
 
 
@@ -18,36 +18,45 @@ def backends(as_json: AsJson = False) -> None:
     """Show each backend's state, the reason for it, and when it reopens."""
     with Client() as client:
         statuses = client.backends()
-    output.print_json(statuses) if as_json else _backend_table(statuses)
+    if as_json:
+        output.print_json(statuses)
+    else:
+        _backend_table(statuses)
 
 
 def pause(backend: Backend, as_json: AsJson = False) -> None:
     """Stop new attempts on a backend, across the fleet. Jobs skip it, or wait for it."""
     with Client() as client:
         status = client.pause(backend)
-    output.print_json(status) if as_json else _backend_table([status])
+    _show_backend(status, as_json)
 
 
 def resume(backend: Backend, as_json: AsJson = False) -> None:
     """Open a paused or closed backend now."""
     with Client() as client:
         status = client.resume(backend)
-    output.print_json(status) if as_json else _backend_table([status])
+    _show_backend(status, as_json)
+
+
+def _show_backend(status: BackendStatus, as_json: bool) -> None:
+    if as_json:
+        output.print_json(status)
+    else:
+        _backend_table([status])
 
 
 def _backend_table(statuses: list[BackendStatus]) -> None:
-    rows = [
-        (
-            status.name,
-            status.state,
-            f"{status.running}/{status.max_concurrency}" if status.max_concurrency else status.running,
-            status.waiting,
-            output.moment(status.reopens_at),
-            status.reason and f"{status.reason}: {preview(status.message or '')}",
-        )
-        for status in statuses
-    ]
-    output.table(("backend", "state", "running", "waiting", "reopens", "reason"), rows)
+    output.table(("backend", "state", "running", "waiting", "reopens", "reason"), map(_backend_row, statuses))
+
+
+def _backend_row(status: BackendStatus) -> tuple[object, ...]:
+    running = str(status.running)
+    if status.max_concurrency:
+        running += f"/{status.max_concurrency}"
+    reason = None
+    if status.reason:
+        reason = f"{status.reason}: {preview(status.message or '')}"
+    return status.name, status.state, running, status.waiting, output.moment(status.reopens_at), reason
 
 
 def errors(since: Since = "24h", as_json: AsJson = False) -> None:
@@ -57,13 +66,14 @@ def errors(since: Since = "24h", as_json: AsJson = False) -> None:
     if as_json:
         output.print_json(groups)
     elif groups:
-        rows = [
-            (g.count, g.category, g.backend, views.short(g.example_job), f"{preview(g.example)}\n→ {g.hint}")
-            for g in groups
-        ]
-        output.table(("count", "category", "backend", "job", "example and hint"), rows)
+        output.table(("count", "category", "backend", "job", "example and hint"), map(_error_row, groups))
     else:
         output.note("No failures.")
+
+
+def _error_row(group: ErrorGroup) -> tuple[object, ...]:
+    example_and_hint = f"{preview(group.example)}\n→ {group.hint}"
+    return group.count, group.category, group.backend, views.short(group.example_job), example_and_hint
 
 
 def usage(
@@ -72,22 +82,19 @@ def usage(
     as_json: AsJson = False,
 ) -> None:
     """Sum tokens and cost by backend, day or tag. Failed attempts count too."""
-    groups = [name.strip() for name in by.split(",")]
+    dimensions = [name.strip() for name in by.split(",")]
     with Client() as client:
-        rows = client.usage(since=time_or_duration(since) or 0, by=groups)
+        rows = client.usage(since=time_or_duration(since) or 0, by=dimensions)
     if as_json:
         output.print_json(rows)
     elif rows:
-        cells = [
-            (
-                *(getattr(row, name) for name in groups),
-                row.attempts,
-                f"{row.input_tokens:,}",
-                f"{row.output_tokens:,}",
-                None if row.cost_usd is None else f"${row.cost_usd:,.4f}",
-            )
-            for row in rows
-        ]
-        output.table((*groups, "attempts", "tokens in", "tokens out", "cost"), cells)
+        headers = (*dimensions, "attempts", "tokens in", "tokens out", "cost")
+        output.table(headers, [_usage_row(row, dimensions) for row in rows])
     else:
         output.note("No usage.")
+
+
+def _usage_row(row: UsageRow, dimensions: list[str]) -> tuple[object, ...]:
+    labels = [getattr(row, name) for name in dimensions]
+    cost = None if row.cost_usd is None else f"${row.cost_usd:,.4f}"
+    return *labels, row.attempts, f"{row.input_tokens:,}", f"{row.output_tokens:,}", cost

@@ -1,4 +1,4 @@
-"""list, cancel and retry."""
+"""`shunter list`, `cancel` and `retry`."""
 
 import sys
 from collections.abc import Sequence

@@ -1,25 +1,26 @@
-"""search."""
+"""`shunter search`."""
 
 from typing import Annotated, Any
 
 import typer
 
 from shunter.cli import output, views
-from shunter.cli.options import AsJson, including, read_stdin
-from shunter.cli.routing import routing_options
+from shunter.cli.options import ROUTING_FLAGS, AsJson, including, job_options, read_stdin
 from shunter.cli.session import open_session
 from shunter.text import preview
 
 Query = Annotated[str | None, typer.Argument(metavar="QUERY", help="Read from standard input if absent or `-`.")]
 
 
-@including(routing_options)
+@including(job_options, only=ROUTING_FLAGS)
 def search(query: Query = None, as_json: AsJson = False, *, options: dict[str, Any]) -> None:
     """Search the web, with gemini unless a chain is given, and print the answer and its sources."""
-    text = read_stdin("query") if query is None or query == "-" else query
+    if query is None or query == "-":
+        query = read_stdin("query")
     with open_session() as session:
+        job = session.client.search(query, **options)
         # On a shared Redis, others may be waiting for this very job, so Ctrl-C leaves it alone.
-        [job] = session.wait([session.client.search(text, **options)], cancel=session.embedded)
+        [job] = session.wait([job], cancel=session.embedded)
     views.conclude(job, as_json=as_json)
     if as_json or job.result is None:
         return

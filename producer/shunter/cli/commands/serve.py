@@ -1,3 +1,5 @@
+"""`shunter serve`."""
+
 from typing import Annotated
 
 import typer
@@ -5,6 +7,7 @@ import typer
 from shunter.errors import InvalidInput
 from shunter.settings.loading import load_settings
 
+# What the web extra installs. Any other missing module is a fault, and must not pass for a missing extra.
 _WEB_MODULES = ("fastapi", "jinja2", "prometheus_client", "python_multipart", "starlette", "uvicorn")
 
 
@@ -16,7 +19,8 @@ def serve(
     try:
         from shunter.http import server
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _WEB_MODULES:
+        package, _, _ = (error.name or "").partition(".")
+        if package not in _WEB_MODULES:
             raise
         message = f"`shunter serve` needs the web extra: {error.name} is not installed"
         raise InvalidInput(message, hint="Install 'shunter[web]'.", code="missing_extra") from None

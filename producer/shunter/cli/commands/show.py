@@ -1,4 +1,4 @@
-"""show and logs."""
+"""`shunter show` and `shunter logs`."""
 
 import sys
 from typing import Annotated
@@ -27,27 +27,40 @@ def show(
     if as_json:
         output.print_json(job)
     elif patch or attempt is not None:
-        if attempt is None and not job.result and (attempt := _last_with_patch(job)):
-            output.note(f"The job is {job.state}. This is the partial patch of attempt {attempt}.", "yellow")
-        output.verbatim(patch_of(job, attempt))
+        _print_patch(job, attempt)
     else:
         views.job_page(job)
 
 
+def _print_patch(job: Job, attempt: int | None) -> None:
+    """A job with no result may still have left work worth having, so its newest partial patch stands in."""
+    if attempt is None and not job.result:
+        attempt = max((each.number for each in job.attempts if each.patch), default=None)
+        if attempt is not None:
+            output.note(f"The job is {job.state}. This is the partial patch of attempt {attempt}.", "yellow")
+    output.verbatim(patch_of(job, attempt))
+
+
 def patch_of(job: Job, attempt: int | None) -> str:
+    """The partial patch of a failed attempt, or else the job's own. Raises `Conflict`, saying why, if there is none."""
     if attempt is not None and not 1 <= attempt <= len(job.attempts):
         raise InvalidInput(f"Job {job.id} has no attempt {attempt}: it has had {len(job.attempts)}")
+
     if attempt is not None and job.attempts[attempt - 1].error:
-        patch, why = job.attempts[attempt - 1].patch, f"attempt {attempt} changed nothing"
+        patch = job.attempts[attempt - 1].patch
+        why_none = f"attempt {attempt} changed nothing"
+    elif job.result:
+        patch = job.result.patch
+        why_none = "it changed nothing"
     else:
-        patch, why = (job.result.patch, "it changed nothing") if job.result else (None, f"it is {job.state}")
-    if not patch:
-        raise Conflict(f"Job {job.id} has no patch: {why if job.repo else 'it names no repository'}")
-    return patch
+        patch = None
+        why_none = f"it is {job.state}"
 
-
-def _last_with_patch(job: Job) -> int | None:
-    return max((attempt.number for attempt in job.attempts if attempt.patch), default=None)
+    if patch:
+        return patch
+    if not job.repo:
+        why_none = "it names no repository"
+    raise Conflict(f"Job {job.id} has no patch: {why_none}")
 
 
 def logs(
@@ -59,14 +72,15 @@ def logs(
     with Client() as client:
         chunks = client.logs(job_id, follow=follow)
         if as_json:
-            return output.print_json(list(chunks))
+            output.print_json(list(chunks))
+            return
         attempt = 0
         for chunk in chunks:
             if chunk.attempt != attempt:
                 attempt = chunk.attempt
-                output.note(f"--- attempt {attempt} on {client.get(job_id).attempts[attempt - 1].backend} ---")
+                backend = client.get(job_id).attempts[attempt - 1].backend
+                output.note(f"--- attempt {attempt} on {backend} ---")
             if chunk.omitted_bytes:
                 print(f"\n[{chunk.omitted_bytes:,} bytes omitted]")
             sys.stdout.write(printable(chunk.text))
             sys.stdout.flush()
-    return None

@@ -1,4 +1,4 @@
-"""run, submit and wait."""
+"""`shunter run`, `submit` and `wait`."""
 
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +21,9 @@ Prompt = Annotated[str | None, typer.Argument(metavar="PROMPT", help="Read from 
 
 
 def _prompt(given: str | None) -> str:
-    return read_stdin("prompt") if given is None or given == "-" else given
+    if given is None or given == "-":
+        return read_stdin("prompt")
+    return given
 
 
 @including(job_options)
@@ -30,7 +32,8 @@ def run(prompt: Prompt = None, as_json: AsJson = False, *, options: dict[str, An
     text = _prompt(prompt)
     with open_session() as session:
         options["repo"] = session.repo(options.get("repo"), options.get("ref"))
-        [job] = session.wait([session.client.submit(text, **options)])
+        job = session.client.submit(text, **options)
+        [job] = session.wait([job])
     views.conclude(job, as_json=as_json)
 
 
@@ -57,37 +60,49 @@ def submit(
 
 
 def _submit_file(client: Client, file: Path, defaults: dict[str, Any]) -> list[Job]:
-    lines = list(read_lines(read_stdin("job file") if str(file) == "-" else read_text(file)))
+    text = read_stdin("job file") if str(file) == "-" else read_text(file)
+    lines = list(read_lines(text))
     if not lines:
         raise InvalidInput(f"{file} holds no jobs")
+    line_numbers = [number for number, _ in lines]
     items: list[Any] = [item for _, item in lines]
+
     try:
-        with _stoppable([number for number, _ in lines]) as count, output.progress_bar("Submitting", len(items)) as bar:
-            return client.submit_many(items, progress=lambda size: (bar(size), count(size)), **defaults)
+        with _stoppable(line_numbers) as count_stored, output.progress_bar("Submitting", len(items)) as advance_bar:
+
+            def on_chunk_stored(size: int) -> None:
+                advance_bar(size)
+                count_stored(size)
+
+            return client.submit_many(items, progress=on_chunk_stored, **defaults)
     except InvalidBatch as error:
-        raise InvalidBatch({lines[place - 1][0]: cause for place, cause in error.faults.items()}, "line") from None
+        # The client counts jobs, and the file may hold blank lines.
+        faults_by_line = {line_numbers[place - 1]: cause for place, cause in error.faults.items()}
+        raise InvalidBatch(faults_by_line, "line") from None
 
 
 @contextmanager
 def _stoppable(line_numbers: Sequence[int]) -> Iterator[Callable[[int], None]]:
     """Counts stored jobs. Once there are some, Ctrl-C waits for the chunk in flight, so that the count is exact."""
-    stored, asked, usual = 0, False, signal.getsignal(signal.SIGINT)
+    stored = 0
+    stop_requested = False
+    usual_handler = signal.getsignal(signal.SIGINT)
 
-    def ask(*_: object) -> None:
-        nonlocal asked
-        asked = True
-        signal.signal(signal.SIGINT, usual)  # a second one does not wait
+    def request_stop(*_: object) -> None:
+        nonlocal stop_requested
+        stop_requested = True
+        signal.signal(signal.SIGINT, usual_handler)  # a second Ctrl-C does not wait
 
-    def count(size: int) -> None:
+    def count_stored(size: int) -> None:
         nonlocal stored
-        if not stored and usual is not signal.SIG_IGN:
-            signal.signal(signal.SIGINT, ask)
+        if stored == 0 and usual_handler is not signal.SIG_IGN:
+            signal.signal(signal.SIGINT, request_stop)
         stored += size
-        if asked and stored < len(line_numbers):
+        if stop_requested and stored < len(line_numbers):
             raise _Stopped
 
     try:
-        yield count
+        yield count_stored
     except _Stopped:
         rest = line_numbers[stored]
         output.note(f"Interrupted. The first {stored} jobs are stored and will run; from line {rest} on, none is.", "")
@@ -96,7 +111,7 @@ def _stoppable(line_numbers: Sequence[int]) -> Iterator[Callable[[int], None]]:
         output.note(f"Interrupted. {stored} jobs are stored, and the next few may be: see `shunter list`.", "")
         raise
     finally:
-        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGINT, usual_handler)
 
 
 class _Stopped(KeyboardInterrupt):
@@ -111,10 +126,11 @@ def wait(
     as_json: AsJson = False,
 ) -> None:
     """Wait for a job to end, and print its answer. Ctrl-C leaves the job alone."""
-    limit = seconds(timeout)
+    timeout_seconds = seconds(timeout)
     try:
         with open_session() as session:
-            [job] = session.wait([session.client.get(job_id)], cancel=False, timeout=limit)
+            job = session.client.get(job_id)
+            [job] = session.wait([job], cancel=False, timeout=timeout_seconds)
     except TimeoutError as error:
         output.refuse(ShunterError(f"{error} after {timeout}", code="wait_timeout"), as_json=as_json)
         raise typer.Exit(output.TIMED_OUT) from None

@@ -1,4 +1,4 @@
-"""tracker."""
+"""`shunter tracker`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,13 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from shunter.cli import output, views
-from shunter.cli.options import AsJson, including
-from shunter.cli.routing import routing_options
+from shunter.cli.options import ROUTING_FLAGS, AsJson, including, job_options
 from shunter.cli.session import open_session
 from shunter.errors import InvalidInput
 from shunter.model.job import Job
 from shunter.submission.request import JobRequest
-from shunter.text import preview
+from shunter.text import counted, preview
 from shunter.tracker import InvalidTracker, Tracker, TrackerOutcome, TrackerRequest, generate, json_schema, load
 
 _REASONS = {
@@ -22,7 +21,7 @@ _REASONS = {
 }
 
 
-@including(routing_options)
+@including(job_options, only=ROUTING_FLAGS)
 def tracker(
     prd: Annotated[Path | None, typer.Argument(metavar="PRD", help="A requirements document, as text.")] = None,
     repo: Annotated[Path, typer.Option(metavar="DIR", help="The project's folder.")] = Path(),
@@ -35,10 +34,11 @@ def tracker(
     options: dict[str, Any],
 ) -> None:
     """Break a PRD into features and tasks, in DIR/.aprd/tracker.json."""
-    if sum(map(bool, (prd, check, print_schema))) != 1:
+    modes = [mode for mode in (prd, check, print_schema) if mode]
+    if len(modes) != 1:
         raise InvalidInput("Give one of a PRD, --check FILE and --schema", hint="See `shunter tracker --help`.")
     if prd:
-        _ = JobRequest.parse({"prompt": "", **options}).asked_chain  # a wrong option is wrong with no job to run, too
+        _check_options(options)
         outcome = generate(prd, repo, force=force, dry_run=dry_run, run=lambda request: _run(request, options))
         _conclude(outcome, as_json=as_json)
     elif check:
@@ -47,10 +47,18 @@ def tracker(
         output.print_json(json_schema())
 
 
+def _check_options(options: dict[str, Any]) -> None:
+    """A wrong option is refused even if the tracker is current, and no job will be submitted."""
+    request = JobRequest.parse({"prompt": "", **options})
+    _ = request.asked_chain  # reading it checks the policy
+
+
 def _run(request: TrackerRequest, options: dict[str, Any]) -> Job:
     with open_session() as session:
         details = request.model_dump(exclude={"text"})
-        return session.wait([session.client.submit_tracker(request.text, **details, **options)])[0]
+        job = session.client.submit_tracker(request.text, **details, **options)
+        [job] = session.wait([job])
+    return job
 
 
 def _conclude(outcome: TrackerOutcome, *, as_json: bool) -> None:
@@ -73,16 +81,18 @@ def _conclude(outcome: TrackerOutcome, *, as_json: bool) -> None:
 
 
 def _summarise(tracker: Tracker) -> None:
-    rows = [
-        (f.id, f.priority, f.complexity, f.status, len(f.tasks), preview(",".join(f.dependencies), 24), preview(f.name))
-        for f in tracker.features
-    ]
+    rows = []
+    for feature in tracker.features:
+        after = preview(",".join(feature.dependencies), 24)
+        name = preview(feature.name)
+        rows.append((feature.id, feature.priority, feature.complexity, feature.status, len(feature.tasks), after, name))
     output.table(("id", "priority", "size", "status", "tasks", "after", "feature"), rows)
     summary = tracker.validation_summary
-    totals = f"{_counted(summary.total_features, 'feature')}, {_counted(summary.total_tasks, 'task')}"
+    totals = f"{counted(summary.total_features, 'feature')}, {counted(summary.total_tasks, 'task')}"
     output.say(f"\n{totals}, {summary.estimated_complexity} overall.")
-    if feature := tracker.next_feature():
-        output.say(f"Next: {feature.id} {preview(feature.name)}")
+    next_feature = tracker.next_feature()
+    if next_feature:
+        output.say(f"Next: {next_feature.id} {preview(next_feature.name)}")
 
 
 def _check(path: Path, *, as_json: bool) -> None:
@@ -93,12 +103,10 @@ def _check(path: Path, *, as_json: bool) -> None:
         faults = error.faults
     if as_json:
         output.print_json({"path": path, "valid": not faults, "faults": faults})
+    elif faults:
+        output.say("\n".join(faults))
     else:
-        output.say("\n".join(faults) or f"{path} is a valid tracker.")
+        output.say(f"{path} is a valid tracker.")
     if faults:
-        output.note(f"{path} has {_counted(len(faults), 'fault')}.", "red")
+        output.note(f"{path} has {counted(len(faults), 'fault')}.", "red")
         raise typer.Exit(output.FAILED)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
