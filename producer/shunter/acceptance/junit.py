@@ -10,7 +10,12 @@ from shunter.acceptance.runner import ScenarioResult
 from shunter.text import printable
 
 NO_SCENARIOS = "No scenarios: expected `### AT-001: Title` headings under `## Acceptance Test Scenarios`"
+"""What is said of a spec in which none was found."""
+
+# The element that marks a case of each status. A passed case has none.
 _TAGS = {"failed": "failure", "error": "error", "skipped": "skipped"}
+# The attributes of a suite, and the element that each one counts.
+_TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def to_junit(results: Mapping[str, Sequence[ScenarioResult]]) -> bytes:
@@ -31,7 +36,8 @@ def to_junit(results: Mapping[str, Sequence[ScenarioResult]]) -> bytes:
 def _case(result: ScenarioResult) -> Element:
     name = f"{result.id}: {result.title}" if result.title else result.id
     case = Element("testcase", classname=_safe(result.spec), name=_safe(name), time=f"{result.seconds:.3f}")
-    if tag := _TAGS.get(result.status):
+    tag = _TAGS.get(result.status)
+    if tag:
         SubElement(case, tag, type=result.cause or result.status, message=_safe(result.reason))
     log = [*result.commands, *(f"job {job_id}" for job_id in result.jobs), result.reason]
     SubElement(case, "system-out").text = _safe("\n".join(log))
@@ -40,9 +46,10 @@ def _case(result: ScenarioResult) -> Element:
 
 def _add_totals(element: Element) -> None:
     counts = Counter(child.tag for child in element.iter())
-    for attribute, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
+    for attribute, tag in _TOTALS.items():
         element.set(attribute, str(counts[tag]))
-    element.set("time", f"{sum(float(case.get('time', 0)) for case in element.iter('testcase')):.3f}")
+    seconds = sum(float(case.get("time", 0)) for case in element.iter("testcase"))
+    element.set("time", f"{seconds:.3f}")
 
 
 def _safe(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Team commands such as `@pm plan -> @builder-1 build`, and the acceptance scenarios that are written in them."""
+"""Team commands such as `@pm plan -> @builder-1 build`: their grammar, their jobs and their agents' statuses."""
 
 from shunter.team.models import AgentStatus, TeamRun
 

@@ -4,9 +4,11 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from shunter.errors import InvalidInput
+from shunter.store import Store
 from shunter.store.records import NewJob
 from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
@@ -15,6 +17,7 @@ from shunter.team.models import TeamRun
 from shunter.team.roster import latest_job_id
 
 NO_TASK = "Continue from the output above."
+"""The prompt of a last stage that gives no task."""
 
 
 def submit_line(intake: Intake, text: str, options: Mapping[str, Any]) -> TeamRun:
@@ -22,21 +25,35 @@ def submit_line(intake: Intake, text: str, options: Mapping[str, Any]) -> TeamRu
     request = JobRequest.parse({**options, "prompt": text})
     if request.agent is not None:
         raise InvalidInput("A team line names its own agents", hint="Leave out `agent`, and start the line with @name.")
-    line = parse(text, intake.catalogs.get(request.queue or "default", fresh=True))
+    known_names = intake.known_names.get(request.queue or "default", fresh=True)
+    line = parse(text, known_names)
     _check_size(line, intake.settings.limits.jobs_per_team_line)
 
     team = request.team or "default"
-    referred = {agent for stage in line.stages for agent in stage.references}
-    earlier = {agent: id for agent in referred if (id := latest_job_id(intake.store, team, agent))}
+    earlier = _earlier_jobs(intake.store, team, line)
     check_waits(line, earlier)
 
-    prepared = [[intake.prepare(_asked(request, stage, agent)) for agent in stage.agents] for stage in line.stages]
+    prepared = []
+    for stage in line.stages:
+        prepared.append([intake.prepare(_request_for(agent, stage, team, request)) for agent in stage.agents])
     jobs = _linked(line, prepared, earlier)
     if request.idempotency_key:
         jobs = _keyed(line, jobs, request.idempotency_key)
+
     stored = iter(intake.store.jobs.submit(jobs))
-    stages = tuple(tuple(next(stored) for _ in stage.agents) for stage in line.stages)
+    stages = tuple(tuple(islice(stored, len(stage.agents))) for stage in line.stages)
     return TeamRun(stages=stages, team=team, background=line.background)
+
+
+def _earlier_jobs(store: Store, team: str, line: Line) -> dict[str, str]:
+    """For each agent that the line refers to, the id of its latest job in the team, if it has one."""
+    referred = {agent for stage in line.stages for agent in stage.references}
+    earlier = {}
+    for agent in referred:
+        job_id = latest_job_id(store, team, agent)
+        if job_id:
+            earlier[agent] = job_id
+    return earlier
 
 
 def check_waits(line: Line, earlier: Mapping[str, str]) -> None:
@@ -47,8 +64,13 @@ def check_waits(line: Line, earlier: Mapping[str, str]) -> None:
     with_output = set(earlier)
     for place, stage in enumerate(line.stages):
         unmet = [agent for agent in stage.references if agent not in with_output]
-        if len(siblings := [agent for agent in unmet if agent in stage.agents]) > 1:
+
+        # As in `@a,b use $a and $b`, where each would wait for the other.
+        siblings = [agent for agent in unmet if agent in stage.agents]
+        if len(siblings) > 1:
             raise _circular(siblings[:2])
+
+        # As in `@a use $c -> @b go -> @c go`. The error names one agent of each stage on the way.
         between: list[str] = []
         for later in line.stages[place + 1 :]:
             for agent in unmet:
@@ -59,36 +81,47 @@ def check_waits(line: Line, earlier: Mapping[str, str]) -> None:
 
 
 def _circular(agents: Sequence[str]) -> InvalidInput:
+    circle = " → ".join(f"@{agent}" for agent in (*agents, agents[0]))
     return InvalidInput(
-        f"Circular dependency detected: {' → '.join(f'@{agent}' for agent in (*agents, agents[0]))}",
+        f"Circular dependency detected: {circle}",
         hint=f"@{agents[1]} has no earlier output in this team. Run it first, or in an earlier stage.",
         code="circular_wait",
     )
 
 
 def _check_size(line: Line, limit: int) -> None:
-    if (count := sum(len(stage.agents) for stage in line.stages)) > limit:
+    count = sum(len(stage.agents) for stage in line.stages)
+    if count > limit:
         message = f"The line has {count} jobs, over the limit of {limit} (limits.jobs_per_team_line)"
         raise InvalidInput(message, code="too_large")
 
 
-def _asked(request: JobRequest, stage: Stage, agent: str) -> JobRequest:
-    own = {"prompt": stage.task or NO_TASK, "agent": agent, "model": stage.model or request.model}
-    return request.model_copy(update=own | {"team": request.team or "default"})
+def _request_for(agent: str, stage: Stage, team: str, line_request: JobRequest) -> JobRequest:
+    """The request for one agent's job: the line's options, with what its stage says."""
+    changes = {
+        "prompt": stage.task or NO_TASK,
+        "agent": agent,
+        "team": team,
+        "model": stage.model or line_request.model,
+    }
+    return line_request.model_copy(update=changes)
 
 
 def _linked(line: Line, prepared: Sequence[Sequence[NewJob]], earlier: Mapping[str, str]) -> list[NewJob]:
     """Each stage comes after the one before it, and a reference means the agent's last job before that stage."""
     latest = dict(earlier)
     linked: list[NewJob] = []
-    before: list[str] = []
+    previous_ids: list[str] = []
     for stage, jobs in zip(line.stages, prepared, strict=True):
         references = {agent: latest.get(agent) for agent in stage.references}
         for job in jobs:
-            placed = replace(job, after=before, needs="any") if before else job
-            linked.append(replace(placed, references=references))
-        before = [job.id for job in jobs]
-        latest.update(zip(stage.agents, before, strict=True))
+            if previous_ids:
+                # A stage goes on with whatever the one before it gave, even if some of its agents failed.
+                linked.append(replace(job, references=references, after=previous_ids, needs="any"))
+            else:
+                linked.append(replace(job, references=references))
+        previous_ids = [job.id for job in jobs]
+        latest.update(zip(stage.agents, previous_ids, strict=True))
     return linked
 
 
@@ -97,9 +130,11 @@ def _keyed(line: Line, jobs: Sequence[NewJob], key: str) -> list[NewJob]:
 
     The first job has the key itself, so that any other use of that key is a conflict.
     """
-    asked = [[job.fingerprint for job in jobs], [(stage.agents, stage.references) for stage in line.stages]]
-    fingerprint = hashlib.sha256(json.dumps(asked).encode()).hexdigest()
-    return [
-        replace(job, idempotency_key=key if number == 1 else f"{key}#{number}", fingerprint=fingerprint)
-        for number, job in enumerate(jobs, 1)
-    ]
+    job_fingerprints = [job.fingerprint for job in jobs]
+    shape = [(stage.agents, stage.references) for stage in line.stages]
+    fingerprint = hashlib.sha256(json.dumps([job_fingerprints, shape]).encode()).hexdigest()
+    keyed = []
+    for number, job in enumerate(jobs, 1):
+        job_key = key if number == 1 else f"{key}#{number}"
+        keyed.append(replace(job, idempotency_key=job_key, fingerprint=fingerprint))
+    return keyed

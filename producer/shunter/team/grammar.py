@@ -30,6 +30,7 @@ LINE_ERRORS = frozenset(
 # Any alphabet continues a name, so that `@bañana` is an unknown agent and not a task for `ba`.
 _NAME = r"[^\W\d_][\w-]*+"
 _NAMES = re.compile(rf"@({_NAME}(?:,{_NAME})*+)")
+# Quoted text is matched too, so that an arrow inside it is passed over.
 _ARROW_OR_QUOTE = re.compile(
     r"""
       (?P<arrow> -> (?=\s*+@) )
@@ -39,38 +40,52 @@ _ARROW_OR_QUOTE = re.compile(
     re.VERBOSE,
 )
 _MODEL = re.compile(r"(?:--model=|(?:--model|-m)(?:\s+|\Z))(\S*)")
+# In matching quotes or none, and never starting with `-`, which a CLI would take for a flag.
 _MODEL_NAME = re.compile(r"""(["']?)([^-"'][^"']{0,255})\1""")
+# `$name`, with the backslash that makes it plain text if there is one.
 _REFERENCE = re.compile(r"(\\?)\$([A-Za-z][A-Za-z0-9_-]*)")
 
 
 @dataclass(frozen=True)
 class Stage:
+    """One task, for one or more agents that work on it side by side."""
+
     agents: tuple[str, ...]
+    """Their own names, not aliases, each once."""
     task: str
     """Empty only in the last of several stages."""
     references: tuple[str, ...] = ()
+    """The agents whose output the task asks for with `$name`."""
     model: str | None = None
+    """From `--model`."""
 
 
 @dataclass(frozen=True)
 class Line:
+    """A whole command: stages that run one after another."""
+
     stages: tuple[Stage, ...]
     background: bool = False
+    """It ended in `&`."""
 
 
-def parse(text: str, catalog: KnownNames) -> Line:
+def parse(text: str, known_names: KnownNames) -> Line:
     """Raises `InvalidInput`. Aliases are resolved, and an unknown agent is reported before any other fault."""
     text = text.strip()
-    heads = [_head(part, place, catalog) for place, part in enumerate(_split(text.removesuffix("&")))]
-    stages = tuple(_stage(agents, rest, catalog) for agents, rest in heads)
-    for stage in stages[:-1] or stages:
+    parts = _split_at_arrows(text.removesuffix("&"))
+    heads = [_take_agents(part, known_names, is_first=place == 0) for place, part in enumerate(parts)]
+    stages = tuple(_stage(agents, rest, known_names) for agents, rest in heads)
+
+    # The last stage of a pipeline may leave its task out, since it has the output before it to go on from.
+    needing_task = stages[:-1] if len(stages) > 1 else stages
+    for stage in needing_task:
         if not stage.task:
             names = "@" + ",".join(stage.agents)
             raise InvalidInput(f"A task is required after {names}", hint=f"Write `{names} TASK`.", code="missing_task")
     return Line(stages, background=text.endswith("&"))
 
 
-def _split(text: str) -> Iterator[str]:
+def _split_at_arrows(text: str) -> Iterator[str]:
     start = 0
     for match in _ARROW_OR_QUOTE.finditer(text):
         if match["arrow"]:
@@ -79,23 +94,25 @@ def _split(text: str) -> Iterator[str]:
     yield text[start:].strip()
 
 
-def _head(part: str, place: int, catalog: KnownNames) -> tuple[tuple[str, ...], str]:
+def _take_agents(part: str, known_names: KnownNames, *, is_first: bool) -> tuple[tuple[str, ...], str]:
     """A stage's agents, each once, and the text after them. There are none if a later stage names none."""
-    if match := _NAMES.match(part):
+    match = _NAMES.match(part)
+    if match:
         names = dict.fromkeys(match[1].split(","))
-        return tuple(dict.fromkeys(resolve_agent(catalog, name) for name in names)), part[match.end() :].strip()
-    if place:
+        agents = dict.fromkeys(resolve_agent(known_names, name) for name in names)
+        return tuple(agents), part[match.end() :].strip()
+    if not is_first:
         return (), part
-    if catalog.default_agent:
-        return (resolve_agent(catalog, catalog.default_agent),), part
+    if known_names.default_agent:
+        return (resolve_agent(known_names, known_names.default_agent),), part
     raise InvalidInput(
         f"Not an agent command: '{preview(part, 40)}'",
-        hint=f"Start with a name, as in `@{next(iter(catalog.agents))} TASK`, or set default_agent.",
+        hint=f"Start with a name, as in `@{next(iter(known_names.agents))} TASK`, or set default_agent.",
         code="not_agent_command",
     )
 
 
-def _stage(agents: tuple[str, ...], rest: str, catalog: KnownNames) -> Stage:
+def _stage(agents: tuple[str, ...], rest: str, known_names: KnownNames) -> Stage:
     if not agents:
         raise InvalidInput(
             f"An agent's name must follow '-> @', in '{preview(rest, 40)}'",
@@ -110,25 +127,29 @@ def _stage(agents: tuple[str, ...], rest: str, catalog: KnownNames) -> Stage:
         )
     model, task = _take_model(rest)
     names = dict.fromkeys(name for escaped, name in _REFERENCE.findall(task) if not escaped)
-    references = tuple(dict.fromkeys(_referent(name, catalog) for name in names))
-    return Stage(agents, _REFERENCE.sub(r"$\2", task), references, model)
+    references = tuple(dict.fromkeys(_referred_agent(name, known_names) for name in names))
+    unescaped_task = _REFERENCE.sub(r"$\2", task)
+    return Stage(agents, unescaped_task, references, model)
 
 
 def _take_model(rest: str) -> tuple[str | None, str]:
-    if not (option := _MODEL.match(rest)):
+    """The model that the text starts by naming, if any, and the text after it."""
+    option = _MODEL.match(rest)
+    if not option:
         return None, rest
-    if not (name := _MODEL_NAME.fullmatch(option[1])) or not name[2].isprintable():
+    name = _MODEL_NAME.fullmatch(option[1])
+    if not name or not name[2].isprintable():
         raise InvalidInput("--model requires a model name", hint="Write `@a --model NAME TASK`.", code="missing_model")
     return name[2], rest[option.end() :].strip()
 
 
-def _referent(name: str, catalog: KnownNames) -> str:
+def _referred_agent(name: str, known_names: KnownNames) -> str:
     try:
-        return resolve_agent(catalog, name)
+        return resolve_agent(known_names, name)
     except InvalidInput as error:
         name = preview(name, 80)
         raise InvalidInput(
-            f"Unknown agent reference: ${name}. Valid agents: {', '.join(sorted(catalog.agents))}",
+            f"Unknown agent reference: ${name}. Valid agents: {', '.join(sorted(known_names.agents))}",
             hint=f"{error.hint or ''} Write \\${name} to use it as text.".strip(),
             code="unknown_ref",
         ) from None

@@ -10,17 +10,20 @@ class TeamRun(Record):
     """The jobs of one line, as they were when it was read. `Client.wait_team` gives the ended run."""
 
     stages: tuple[tuple[Job, ...], ...]
+    """The jobs of each stage, which run side by side once the stage before has ended."""
     team: str = "default"
+    """The team that the jobs' outputs belong to."""
     background: bool = False
     """The line ended in `&`."""
 
     @property
     def jobs(self) -> tuple[Job, ...]:
-        """In the order written."""
+        """Every job, in the order written."""
         return tuple(job for stage in self.stages for job in stage)
 
     @property
     def ended(self) -> bool:
+        """Every job has ended, however it ended."""
         return all(job.ended for job in self.jobs)
 
     @property
@@ -31,8 +34,10 @@ class TeamRun(Record):
     @property
     def output(self) -> str:
         """A lone job's answer; or every job's, labelled, with a note in place of each that is missing."""
-        if len(jobs := self.jobs) == 1:
-            return jobs[0].result.text if jobs[0].result else ""
+        jobs = self.jobs
+        if len(jobs) == 1:
+            result = jobs[0].result
+            return result.text if result else ""
         return "\n\n".join(f"=== @{job.agent} ===\n{_answer(job)}" for job in jobs)
 
     def updated(self, jobs: Iterable[Job]) -> Self:
@@ -43,11 +48,16 @@ class TeamRun(Record):
 
 
 class AgentStatus(Record):
+    """What one agent of the roster is doing in one team."""
+
     name: str
+    """What follows `@` in a line."""
     aliases: tuple[str, ...] = ()
+    """Other names that it answers to."""
     status: Literal["idle", "running", "completed", "failed"] = "idle"
     """`running` while any of its jobs is unfinished; otherwise how its latest job ended."""
     job_id: str | None = None
+    """The job that gives it this status; null while it is idle."""
     task: str | None = None
     """The start of that job's prompt."""
     detail: str | None = None
@@ -57,4 +67,6 @@ class AgentStatus(Record):
 def _answer(job: Job) -> str:
     if job.result:
         return job.result.text.rstrip("\n")
-    return f"[{job.state}: {job.error.message}]" if job.error else f"[{job.state}]"
+    if job.error:
+        return f"[{job.state}: {job.error.message}]"
+    return f"[{job.state}]"

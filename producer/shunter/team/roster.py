@@ -1,5 +1,7 @@
 """What a team's agents are doing. Nothing is stored about an agent: its status is read off its jobs."""
 
+from typing import Literal
+
 from shunter.model.job import Job, State
 from shunter.store import Store
 from shunter.submission.intake import Intake
@@ -12,41 +14,72 @@ _TELLING_STATES = (State.RUNNING, State.QUEUED, State.WAITING, None)
 
 
 def latest_job_id(store: Store, team: str, agent: str, state: State | None = None) -> str | None:
-    labels = [f"team:{team}", f"agent:{agent}", *([f"state:{state}"] if state else [])]
+    """The agent's newest job in the team, or its newest in one state."""
+    labels = [f"team:{team}", f"agent:{agent}"]
+    if state:
+        labels.append(f"state:{state}")
     ids, _ = store.jobs.find(labels, 1, before=None, since=None, cursor=None)
     return ids[0] if ids else None
 
 
 def statuses(intake: Intake, team: str) -> list[AgentStatus]:
-    team = JobRequest.parse({"prompt": "", "team": team}).team or "default"
-    return [
-        _status(AgentStatus(name=name, aliases=member.aliases), _telling_job(intake.store, team, name), intake.store)
-        for name, member in sorted(intake.catalogs.get(fresh=True).agents.items())
-    ]
+    """Every agent of the roster, by name, with its status in the team."""
+    request = JobRequest.parse({"prompt": "", "team": team})  # checks the team's name
+    team = request.team or "default"
+    roster = intake.known_names.get(fresh=True).agents
+    return [_agent_status(intake.store, team, name, roster[name].aliases) for name in sorted(roster)]
+
+
+def _agent_status(store: Store, team: str, name: str, aliases: tuple[str, ...]) -> AgentStatus:
+    job = _telling_job(store, team, name)
+    if job is None:
+        return AgentStatus(name=name, aliases=aliases)
+    return AgentStatus(
+        name=name,
+        aliases=aliases,
+        status=_status(job),
+        job_id=job.id,
+        task=preview(job.prompt),
+        detail=_detail(job, store),
+    )
 
 
 def _telling_job(store: Store, team: str, agent: str) -> Job | None:
+    """The job that says most about what the agent is doing."""
     for state in _TELLING_STATES:
-        if (job_id := latest_job_id(store, team, agent, state)) and (jobs := store.jobs.get_many([job_id])):
+        job_id = latest_job_id(store, team, agent, state)
+        if job_id is None:
+            continue
+        jobs = store.jobs.get_many([job_id])
+        if jobs:  # it may have been removed since it was found
             return jobs[0]
     return None
 
 
-def _status(idle: AgentStatus, job: Job | None, store: Store) -> AgentStatus:
-    if job is None:
-        return idle
-    status = "running" if not job.ended else "completed" if job.state is State.SUCCEEDED else "failed"
-    facts = {"status": status, "job_id": job.id, "task": preview(job.prompt), "detail": _detail(job, store)}
-    return idle.model_copy(update=facts)
+def _status(job: Job) -> Literal["running", "completed", "failed"]:
+    if not job.ended:
+        return "running"
+    if job.state is State.SUCCEEDED:
+        return "completed"
+    return "failed"
 
 
 def _detail(job: Job, store: Store) -> str | None:
     if job.error:
         return f"{job.error.category}: {job.error.message}"
     if job.waiting and job.waiting.reason == "dependency":
-        sources = store.jobs.get_many(list(dict.fromkeys(job.upstream_ids)))
-        if names := [f"@{source.agent}" if source.agent else source.id for source in sources if not source.ended]:
-            return f"waiting for {', '.join(names)}"
+        awaited = _awaited_names(job, store)
+        if awaited:
+            return f"waiting for {', '.join(awaited)}"
     if job.waiting:
-        return job.waiting.detail
-    return "queued" if job.state is State.QUEUED else None
+        return job.waiting.detail or job.waiting.reason
+    if job.state in (State.RUNNING, State.SUCCEEDED):
+        return None  # the status says it all
+    return str(job.state)
+
+
+def _awaited_names(job: Job, store: Store) -> list[str]:
+    """The unfinished jobs that this one waits for, by their agents where they have one."""
+    upstream = store.jobs.get_many(list(dict.fromkeys(job.upstream_ids)))
+    unfinished = [other for other in upstream if not other.ended]
+    return [f"@{other.agent}" if other.agent else other.id for other in unfinished]
