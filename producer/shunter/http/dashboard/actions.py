@@ -5,7 +5,7 @@ from fastapi import Response
 
 from shunter.errors import Conflict, InvalidInput
 from shunter.http.dashboard.endpoint import PageRequest
-from shunter.http.dashboard.query import AGES, Query
+from shunter.http.dashboard.job_filter import AGES, JobFilter
 from shunter.model.job import State
 from shunter.text import counted
 
@@ -48,15 +48,21 @@ async def resume(request: PageRequest) -> Response:
 
 async def confirm_retry_many(request: PageRequest) -> Response:
     """Asks before a bulk retry. The form carries the ids, so what is paid for is exactly what was counted."""
-    query = Query.from_fields(request.fields).retryable
-    if query is None:
+    job_filter = JobFilter.from_fields(request.fields).retryable
+    if job_filter is None:
         raise InvalidInput("Only failed or cancelled jobs can be retried")
-    matching_ids = await request.client.retryable_ids(**query.filters)
+    matching_ids = await request.client.retryable_ids(**job_filter.filters)
     ids = matching_ids[:_MOST_RETRIES_AT_ONCE]
     examples = [await request.client.get(job_id) for job_id in ids[:_EXAMPLES_SHOWN]]
     backends = await request.client.backends()
     return await request.render(
-        "retry.html", query=query, ages=AGES, ids=ids, matching=len(matching_ids), examples=examples, backends=backends
+        "retry.html",
+        job_filter=job_filter,
+        ages=AGES,
+        ids=ids,
+        matching=len(matching_ids),
+        examples=examples,
+        backends=backends,
     )
 
 

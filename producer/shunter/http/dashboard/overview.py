@@ -10,7 +10,7 @@ from shunter.client.findings import queue_rows
 from shunter.errors import unknown_name
 from shunter.http.dashboard import chart
 from shunter.http.dashboard.endpoint import PageRequest
-from shunter.http.dashboard.query import AGES, Query
+from shunter.http.dashboard.job_filter import AGES, JobFilter
 from shunter.model.failures import Category
 from shunter.model.job import State
 
@@ -57,19 +57,19 @@ async def _error_values(request: PageRequest) -> dict[str, Any]:
 
 async def _job_list_values(request: PageRequest) -> dict[str, Any]:
     """What jobs.html shows."""
-    query = Query.from_fields(request.fields)
-    jobs = await request.client.page(limit=_JOBS_PER_PAGE, cursor=request.fields.get("cursor"), **query.filters)
+    job_filter = JobFilter.from_fields(request.fields)
+    jobs = await request.client.page(limit=_JOBS_PER_PAGE, cursor=request.fields.get("cursor"), **job_filter.filters)
     return {
-        "query": query,
+        "job_filter": job_filter,
         "page": jobs,
-        "can_retry": await _has_jobs_to_retry(request, query),
+        "can_retry": await _has_jobs_to_retry(request, job_filter),
         "states": list(State),
         "categories": sorted(Category),
         "ages": AGES,
     }
 
 
-async def _has_jobs_to_retry(request: PageRequest, query: Query) -> bool:
-    if query.retryable is None:
+async def _has_jobs_to_retry(request: PageRequest, job_filter: JobFilter) -> bool:
+    if job_filter.retryable is None:
         return False
-    return bool(await request.client.ids(limit=1, **query.retryable.filters))
+    return bool(await request.client.ids(limit=1, **job_filter.retryable.filters))

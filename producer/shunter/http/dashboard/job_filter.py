@@ -31,7 +31,7 @@ _FILTER_NAMES = ("state", "category", "backend", "queue", "tag", "kind", "team",
 
 
 @dataclass(frozen=True)
-class Query:
+class JobFilter:
     """A choice of jobs, which can be read from an address, written into one, and given to the client."""
 
     values: Mapping[str, str]
