@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from shunter import Settings
 from shunter_worker import environment
-from shunter_worker.attempt.output_log import Transcript
+from shunter_worker.attempt.output_log import OutputLog
 from shunter_worker.redaction import Redactor
 
 SECRET = "made-up-secret-0123456789"
@@ -41,19 +41,19 @@ def test_an_agent_inherits_only_the_base_and_never_the_redis_url():
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(padding=st.sampled_from([0, 65_520, 65_560, 70_000]), size=st.integers(1, 40), newline=st.booleans())
 def test_a_secret_is_masked_wherever_the_output_is_cut(padding, size, newline):
-    transcript, shipped = Transcript(Redactor([SECRET]), 1 << 20), []
+    transcript, shipped = OutputLog(Redactor([SECRET]), 1 << 20), []
     transcript.feed("stdout", b"x" * padding)
     data = f"é {SECRET} é {SECRET}".encode() + b"\n" * newline
     for start in range(0, len(data), size):
         transcript.feed("stdout", data[start : start + size])
         shipped += (pieces := transcript.unsent())
-        transcript.sent(len(pieces))
+        transcript.mark_sent(len(pieces))
     text = "".join(piece.text for piece in shipped + transcript.close())
     assert text == "x" * padding + "é [redacted] é [redacted]" + "\n" * newline
 
 
 def test_a_flood_keeps_its_head_and_tail_and_says_how_much_is_missing():
-    transcript = Transcript(Redactor([]), 1000)
+    transcript = OutputLog(Redactor([]), 1000)
     for number in range(10_000):
         transcript.feed("stdout", b"%04d\n" % number)
     pieces = transcript.close()

@@ -33,7 +33,7 @@ class Redactor:
         }
         self._secrets = sorted(spellings, key=len, reverse=True)
         self._encoded = [secret.encode(errors="surrogateescape") for secret in self._secrets]
-        self.longest_bytes = max(map(len, self._encoded), default=0)
+        self.longest_secret_bytes = max(map(len, self._encoded), default=0)
 
     @classmethod
     def of(cls, settings: Settings, source: Mapping[str, str]) -> Self:
@@ -46,7 +46,7 @@ class Redactor:
             text = text.replace(secret, MASK)
         return text
 
-    def known_bytes(self, data: bytes) -> bytes:
+    def mask_known_in_bytes(self, data: bytes) -> bytes:
         for secret in self._encoded:
             data = data.replace(secret, MASK.encode())
         return data

@@ -27,8 +27,8 @@ from shunter_worker.background.sweeper import Sweeper
 from shunter_worker.background.webhooks import WebhookSender, signing_key
 from shunter_worker.broker import remote_control
 from shunter_worker.broker.app import celery_queue, create_app
-from shunter_worker.broker.job_tasks import register_tasks
-from shunter_worker.broker.submit_task import register_inbox
+from shunter_worker.broker.job_tasks import register_job_tasks
+from shunter_worker.broker.submit_task import register_submit_task
 from shunter_worker.broker.transport import Consumer, Pool, wake_event_loop
 
 log = structlog.get_logger()
@@ -38,16 +38,19 @@ _HANDED_BACK = Failure.of(Category.INTERRUPTED, "The worker stopped, and handed 
 
 
 class Worker:
-    """A `private` worker serves one command: producers do not rely on its names, and it retries a login at once."""
+    """Runs jobs from the queues that the settings name. Settings that cannot work are refused when it is made.
+
+    A `private` worker serves one command: producers do not rely on its names, and it retries a login at once.
+    """
 
     def __init__(self, settings: Settings, *, private: bool = False) -> None:
         check_chains(settings)
-        signing_key(settings.webhooks)
+        signing_key(settings.webhooks)  # refuses a missing or short secret now, and not at the first delivery
         self._settings = settings
         self._private = private
         self._name = f"shunter-{os.getpid()}@{socket.gethostname()}"
         self._started_at = datetime.now(UTC)
-        self._stop_requests = 0
+        self._stop_requests = 0  # the first starts the drain, and the second ends it
 
     def serve(self) -> None:
         """Returns after SIGTERM or SIGINT, once running jobs have finished or been handed back."""
@@ -57,13 +60,13 @@ class Worker:
             self._store = Store(self._settings)
             stack.callback(self._store.close)
             self._store.fleet.workers()  # fails now if Redis is away, or its format is too new
-            toolkit = WorkerServices.open(self._settings, self._store)
-            stack.callback(toolkit.close)
-            logs.configure(self._settings, toolkit.redactor)
-            self._attempts = Executor(toolkit, self._name, probe_auth=self._private)
-            controller = self._controller()
+            services = WorkerServices.open(self._settings, self._store)
+            stack.callback(services.close)
+            logs.configure(self._settings, services.redactor)
+            self._executor = Executor(services, self._name, probe_auth=self._private)
+            controller = self._build_controller()
             stack.callback(self._leave)
-            self._start_chores(toolkit, controller.consumer, stack)
+            self._start_background_work(services, controller.consumer, stack)
             threading.Thread(target=self._drain, args=[controller], name="drain", daemon=True).start()
             gc.freeze()  # what is loaded by now stays, so the collector need not walk it again and again
             controller.start()
@@ -71,11 +74,12 @@ class Worker:
             raise SystemExit("The worker stopped by itself; its log says why")
         log.info("worker_stopped")
 
-    def _controller(self) -> Any:
+    def _build_controller(self) -> Any:
+        """Celery's worker, with our tasks and our remote control."""
         settings = self._settings
         app = create_app(self._store.url)
-        register_tasks(app, settings, self._attempts, lambda: controller.consumer.event_dispatcher)
-        register_inbox(app, settings, self._store)
+        register_job_tasks(app, settings, self._executor, lambda: controller.consumer.event_dispatcher)
+        register_submit_task(app, settings, self._store)
         remote_control.install(self._store, self._request_drain)
         context = {"worker": self._name, "queues": ",".join(settings.queues), "concurrency": settings.concurrency}
         controller: Any = app.WorkController(
@@ -90,35 +94,38 @@ class Worker:
         )
         return controller
 
-    def _start_chores(self, toolkit: WorkerServices, consumer: Consumer, stack: ExitStack) -> None:
-        settings, holds, ended = self._settings, self._attempts.holds, threading.Event()
+    def _start_background_work(self, services: WorkerServices, consumer: Consumer, stack: ExitStack) -> None:
+        settings = self._settings
+        running = self._executor.running
+        ended = threading.Event()
         uptime_seconds = self._store.fleet.server().get("uptime_in_seconds", settings.lease_seconds)
-        sweeper = Sweeper(settings, toolkit.leases, uptime_seconds)
-        courier = WebhookSender(settings, self._store, toolkit.redactor)
-        stack.callback(courier.close)
+        sweeper = Sweeper(settings, services.leases, uptime_seconds)
+        webhooks = WebhookSender(settings, self._store, services.redactor)
+        stack.callback(webhooks.close)
         self._announce()  # before the first claim, so that backends' limits already hold
-        chores = [
-            Periodic("renew", min(0.5, settings.lease_seconds / 5), holds.renew, ended),
-            Periodic("ship_logs", 0.25, holds.ship_logs, ended),
+        threads = [
+            Periodic("renew", min(0.5, settings.lease_seconds / 5), running.renew, ended),
+            Periodic("ship_logs", 0.25, running.ship_logs, ended),
             Periodic("events", 0.2, consumer.send_events, ended),
             Periodic("sweep", 0.2, sweeper.sweep, ended),
-            Periodic("webhooks", 0.25, courier.dispatch, ended),
+            Periodic("webhooks", 0.25, webhooks.dispatch, ended),
             Periodic("purge", min(60, settings.retention_days * 86400 / 2), sweeper.purge, ended),
             Periodic("announce", min(2, settings.lease_seconds / 4), self._announce, ended),
         ]
-        for chore in chores:
-            chore.start()
-            stack.callback(chore.join, 1)
-        stack.callback(ended.set)
+        for thread in threads:
+            thread.start()
+            stack.callback(thread.join, timeout=1)
+        stack.callback(ended.set)  # callbacks run in reverse, so this comes before the joins
 
     def _announce(self) -> None:
+        """Tells the fleet that this worker is alive, and what it offers."""
         settings = self._settings
         info = WorkerInfo(
             name=self._name,
             queues=settings.queues,
             concurrency=settings.concurrency,
-            running=len(self._attempts.holds.all()),
-            draining=self._attempts.draining.is_set(),
+            running=len(self._executor.running.all()),
+            draining=self._executor.draining.is_set(),
             private=self._private,
             max_access=settings.max_access,
             started_at=self._started_at,
@@ -128,6 +135,7 @@ class Worker:
         self._store.fleet.announce(info, limits, settings.lease_seconds)
 
     def _leave(self) -> None:
+        """Takes this worker off the fleet's list, with the queues that nobody else would serve."""
         with suppress(StoreUnavailable):
             own_queues = [queue for queue in self._settings.queues if queue.startswith(LOCAL_QUEUE_PREFIX)]
             self._store.fleet.leave(self._name, own_queues)
@@ -136,38 +144,47 @@ class Worker:
         self._stop_requests += 1  # a signal handler may take no lock
 
     def _request_drain(self) -> None:
-        self._stop_requests = self._stop_requests or 1  # a second click must not end paid work
+        self._stop_requests = max(self._stop_requests, 1)  # a second click must not end paid work
 
     def _drain(self, controller: Any) -> None:
         """The first signal lets running jobs finish for `drain_seconds`. A second ends that wait."""
         while not self._stop_requests:
             time.sleep(0.05)
-        attempts = self._attempts
-        attempts.draining.set()
-        log.info("draining", running=len(attempts.holds.all()))
+        executor = self._executor
+        executor.draining.set()
+        log.info("draining", running=len(executor.running.all()))
         for queue in self._settings.queues:
             controller.consumer.call_soon(controller.consumer.cancel_task_queue, celery_queue(queue))
 
-        hand_back_at = time.monotonic() + self._settings.drain_seconds
-        while celery_state.active_requests or attempts.holds.all():
-            if self._stop_requests > 1:
-                hand_back_at = min(hand_back_at, time.monotonic())
-            if time.monotonic() >= hand_back_at:
-                for hold in attempts.holds.all():
-                    hold.stop(_HANDED_BACK)
-            if time.monotonic() >= hand_back_at + _HAND_BACK_SECONDS:
-                break
-            time.sleep(0.02)
-        attempts.giving_up.set()
+        self._wait_for_attempts()
+        executor.giving_up.set()
         with suppress(Exception):  # Flower mends a row whose last event is lost
             controller.consumer.send_events()
-        celery_state.should_stop = 0  # type: ignore[assignment]
+        celery_state.should_stop = 0  # type: ignore[assignment]  # Celery reads this as "stop, with exit code 0"
         wake_event_loop()
+
+    def _wait_for_attempts(self) -> None:
+        """Returns once none is running. Those that outlast the drain are stopped, which hands their jobs back."""
+        running = self._executor.running
+        hand_back_at = time.monotonic() + self._settings.drain_seconds
+        while celery_state.active_requests or running.all():
+            now = time.monotonic()
+            if self._stop_requests > 1:
+                hand_back_at = min(hand_back_at, now)
+            if now >= hand_back_at:
+                for attempt in running.all():
+                    attempt.stop(_HANDED_BACK)
+            if now >= hand_back_at + _HAND_BACK_SECONDS:
+                return
+            time.sleep(0.02)
 
 
 def check_chains(settings: Settings) -> None:
     """A producer may know backends only by name. A worker must be able to run every one that it offers."""
-    chains = {"chain": settings.chain} | {f"agents.{name}.chain": a.chain or () for name, a in settings.agents.items()}
+    chains = {"chain": settings.chain}
+    for agent_name, agent in settings.agents.items():
+        if agent.chain:
+            chains[f"agents.{agent_name}.chain"] = agent.chain
     for setting, chain in chains.items():
         for name in chain:
             if name not in settings.backends:

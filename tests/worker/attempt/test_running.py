@@ -15,12 +15,12 @@ LEASE = SimpleNamespace(
 
 @pytest.mark.parametrize(("standing", "stop"), [("held", None), ("lost", "worker_lost"), ("cancel", "cancelled")])
 def test_after_a_freeze_an_attempt_waits_to_learn_whether_the_job_is_still_its_own(standing, stop):
-    holds = RunningAttempts(SimpleNamespace(renew=lambda leases: [standing]), outage_seconds=300)
-    hold = RunningAttempt(LEASE, transcript=None, asked_at=time.monotonic() - 600)
-    with holds.holding(hold), ThreadPoolExecutor() as pool:
-        confirmed = pool.submit(hold.await_confirmation, 300)
+    attempts = RunningAttempts(SimpleNamespace(renew=lambda leases: [standing]), outage_seconds=300)
+    attempt = RunningAttempt(LEASE, output=None, asked_at=time.monotonic() - 600)
+    with attempts.renewing(attempt), ThreadPoolExecutor() as pool:
+        confirmed = pool.submit(attempt.await_confirmation, 300)
         with pytest.raises(TimeoutError):
             confirmed.result(0.2)
-        holds.renew()
+        attempts.renew()
         confirmed.result(30)
-    assert (hold.stopped() and hold.stopped().category) == stop
+    assert (attempt.stop_reason() and attempt.stop_reason().category) == stop

@@ -1,5 +1,6 @@
-"""An attempt's dealings with the store: claim, decide, record. `steps` does the work in between."""
+"""An attempt's dealings with the store: claim, decide, record. `stages` does the work in between."""
 
+import math
 import random
 import threading
 import time
@@ -8,105 +9,125 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import structlog
+from structlog.contextvars import bound_contextvars
 
 from shunter.errors import StoreUnavailable
 from shunter.model.job import Attempt, Job, Result
 from shunter.model.verdicts import Verdict
+from shunter.store.connection import retry_while_unavailable
 from shunter.store.worker_side.leases import Recorded, new_token
 from shunter_worker import policy
-from shunter_worker.attempt.output_log import Transcript
+from shunter_worker.attempt.context import AttemptContext
+from shunter_worker.attempt.output_log import OutputLog
 from shunter_worker.attempt.running import RunningAttempt, RunningAttempts
 from shunter_worker.attempt.services import WorkerServices
-from shunter_worker.attempt.steps import AttemptRun
+from shunter_worker.attempt.stages import run_stages
 
 log = structlog.get_logger()
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class Report:
+    """How an attempt went, for the Celery task that asked for it."""
+
     attempt: Attempt
+    """Its finished record."""
     verdict: Verdict
+    """What the policy says should follow."""
     recorded: Recorded | None
-    """None if the store refused the outcome, or never came back."""
+    """Where that left the job. None if the store refused the outcome, or never came back."""
 
 
 class Executor:
-    def __init__(self, toolkit: WorkerServices, worker: str, *, probe_auth: bool) -> None:
-        self._toolkit = toolkit
-        self._worker = worker
+    """Runs a worker's attempts, each in the thread that calls `run`.
+
+    With `probe_auth`, a backend that is closed for want of a login is tried at once: the user may have just logged in.
+    """
+
+    def __init__(self, services: WorkerServices, worker_name: str, *, probe_auth: bool) -> None:
+        self._services = services
+        self._worker_name = worker_name
         self._probe_auth = probe_auth
-        self.holds = RunningAttempts(toolkit.leases, toolkit.settings.outage_seconds)
+        self.running = RunningAttempts(services.leases, services.settings.outage_seconds)
+        """The attempts that are claimed and not yet recorded."""
         self.draining = threading.Event()
-        """No more jobs are claimed."""
+        """Once this is set, no more jobs are claimed."""
         self.giving_up = threading.Event()
-        """Outcomes no longer wait for Redis."""
+        """Once this is set, outcomes no longer wait for Redis."""
 
     def run(self, job_id: str, ticket: int, on_claim: Callable[[Job], object] = lambda _: None) -> Report | None:
-        """None if there was nothing to run: the message is stale, or the job has to wait."""
+        """Makes one attempt at the job. None if the message is stale, or the job must wait."""
         if self.draining.is_set():
             return None  # the sweeper sends the job again
-        with structlog.contextvars.bound_contextvars(job_id=job_id):
-            if not (hold := self._claim(job_id, ticket)):
+        with bound_contextvars(job_id=job_id):
+            running = self._claim(job_id, ticket)
+            if running is None:
                 return None
-            context = {"attempt": hold.lease.attempt.number, "backend": hold.lease.attempt.backend}
-            with self.holds.holding(hold), structlog.contextvars.bound_contextvars(**context):
+            claimed = running.lease.attempt
+            with self.running.renewing(running), bound_contextvars(attempt=claimed.number, backend=claimed.backend):
                 log.info("attempt_started")
-                on_claim(hold.lease.job)
-                attempt, result = AttemptRun(self._toolkit, hold).run()
-                verdict = self._decide(hold, attempt)
-                report = Report(attempt, verdict, self._record(hold, attempt, verdict, result))
-                _log(report)
+                on_claim(running.lease.job)
+                attempt, result = run_stages(AttemptContext(self._services, running))
+                verdict = self._decide(running, attempt)
+                recorded = self._record(running, attempt, verdict, result)
+                report = Report(attempt, verdict, recorded)
+                _log_outcome(report)
                 return report
 
     def _claim(self, job_id: str, ticket: int) -> RunningAttempt | None:
-        kit, token, asked_at = self._toolkit, new_token(), time.monotonic()
+        services = self._services
+        token = new_token()  # the same for every try, so that a claim whose reply was lost is recognised
+        asked_at = time.monotonic()
         lease = _until_stored(
-            lambda: kit.leases.claim(job_id, ticket, token, self._worker, probe_auth=self._probe_auth), self.draining
+            lambda: services.leases.claim(job_id, ticket, token, self._worker_name, probe_auth=self._probe_auth),
+            give_up=self.draining,
         )
-        return (
-            RunningAttempt(lease, Transcript(kit.redactor, kit.settings.limits.log_bytes), asked_at) if lease else None
-        )
+        if lease is None:
+            return None
+        output = OutputLog(services.redactor, services.settings.limits.log_bytes)
+        return RunningAttempt(lease, output, asked_at)
 
-    def _decide(self, hold: RunningAttempt, attempt: Attempt) -> Verdict:
-        lease = hold.lease
+    def _decide(self, running: RunningAttempt, attempt: Attempt) -> Verdict:
+        lease = running.lease
         history = [*lease.earlier, attempt]
-        return policy.decide(lease.job, history, lease.route, self._toolkit.settings, hold.now(), random.random())
+        return policy.decide(lease.job, history, lease.route, self._services.settings, running.now(), random.random())
 
     def _record(
-        self, hold: RunningAttempt, attempt: Attempt, verdict: Verdict, result: Result | None
+        self, running: RunningAttempt, attempt: Attempt, verdict: Verdict, result: Result | None
     ) -> Recorded | None:
-        pieces, backend = hold.transcript.close(), self._toolkit.backends.get(attempt.backend)
-        leases = self._toolkit.leases
+        leases = self._services.leases
+        backend = self._services.backends.get(attempt.backend)
+        last_output = running.output.close()
         return _until_stored(
-            lambda: leases.record(hold.lease, attempt, verdict, result=result, log=pieces, backend=backend),
-            self.giving_up,
+            lambda: leases.record(running.lease, attempt, verdict, result=result, log=last_output, backend=backend),
+            give_up=self.giving_up,
         )
 
 
-def _until_stored(call: Callable[[], T], give_up: threading.Event) -> T | None:
-    complained = False
-    while True:
-        try:
-            return call()
-        except StoreUnavailable as error:
-            if not complained:
-                log.error("waiting_for_redis", error=error.message, hint=error.hint)
-            complained = True
-            if give_up.wait(0.25):
-                return None
+def _until_stored(call: Callable[[], _T], give_up: threading.Event) -> _T | None:
+    """Waits out an outage of any length. None if the worker gives up first."""
+    try:
+        return retry_while_unavailable(call, math.inf, give_up=give_up, on_outage=_log_outage)
+    except StoreUnavailable:
+        return None
 
 
-def _log(report: Report) -> None:
-    attempt, recorded = report.attempt, report.recorded
+def _log_outage(error: StoreUnavailable) -> None:
+    log.error("waiting_for_redis", error=error.message, hint=error.hint)
+
+
+def _log_outcome(report: Report) -> None:
+    attempt = report.attempt
     details: dict[str, object] = {"exit_code": attempt.exit_code}
     if attempt.stderr_tail:
         details["stderr"] = attempt.stderr_tail
     if attempt.error:
-        details |= {"category": attempt.error.category, "error": attempt.error.message, "hint": attempt.error.hint}
-    if recorded is None:
+        details.update(category=attempt.error.category, error=attempt.error.message, hint=attempt.error.hint)
+
+    if report.recorded is None:
         log.error("outcome_not_recorded", **details)
     elif attempt.error:
-        log.warning("attempt_failed", **details, state=recorded.state, next=report.verdict.detail or None)
+        log.warning("attempt_failed", **details, state=report.recorded.state, next=report.verdict.detail or None)
     else:
         log.info("attempt_succeeded", **details)

@@ -2,56 +2,80 @@
 
 import threading
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from itertools import groupby
+from typing import NamedTuple
 
 from shunter.store.worker_side.leases import LogPiece
 from shunter_worker.redaction import Redactor
 
 _TAIL_BYTES = 4096
 _LONGEST_LINE_BYTES = 64 * 1024
+_LONGEST_PIECE_CHARS = 8192
+_LONGEST_CHARACTER_BYTES = 4
 
 
-class Transcript:
-    """The attempt's thread feeds it, and another thread ships it. It keeps the head and the tail."""
+class _Chunk(NamedTuple):
+    stream: str
+    data: bytes
+
+
+class OutputLog:
+    """The attempt's thread feeds it, and another thread ships it.
+
+    Half of `limit_bytes` is for the start of the output, and half for the latest. If more comes than is shipped, the
+    middle is dropped, and leaves a gap in the pieces' offsets.
+    """
 
     def __init__(self, redactor: Redactor, limit_bytes: int) -> None:
         self._redactor = redactor
-        self._half = limit_bytes // 2
-        self._piece_chars = max(1, min(8192, limit_bytes // 32))
-        self._lock = threading.Lock()
+        self._half_limit_bytes = limit_bytes // 2
+        # The store trims whole pieces, so each must be a small part of the limit.
+        self._piece_chars = max(1, min(_LONGEST_PIECE_CHARS, limit_bytes // 32))
+
+        # For each stream. Only the attempt's thread uses these.
         self._partial_lines: dict[str, bytes] = defaultdict(bytes)
         self._tails: dict[str, bytes] = defaultdict(bytes)
-        self._head_room = self._half
-        self._head: list[tuple[str, bytes]] = []
-        self._rest: deque[tuple[str, bytes]] = deque()
-        self._rest_bytes = self._dropped_bytes = self._offset = 0
+
+        self._lock = threading.Lock()  # guards everything below
+        self._head: list[_Chunk] = []
+        self._head_room_bytes = self._half_limit_bytes
+        self._latest: deque[_Chunk] = deque()
+        self._latest_bytes = 0
+        self._dropped_bytes = 0
+        self._next_offset = 0
         self._unsent: list[LogPiece] = []
 
     def feed(self, stream: str, data: bytes) -> None:
-        """Only whole lines go on, so that no secret is split between two pieces."""
-        data = self._redactor.known_bytes(self._partial_lines[stream] + data)
+        """Takes more output. Only whole lines go on, so that no secret is split between two pieces."""
+        data = self._redactor.mask_known_in_bytes(self._partial_lines[stream] + data)
         end = data.rfind(b"\n") + 1
-        if len(data) - end > _LONGEST_LINE_BYTES + self._redactor.longest_bytes:
-            end = _character_start(data, len(data) - self._redactor.longest_bytes - 4)
+        secret_bytes = self._redactor.longest_secret_bytes
+        if len(data) - end > _LONGEST_LINE_BYTES + secret_bytes:
+            # This line may never end. Hold back only what could be the start of a secret or of a character.
+            end = _character_start(data, len(data) - secret_bytes - _LONGEST_CHARACTER_BYTES)
         self._partial_lines[stream] = data[end:]
         self._keep(stream, data[:end])
 
     def tail(self, stream: str) -> str:
-        return self._readable((self._tails[stream] + self._partial_lines[stream])[-_TAIL_BYTES:])
+        """The end of what one stream has printed."""
+        data = self._tails[stream] + self._partial_lines[stream]
+        return self._readable(data[-_TAIL_BYTES:])
 
     def unsent(self) -> list[LogPiece]:
-        """The same pieces again, until `sent` is called."""
+        """The next pieces for the store. It gives the same ones again until `mark_sent` is called."""
         with self._lock:
             if not self._unsent:
                 self._cut_pieces()
             return list(self._unsent)
 
-    def sent(self, count: int) -> None:
+    def mark_sent(self, count: int) -> None:
+        """Forgets the first `count` unsent pieces, which the store now has."""
         with self._lock:
             del self._unsent[:count]
 
     def close(self) -> list[LogPiece]:
-        """Everything that the store may not have yet."""
+        """Everything that the store may not have yet, with the lines that never ended."""
         for stream in list(self._partial_lines):
             self._keep(stream, self._partial_lines.pop(stream))
         with self._lock:
@@ -61,35 +85,51 @@ class Transcript:
     def _keep(self, stream: str, data: bytes) -> None:
         if not data:
             return
-        self._tails[stream] = (self._tails[stream] + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        tail = self._tails[stream] + data[-_TAIL_BYTES:]
+        self._tails[stream] = tail[-_TAIL_BYTES:]
         with self._lock:
-            if self._head_room > 0:
-                self._head.append((stream, data))
-                self._head_room -= len(data)
-                return
-            self._rest.append((stream, data))
-            self._rest_bytes += len(data)
-            while self._rest_bytes - len(self._rest[0][1]) > self._half:
-                dropped = len(self._rest.popleft()[1])
-                self._rest_bytes -= dropped
-                self._dropped_bytes += dropped
+            if self._head_room_bytes > 0:
+                self._head.append(_Chunk(stream, data))
+                self._head_room_bytes -= len(data)
+            else:
+                self._latest.append(_Chunk(stream, data))
+                self._latest_bytes += len(data)
+                self._drop_middle()
+
+    def _drop_middle(self) -> None:
+        while self._latest_bytes - len(self._latest[0].data) > self._half_limit_bytes:
+            oldest = self._latest.popleft()
+            self._latest_bytes -= len(oldest.data)
+            self._dropped_bytes += len(oldest.data)
 
     def _cut_pieces(self) -> None:
-        for gap, parts in ((0, self._head), (self._dropped_bytes, self._rest)):
-            self._offset += gap
-            for stream, group in groupby(parts, key=lambda part: part[0]):
-                text = self._readable(b"".join(data for _, data in group))
-                for start in range(0, len(text), self._piece_chars):
-                    piece = LogPiece(self._offset, stream, text[start : start + self._piece_chars])
-                    self._unsent.append(piece)
-                    self._offset += len(piece.text.encode())
-            parts.clear()
-        self._rest_bytes = self._dropped_bytes = 0
+        """Turns all that is kept into unsent pieces."""
+        self._add_pieces(self._head)
+        self._next_offset += self._dropped_bytes
+        self._add_pieces(self._latest)
+        self._head.clear()
+        self._latest.clear()
+        self._latest_bytes = 0
+        self._dropped_bytes = 0
+
+    def _add_pieces(self, chunks: Iterable[_Chunk]) -> None:
+        for stream, neighbours in groupby(chunks, key=lambda chunk: chunk.stream):
+            text = self._readable(b"".join(chunk.data for chunk in neighbours))
+            for start in range(0, len(text), self._piece_chars):
+                piece = LogPiece(self._next_offset, stream, text[start : start + self._piece_chars])
+                self._unsent.append(piece)
+                self._next_offset += len(piece.text.encode())
 
     def _readable(self, data: bytes) -> str:
-        return self._redactor.mask_all(data.decode(errors="replace")) if data else ""
+        if not data:
+            return ""
+        return self._redactor.mask_all(data.decode(errors="replace"))
 
 
 def _character_start(data: bytes, index: int) -> int:
     """The nearest place at or before `index` that is not inside a UTF-8 character."""
-    return next((place for place in range(index, index - 4, -1) if data[place] & 0xC0 != 0x80), index)
+    for place in range(index, index - _LONGEST_CHARACTER_BYTES, -1):
+        continues_a_character = data[place] & 0b1100_0000 == 0b1000_0000
+        if not continues_a_character:
+            return place
+    return index

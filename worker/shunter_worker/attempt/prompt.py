@@ -5,62 +5,99 @@ from collections.abc import Mapping, Sequence
 from shunter.model.failures import Category
 from shunter.model.job import Attempt, Job
 from shunter.text import preview
+from shunter_worker.attempt.upstream import predecessor
 
 _NO_OUTPUT = "[No output available]"
 _PATCH_CHARS = 200_000
 
 
-def compose(job: Job, task: str, instructions: str, sources: Mapping[str, Job], earlier: Sequence[Attempt]) -> str:
-    """`sources` holds the jobs that this one comes after or refers to, by id."""
-    before = [instructions] if instructions else []
-    before += _outputs(job, sources)
-    parts = [*before, f"=== Your Task ===\n{task}"] if before else [task]
-    if rejected := next((attempt for attempt in reversed(earlier) if attempt.feedback), None):
-        parts.append(f"=== An earlier attempt was rejected ===\n{rejected.feedback}")
-        if rejected.patch and rejected.error and rejected.error.category is Category.VERIFY_FAILED:
-            parts.append(f"=== Its patch, which is NOT applied to your checkout ===\n{_shortened(rejected.patch)}")
-    return "\n\n".join(parts)
+def compose(job: Job, task: str, instructions: str, upstream: Mapping[str, Job], earlier: Sequence[Attempt]) -> str:
+    """The whole prompt. `upstream` holds the jobs that this one comes after or refers to, by id."""
+    sections = []
+    if instructions:
+        sections.append(instructions)
+    sections += _from_dependencies(job, upstream)
+    sections += _from_references(job, upstream)
+    if sections:
+        sections.append(_section("Your Task", task))
+    else:
+        sections.append(task)
+    sections += _from_rejected_attempt(earlier)
+    return "\n\n".join(sections)
 
 
-def predecessor(job: Job, sources: Mapping[str, Job]) -> Job | None:
-    """The job whose changes this one starts from: the only one that it comes after in its repository."""
-    in_repo = [sources[id] for id in job.after if id in sources and job.repo and sources[id].repo == job.repo]
-    return in_repo[0] if len(in_repo) == 1 and in_repo[0].result else None
-
-
-def _outputs(job: Job, sources: Mapping[str, Job]) -> list[str]:
-    blocks = []
-    applied = predecessor(job, sources)
+def _from_dependencies(job: Job, upstream: Mapping[str, Job]) -> list[str]:
+    """The output and the changes of each job that this one comes after."""
+    sections = []
+    applied = predecessor(job, upstream)
     for job_id in job.after:
-        source = sources.get(job_id)
-        name = f"@{source.agent}" if source and source.agent else f"job {job_id}"
-        error = source.error if source else None
-        note = f"[{name} failed ({error.category}): {preview(error.message)}]" if error else _NO_OUTPUT
-        blocks.append(_block(name, source, note))
-        blocks += _changes(name, source, applied=source is applied)
-    for agent, reference in job.references.items():
-        if reference not in job.after:
-            source = sources.get(reference or "")
-            blocks.append(_block(f"@{agent}", source, _NO_OUTPUT))
-            # A checkout that starts from another job's changes may already hold these.
-            blocks += [] if applied and applied.result and applied.result.patch else _changes(f"@{agent}", source)
-    return blocks
+        source = upstream.get(job_id)
+        name = f"job {job_id}"
+        if source and source.agent:
+            name = f"@{source.agent}"
+        no_result = _NO_OUTPUT
+        if source and source.error:
+            no_result = f"[{name} failed ({source.error.category}): {preview(source.error.message)}]"
+        sections.append(_output(name, source, no_result))
+        sections += _changes(name, source, applied=source is applied)
+    return sections
 
 
-def _block(name: str, source: Job | None, otherwise: str) -> str:
-    text = source.result.text.rstrip("\n") if source and source.result else otherwise
-    return f"=== Output from {name} ===\n{text}"
+def _from_references(job: Job, upstream: Mapping[str, Job]) -> list[str]:
+    """The same for each `$name` whose job is not among those."""
+    sections = []
+    # A checkout that starts from another job's changes may already hold the changes of these.
+    starts_patched = bool(_patch_of(predecessor(job, upstream)))
+    for agent, job_id in job.references.items():
+        if job_id in job.after:
+            continue
+        source = upstream.get(job_id) if job_id else None
+        sections.append(_output(f"@{agent}", source, _NO_OUTPUT))
+        if not starts_patched:
+            sections += _changes(f"@{agent}", source, applied=False)
+    return sections
 
 
-def _changes(name: str, source: Job | None, *, applied: bool = False) -> list[str]:
-    if not (source and source.result and source.result.patch):
+def _from_rejected_attempt(earlier: Sequence[Attempt]) -> list[str]:
+    """What was wrong with the latest attempt that left feedback."""
+    for attempt in reversed(earlier):
+        if not attempt.feedback:
+            continue
+        sections = [_section("An earlier attempt was rejected", attempt.feedback)]
+        if attempt.patch and attempt.error and attempt.error.category is Category.VERIFY_FAILED:
+            sections.append(_section("Its patch, which is NOT applied to your checkout", _shortened(attempt.patch)))
+        return sections
+    return []
+
+
+def _output(name: str, source: Job | None, no_result: str) -> str:
+    text = no_result
+    if source and source.result:
+        text = source.result.text.rstrip("\n")
+    return _section(f"Output from {name}", text)
+
+
+def _changes(name: str, source: Job | None, *, applied: bool) -> list[str]:
+    if not source or not source.result or not source.result.patch:
         return []
     if applied:
-        files = _shortened("\n".join(source.result.changed_files))
-        return [f"=== Files changed by {name}, already in your checkout ===\n{files}"]
-    return [f"=== Patch from {name}, which is NOT applied to your checkout ===\n{_shortened(source.result.patch)}"]
+        files = "\n".join(source.result.changed_files)
+        return [_section(f"Files changed by {name}, already in your checkout", _shortened(files))]
+    return [_section(f"Patch from {name}, which is NOT applied to your checkout", _shortened(source.result.patch))]
+
+
+def _patch_of(job: Job | None) -> str | None:
+    if job and job.result:
+        return job.result.patch
+    return None
+
+
+def _section(title: str, body: str) -> str:
+    return f"=== {title} ===\n{body}"
 
 
 def _shortened(text: str) -> str:
-    cut = len(text) - _PATCH_CHARS
-    return text if cut <= 0 else f"{text[:_PATCH_CHARS]}\n[{cut} more characters are not shown]"
+    excess = len(text) - _PATCH_CHARS
+    if excess <= 0:
+        return text
+    return f"{text[:_PATCH_CHARS]}\n[{excess} more characters are not shown]"

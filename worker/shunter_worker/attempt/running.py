@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from shunter.errors import StoreUnavailable
 from shunter.model.failures import Category, Failure
 from shunter.store.worker_side.leases import Lease, Leases
-from shunter_worker.attempt.output_log import Transcript
+from shunter_worker.attempt.output_log import OutputLog
 
 _CANCELLED = Failure.of(Category.CANCELLED, "The job was cancelled")
 _LOST = Failure.of(Category.WORKER_LOST, "The lease passed to another worker")
@@ -17,77 +17,107 @@ _EXPIRED = Failure.of(Category.EXPIRED, "The deadline passed while the agent was
 
 
 class RunningAttempt:
-    """One running attempt."""
+    """The part of an attempt that other threads see. `asked_at` is when the claim was sent, on the monotonic clock."""
 
-    def __init__(self, lease: Lease, transcript: Transcript, asked_at: float) -> None:
+    def __init__(self, lease: Lease, output: OutputLog, asked_at: float) -> None:
         self.lease = lease
-        self.transcript = transcript
+        self.output = output
         self.confirmed_at = asked_at
         """When the worker sent the latest request that Redis answered with "the lease is yours"."""
-        self._claimed = time.monotonic()
-        self._seconds_left = (lease.job.deadline_at - lease.attempt.started_at).total_seconds()
-        self._stop: Failure | None = None
+        self._claimed_at = time.monotonic()
+        self._seconds_to_deadline = (lease.job.deadline_at - lease.attempt.started_at).total_seconds()
+        self._stop_reason: Failure | None = None
 
     def now(self) -> datetime:
         """The time on Redis's clock, so that a worker's own clock does not matter."""
-        return self.lease.attempt.started_at + timedelta(seconds=time.monotonic() - self._claimed)
+        return self.lease.attempt.started_at + timedelta(seconds=self._elapsed_seconds())
 
     def stop(self, reason: Failure) -> None:
-        self._stop = self._stop or reason
+        """Asks the attempt to end. The first reason stands."""
+        if self._stop_reason is None:
+            self._stop_reason = reason
 
-    def stopped(self) -> Failure | None:
+    def stop_reason(self) -> Failure | None:
         """Why the attempt must end now, if it must."""
-        if time.monotonic() - self._claimed > self._seconds_left:
+        if self._elapsed_seconds() > self._seconds_to_deadline:
             self.stop(_EXPIRED)
-        return self._stop
+        return self._stop_reason
+
+    def should_stop(self) -> bool:
+        """Whether the attempt must end now."""
+        return self.stop_reason() is not None
 
     def await_confirmation(self, within_seconds: float) -> None:
-        """After a freeze or an outage the job may be another's, so find out before paying for an agent."""
-        while time.monotonic() - self.confirmed_at > within_seconds and not self.stopped():
+        """Waits until the lease was confirmed that recently, or the attempt must stop.
+
+        After a freeze or an outage the job may be another worker's, so find out before paying for an agent.
+        """
+        while time.monotonic() - self.confirmed_at > within_seconds and not self.should_stop():
             time.sleep(0.05)
+
+    def _elapsed_seconds(self) -> float:
+        return time.monotonic() - self._claimed_at
 
 
 class RunningAttempts:
+    """All of a worker's running attempts. They are stopped if Redis is away for more than `outage_seconds`."""
+
     def __init__(self, leases: Leases, outage_seconds: float) -> None:
         self._leases = leases
         self._outage_seconds = outage_seconds
         self._lock = threading.Lock()
-        self._held: set[RunningAttempt] = set()
-        self._last_contact = time.monotonic()
+        self._attempts: set[RunningAttempt] = set()
+        self._last_contact_at = time.monotonic()
 
     @contextmanager
-    def holding(self, hold: RunningAttempt) -> Iterator[None]:
+    def renewing(self, attempt: RunningAttempt) -> Iterator[None]:
+        """Has the attempt's lease renewed, and its output shipped, until the block ends."""
         with self._lock:
-            self._held.add(hold)
+            self._attempts.add(attempt)
         try:
             yield
         finally:
             with self._lock:
-                self._held.remove(hold)
+                self._attempts.remove(attempt)
 
     def all(self) -> list[RunningAttempt]:
+        """Those that are running at this moment."""
         with self._lock:
-            return list(self._held)
+            return list(self._attempts)
 
     def renew(self) -> None:
-        holds, asked_at = self.all(), time.monotonic()
+        """Renews every lease in one request, and stops the attempts whose jobs were cancelled or taken over."""
+        attempts = self.all()
+        asked_at = time.monotonic()
+        if not attempts:
+            self._last_contact_at = asked_at  # an outage counts only while there is something to renew
+            return
         try:
-            standings = self._leases.renew([hold.lease for hold in holds]) if holds else []
+            standings = self._leases.renew([attempt.lease for attempt in attempts])
         except StoreUnavailable:
-            if time.monotonic() - self._last_contact > self._outage_seconds:
-                message = f"Redis was unreachable for more than {self._outage_seconds:g} s"
-                for hold in holds:
-                    hold.stop(Failure.of(Category.INTERRUPTED, message, hint="Check the worker's route to Redis."))
+            self._stop_if_outage_is_long(attempts)
             raise
-        self._last_contact = time.monotonic()
-        for hold, standing in zip(holds, standings, strict=True):
+        self._last_contact_at = time.monotonic()
+        for attempt, standing in zip(attempts, standings, strict=True):
             if standing == "held":
-                hold.confirmed_at = asked_at
+                attempt.confirmed_at = asked_at
+            elif standing == "cancel":
+                attempt.stop(_CANCELLED)
             else:
-                hold.stop(_CANCELLED if standing == "cancel" else _LOST)
+                attempt.stop(_LOST)
 
     def ship_logs(self) -> None:
-        for hold in self.all():
-            if pieces := hold.transcript.unsent():
-                self._leases.append_log(hold.lease, pieces)
-                hold.transcript.sent(len(pieces))
+        """Sends the store what each attempt has printed since the last call."""
+        for attempt in self.all():
+            pieces = attempt.output.unsent()
+            if pieces:
+                self._leases.append_log(attempt.lease, pieces)
+                attempt.output.mark_sent(len(pieces))
+
+    def _stop_if_outage_is_long(self, attempts: list[RunningAttempt]) -> None:
+        if time.monotonic() - self._last_contact_at <= self._outage_seconds:
+            return
+        message = f"Redis was unreachable for more than {self._outage_seconds:g} s"
+        failure = Failure.of(Category.INTERRUPTED, message, hint="Check the worker's route to Redis.")
+        for attempt in attempts:
+            attempt.stop(failure)

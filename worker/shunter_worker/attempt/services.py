@@ -19,17 +19,28 @@ _FREEZE_SHARE = 0.7
 
 @dataclass(frozen=True)
 class WorkerServices:
+    """Made once, when the worker starts, and safe to use from any thread."""
+
     settings: Settings
+    """The worker's settings."""
     store: Store
+    """Jobs and the fleet, in Redis."""
     leases: Leases
+    """Claims jobs and records their outcomes."""
     supervisor: Supervisor
+    """Runs programs, so that none outlives its attempt."""
     workspaces: Workspaces
+    """Makes folders and checkouts."""
     redactor: Redactor
+    """Masks this worker's secrets."""
     backends: dict[str, BackendSettings]
+    """By name, with each command's path made to work from any folder."""
     environments: dict[str, dict[str, str]]
+    """For each backend, the variables that its agents are given."""
 
     @classmethod
     def open(cls, settings: Settings, store: Store) -> Self:
+        """Starts the guardian process and creates the worker's folder."""
         supervisor = Supervisor(settings.lease_seconds * _FREEZE_SHARE, cleanup=new_worker_folder(settings))
         supervisor.start()
         workspaces = Workspaces(settings, supervisor)
@@ -42,9 +53,10 @@ class WorkerServices:
             workspaces=workspaces,
             redactor=Redactor.of(settings, os.environ),
             backends={name: anchored(backend) for name, backend in settings.backends.items()},
-            environments={name: environment.for_backend(b, os.environ) for name, b in settings.backends.items()},
+            environments={name: environment.for_backend(backend, os.environ) for name, backend in settings.backends.items()},
         )
 
     def close(self) -> None:
+        """Ends every program that still runs, and removes the worker's folder."""
         self.supervisor.close()
         self.workspaces.close()

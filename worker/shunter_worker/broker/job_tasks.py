@@ -64,7 +64,7 @@ class _Row:
             self._dispatcher().send(f"task-{event}", uuid=self._request.id, **self._identity, **fields)
 
 
-def register_tasks(app: Celery, settings: Settings, attempts: Executor, dispatcher: Callable[[], Any]) -> None:
+def register_job_tasks(app: Celery, settings: Settings, attempts: Executor, dispatcher: Callable[[], Any]) -> None:
     """`dispatcher` gives the worker's event dispatcher, which is replaced on every reconnection."""
 
     def run(task: Any, job_id: str, ticket: int) -> None:

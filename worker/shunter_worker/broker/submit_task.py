@@ -38,7 +38,7 @@ class DiscreetRequest(Request):
         return super().info(safe=True)
 
 
-def register_inbox(app: Celery, settings: Settings, store: Store) -> None:
+def register_submit_task(app: Celery, settings: Settings, store: Store) -> None:
     intake = Intake(settings, store)
 
     def answer(task_id: str, status: str, result: Any) -> None:

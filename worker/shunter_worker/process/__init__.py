@@ -5,6 +5,6 @@ The guardian imports this package with no site-packages, so it uses only the sta
 
 from shunter_worker.process.removal import remove_tree
 from shunter_worker.process.supervisor import Supervisor
-from shunter_worker.process.types import Bounds, Command, Ending, Exit, Stream, Watcher
+from shunter_worker.process.types import Bounds, Command, Ending, Exit, Progress, Stream, Watcher
 
-__all__ = ["Bounds", "Command", "Ending", "Exit", "Stream", "Supervisor", "Watcher", "remove_tree"]
+__all__ = ["Bounds", "Command", "Ending", "Exit", "Progress", "Stream", "Supervisor", "Watcher", "remove_tree"]

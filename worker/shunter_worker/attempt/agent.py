@@ -1,0 +1,105 @@
+"""The stage that runs the agent, and reads what came of it."""
+
+from shunter.model.failures import Category, Failure
+from shunter_worker import policy
+from shunter_worker.attempt import prompt
+from shunter_worker.attempt.context import AttemptContext
+from shunter_worker.attempt.launcher import launch
+from shunter_worker.backends import adapter_for
+from shunter_worker.backends.base import AgentRequest
+from shunter_worker.process import Bounds, Ending, Exit
+from shunter_worker.rejection import Rejected
+from shunter_worker.workspace import AGENT_GIT_ENV
+
+
+def run_agent(context: AttemptContext) -> None:
+    """Runs the backend's CLI once. It passes if the agent gave an answer, whether or not that answer will do."""
+    request = _request(context)
+    _confirm_lease(context)
+
+    adapter = adapter_for(context.backend.type)
+    command = adapter.command(request)
+    reader = adapter.reader(request)
+    exit = launch(context, command, _bounds(context), reader=reader)
+    context.outcome = reader.finish(exit)
+    context.exit_code = exit.code
+
+    # An answer that was whole before the agent was killed is paid for, so it is kept.
+    cut_short = exit.ending in (Ending.STOPPED, Ending.ABANDONED) and not reader.answered
+    if context.outcome.failure or cut_short:
+        raise Rejected(_failure(context, exit))
+
+
+def _confirm_lease(context: AttemptContext) -> None:
+    """Preparing can take long, and the job may have been cancelled or passed to another worker meanwhile."""
+    context.running.await_confirmation(context.settings.lease_seconds / 2)
+    reason = context.running.stop_reason()
+    if reason:
+        raise Rejected(reason)
+
+
+def _request(context: AttemptContext) -> AgentRequest:
+    job = context.job
+    settings = context.settings
+    tokens_left, dollars_left = policy.budget_left(job, context.earlier_attempts)
+    return AgentRequest(
+        name=context.backend_name,
+        backend=context.backend,
+        prompt=_prompt(context),
+        env=_environment(context),
+        cwd=context.folder.cwd,
+        scratch=context.folder.scratch,
+        access=job.access,
+        model=job.models.get(context.backend_name, context.backend.model),
+        schema=context.kind.schema(job),
+        search=context.kind.searches,
+        allow_hooks=context.repository is not None and context.repository.settings.allow_hooks,
+        max_tokens=tokens_left,
+        max_cost_usd=dollars_left,
+        silence_seconds=settings.timeouts.silence_seconds,
+        answer_bytes=settings.limits.answer_bytes,
+        rules=settings.rules,
+        redactor=context.services.redactor,
+    )
+
+
+def _prompt(context: AttemptContext) -> str:
+    job = context.job
+    instructions = ""
+    if job.agent in context.settings.agents:
+        instructions = context.settings.agents[job.agent].instructions
+    return prompt.compose(job, context.kind.prompt(job), instructions, context.upstream, context.earlier_attempts)
+
+
+def _environment(context: AttemptContext) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    if context.repository:
+        variables.update(AGENT_GIT_ENV)
+    variables.update(context.services.environments[context.backend_name])
+    variables["JOB_ID"] = context.job.id
+    variables["JOB_ATTEMPT"] = str(context.running.lease.attempt.number)
+    variables["JOB_BACKEND"] = context.backend_name
+    return variables
+
+
+def _bounds(context: AttemptContext) -> Bounds:
+    timeouts = context.settings.timeouts
+    return Bounds(
+        total_seconds=context.job.timeout_seconds or timeouts.total_seconds,
+        silence_seconds=timeouts.silence_seconds,
+        exit_seconds=timeouts.exit_seconds,
+    )
+
+
+def _failure(context: AttemptContext, exit: Exit) -> Failure:
+    """The worker's own reasons come first, so that a backend is not blamed for a run that we ended."""
+    if exit.ending is Ending.ABANDONED:
+        return Failure.of(Category.WORKER_LOST, f"The agent was killed: {exit.detail or 'its worker froze'}")
+    if exit.ending is Ending.NOT_STARTED and exit.transient:
+        return Failure.of(Category.WORKSPACE, exit.detail, retryable=True)
+    stop_reason = context.running.stop_reason()
+    if exit.ending is Ending.STOPPED and stop_reason:
+        return stop_reason
+    if context.outcome.failure:
+        return context.outcome.failure
+    return Failure.of(Category.CRASHED, "The agent was stopped")

@@ -1,0 +1,110 @@
+"""What an attempt's stages know, and hand on to each other."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from shunter.model.failures import Failure
+from shunter.model.job import Attempt, Job, Result
+from shunter.settings.sections import BackendSettings, RepoSettings, Settings
+from shunter_worker.attempt.running import RunningAttempt
+from shunter_worker.attempt.services import WorkerServices
+from shunter_worker.backends.base import AgentOutcome
+from shunter_worker.kinds import Answer, JobKind
+from shunter_worker.workspace import Changes, Checkout, Folder
+
+
+@dataclass
+class Repository:
+    """The job's repository, as this attempt has it."""
+
+    settings: RepoSettings
+    """How this worker is told to treat it."""
+    base_commit: str
+    """The commit that the patch applies to. Every attempt of the job has the same one."""
+    checkout: Checkout
+    """The files that the agent works on."""
+    _changes: Changes | None = None
+
+    def changes(self) -> Changes:
+        """What the agent changed. The first call reads the files, so nothing that runs after it adds to the patch."""
+        if self._changes is None:
+            self._changes = self.checkout.changes()
+        return self._changes
+
+
+@dataclass
+class AttemptContext:
+    """The state of one attempt. Each stage reads what earlier ones have set, and sets its own fields.
+
+    A field with no default does not exist until its stage has run, so a stage that is listed too early fails at once.
+    """
+
+    services: WorkerServices
+    """What all of this worker's attempts share."""
+    running: RunningAttempt
+    """The lease, the output log, and whether to stop."""
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    """Unwound when the stages are over, whether or not they passed."""
+
+    kind: JobKind = field(init=False, repr=False)
+    """What the agent is asked, and which answers will do. Set by `look_up_kind`."""
+    backend: BackendSettings = field(init=False, repr=False)
+    """The backend that the claim chose, as this worker defines it. Set by `look_up_backend`."""
+    upstream: dict[str, Job] = field(default_factory=dict)
+    """The jobs that this one comes after or refers to, by id. Set by `load_upstream_jobs`."""
+    folder: Folder = field(init=False, repr=False)
+    """Where the agent runs. Set by `make_folder`."""
+    repository: Repository | None = None
+    """Set by `check_out`, if the job has a repository."""
+    exit_code: int | None = None
+    """The agent's. Set by `run_agent`, even if the agent fails."""
+    outcome: AgentOutcome = field(default_factory=AgentOutcome)
+    """What the agent's output said. Set by `run_agent`, even if the agent fails."""
+    answer: Answer = field(init=False, repr=False)
+    """The answer that the kind accepted. Set by `check_answer`."""
+    result: Result | None = None
+    """What the caller gets. Set by `build_result`."""
+
+    failure: Failure | None = None
+    """Why the attempt failed, with secrets masked."""
+    feedback: str | None = None
+    """What the next attempt is told about this one's rejected work."""
+    rejected_patch: str | None = None
+    """What the agent had changed when its work was rejected."""
+
+    @property
+    def job(self) -> Job:
+        """The job as it was when claimed."""
+        return self.running.lease.job
+
+    @property
+    def settings(self) -> Settings:
+        """The worker's settings."""
+        return self.services.settings
+
+    @property
+    def backend_name(self) -> str:
+        """The name by which the job's chain knows `backend`."""
+        return self.running.lease.attempt.backend
+
+    @property
+    def earlier_attempts(self) -> tuple[Attempt, ...]:
+        """Those since the job was submitted, or last retried by an operator."""
+        return self.running.lease.earlier
+
+    def to_attempt(self) -> Attempt:
+        """The attempt's record, if it were to end now."""
+        output = self.running.output
+        return self.running.lease.attempt.model_copy(
+            update={
+                "ended_at": self.running.now(),
+                "exit_code": self.exit_code,
+                "error": self.failure,
+                "stderr_tail": output.tail("stderr"),
+                "stdout_tail": output.tail("stdout") if self.failure else "",
+                "usage": self.outcome.usage,
+                "session_id": self.outcome.session_id,
+                "patch": self.rejected_patch,
+                "feedback": self.feedback,
+            }
+        )

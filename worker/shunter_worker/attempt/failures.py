@@ -1,0 +1,41 @@
+"""From whatever a stage raised to a classified failure that is safe to store."""
+
+import structlog
+
+from shunter.errors import StoreUnavailable
+from shunter.model.failures import Category, Failure
+from shunter.text import preview
+from shunter_worker.attempt.context import AttemptContext
+from shunter_worker.rejection import Rejected
+from shunter_worker.workspace import WorkspaceError
+
+log = structlog.get_logger()
+
+
+def note_failure(context: AttemptContext, error: Exception) -> None:
+    """Sets the context's failure, and the feedback for the next attempt if there is any."""
+    failure = _classify(context, error)
+    context.failure = failure.model_copy(update={"message": _storable(context, failure.message)})
+    if isinstance(error, Rejected) and error.feedback:
+        context.feedback = _storable(context, error.feedback)
+
+
+def _classify(context: AttemptContext, error: Exception) -> Failure:
+    if isinstance(error, Rejected):
+        return error.failure
+    if isinstance(error, WorkspaceError):
+        # Stopping an attempt kills its git, and then git's complaint is not the cause.
+        return context.running.stop_reason() or error.failure
+    if isinstance(error, StoreUnavailable):
+        return Failure.of(Category.INTERRUPTED, error.message, hint=error.hint)
+    if isinstance(error, OSError):
+        return Failure.of(Category.WORKSPACE, f"The worker cannot use its disk: {error}", retryable=True)
+    log.error("attempt_crashed", exc_info=error)
+    message = f"Shunter itself failed: {type(error).__name__}: {preview(str(error))}"
+    return Failure.of(Category.UNKNOWN, message, hint="The worker's log has the traceback. Please report it.")
+
+
+def _storable(context: AttemptContext, text: str) -> str:
+    """The text without secrets, and without lone surrogates, which cannot be written as UTF-8."""
+    encodable = text.encode(errors="replace").decode()
+    return context.services.redactor.mask_all(encodable)

@@ -1,0 +1,51 @@
+"""The first stages: whether this worker may run the job, and what every attempt needs before it starts."""
+
+from shunter.errors import unknown_name
+from shunter.model.failures import Category
+from shunter.model.job import ACCESS_LEVELS
+from shunter.store.connection import retry_while_unavailable
+from shunter_worker.attempt.context import AttemptContext
+from shunter_worker.kinds import kind_for
+from shunter_worker.rejection import Rejected
+
+
+def look_up_kind(context: AttemptContext) -> None:
+    """Finds the job's kind. A worker has tasks only for the kinds that it knows, so it claims no others."""
+    context.kind = kind_for(context.job.kind)
+
+
+def check_access(context: AttemptContext) -> None:
+    """Refuses a job that asks for more than this worker allows, or for a level that it has never heard of."""
+    wanted = context.job.access
+    most = context.settings.max_access
+    allowed = ACCESS_LEVELS[: ACCESS_LEVELS.index(most) + 1]
+    if wanted not in allowed:
+        raise Rejected.of(
+            Category.CONFIG,
+            f"The job needs {wanted} access, and this worker's max_access is {most}",
+            hint="Lower the job's access, or use a queue whose workers set a higher max_access.",
+        )
+
+
+def look_up_backend(context: AttemptContext) -> None:
+    """Finds this worker's definition of the backend that the claim chose."""
+    backends = context.services.backends
+    if context.backend_name not in backends:
+        message = unknown_name("backend", context.backend_name, backends).message
+        raise Rejected.of(Category.CONFIG, message, hint="Give all of a queue's workers the same backends.")
+    context.backend = backends[context.backend_name]
+
+
+def load_upstream_jobs(context: AttemptContext) -> None:
+    """Reads the jobs that this one comes after or refers to. One that has been purged is left out."""
+    ids = context.job.upstream_ids
+    if not ids:
+        return
+    store = context.services.store
+    jobs = retry_while_unavailable(lambda: store.jobs.get_many(ids), context.settings.lease_seconds)
+    context.upstream = {job.id: job for job in jobs}
+
+
+def make_folder(context: AttemptContext) -> None:
+    """Makes an empty folder for the agent, which goes when the attempt ends."""
+    context.folder = context.cleanup.enter_context(context.services.workspaces.folder())

@@ -1,0 +1,28 @@
+"""What a job takes from the jobs that it comes after. In each function, `upstream` holds those jobs by id."""
+
+from collections.abc import Mapping
+
+from shunter.model.job import Job
+
+
+def predecessor(job: Job, upstream: Mapping[str, Job]) -> Job | None:
+    """The job whose changes this one starts from: the only one that it comes after in its repository."""
+    in_repository = _in_same_repository(job, upstream)
+    if len(in_repository) == 1 and in_repository[0].result:
+        return in_repository[0]
+    return None
+
+
+def shared_base_commit(job: Job, upstream: Mapping[str, Job]) -> str | None:
+    """The commit that earlier jobs on the same ref worked on. A job that is shown their patches must stand on it."""
+    for earlier in _in_same_repository(job, upstream):
+        if earlier.ref == job.ref and earlier.result and earlier.result.base_commit:
+            return earlier.result.base_commit
+    return None
+
+
+def _in_same_repository(job: Job, upstream: Mapping[str, Job]) -> list[Job]:
+    if not job.repo:
+        return []
+    earlier_jobs = [upstream[job_id] for job_id in job.after if job_id in upstream]
+    return [earlier for earlier in earlier_jobs if earlier.repo == job.repo]
