@@ -1,6 +1,6 @@
 """The one process that starts all of a worker's programs, and ends their trees even if the worker dies or freezes.
 
-It has one thread and never waits on the worker. See `wire` for the protocol and `tree` for how processes are found.
+It has one thread and never waits on the worker. `protocol` has the messages, and `tree` finds the processes.
 """
 
 import errno
@@ -22,40 +22,55 @@ from shunter_worker.process.removal import remove_tree
 from shunter_worker.process.spawn import disregard_signals, spawn
 
 GRACE_SECONDS = 1.0
+"""Between SIGTERM and SIGKILL."""
 GIVE_UP_SECONDS = 5.0
 """After SIGKILL. A process can be stuck in the kernel, or belong to another user."""
-_ORPHANED_GRACE_SECONDS = 0.5
+_ORPHANED_GRACE_SECONDS = 0.5  # once the worker is gone
 _IDLE_SECONDS = 0.25
 _RECHECK_SECONDS = 0.1
 
 
 @dataclass(eq=False)
-class Run:
+class _GuardedRun:
+    """The guardian's side of one run."""
+
     requests: int
+    """The pipe from the worker."""
     replies: int
+    """The pipe to the worker."""
     stdio: list[int]
+    """The program's stdin, stdout and stderr, until it has them."""
     mark: int
+    """What its processes are known by; see `tree`."""
     received: bytearray = field(default_factory=bytearray)
+    """What has come by `requests` and is not yet understood."""
     pid: int = 0
+    """Of its first process, which leads its session. Zero until that has started."""
     code: int | None = None
+    """That process's exit code, once it is reaped."""
     cause: str | None = None
     """Set once the run is ending."""
     kill_at: float = float("inf")
+    """When its grace ends."""
     terminated: bool = False
+    """Whether it has had its first signal."""
     seen: list[int] = field(default_factory=list)
     """Its processes at the last look, for systems where orphans leave the guardian's tree."""
 
 
 class Guardian:
-    def __init__(self, control: socket.socket, worker: int, freeze_seconds: float, first_mark: int) -> None:
+    """An event loop over the control socket, the pipes of each run, and the exits of children."""
+
+    def __init__(self, control: socket.socket, worker_pid: int, freeze_seconds: float, first_mark: int) -> None:
         self._control = control
-        self._worker = worker
+        self._worker_pid = worker_pid
         self._freeze_seconds = freeze_seconds
         self._first_mark = first_mark
         self._accepted = 0
-        self._runs: set[Run] = set()
-        self._leaders: dict[int, Run] = {}
-        self._ending: set[Run] = set()
+        self._runs: set[_GuardedRun] = set()
+        self._leaders: dict[int, _GuardedRun] = {}
+        """The runs whose first process is not yet reaped, by its pid."""
+        self._ending: set[_GuardedRun] = set()
         self._heard_at = time.monotonic()
         self._sweep_at = 0.0
         self._serving = True
@@ -64,7 +79,7 @@ class Guardian:
     def serve(self) -> None:
         """Return when the worker has gone and so have all its programs."""
         self._watch_children()
-        self._watch(self._control.fileno(), self._hear)
+        self._watch(self._control.fileno(), self._read_control)
         while self._serving or self._runs:
             for key, _ in self._selector.select(self._wait_seconds()):
                 key.data()
@@ -77,6 +92,7 @@ class Guardian:
         self._selector.register(descriptor, selectors.EVENT_READ, handler)
 
     def _watch_children(self) -> None:
+        """Makes a child's exit an event of the selector, by way of a pipe that signals write to."""
         wake, waker = os.pipe()
         os.set_blocking(waker, False)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
@@ -91,24 +107,28 @@ class Guardian:
         self._watch(wake, on_signal)
 
     def _wait_seconds(self) -> float:
+        """How long the loop may sleep: until the next sweep, or until the worker would count as frozen."""
         now = time.monotonic()
         due = self._sweep_at if self._ending else now + _IDLE_SECONDS
         frozen_at = self._heard_at + self._freeze_seconds
-        return max(0, (min(due, frozen_at) if frozen_at > now else due) - now)
+        if frozen_at > now:
+            due = min(due, frozen_at)
+        return max(0, due - now)
 
     def _check_worker(self) -> None:
+        """End every run if the worker has died or frozen."""
         # A fork of the worker may hold the control socket open after the worker's death.
-        if self._serving and os.getppid() != self._worker:
-            self._retire()
+        if self._serving and os.getppid() != self._worker_pid:
+            self._stop_serving()
         if self._serving and self._is_silent():
-            self._hear()  # it may be this process that was held up
+            self._read_control()  # it may be this process that was held up
             if self._is_silent():
                 self._abandon_all(0)
 
     def _is_silent(self) -> bool:
         return time.monotonic() - self._heard_at >= self._freeze_seconds
 
-    def _retire(self) -> None:
+    def _stop_serving(self) -> None:
         self._serving = False
         self._selector.unregister(self._control.fileno())
         self._abandon_all(_ORPHANED_GRACE_SECONDS)
@@ -118,21 +138,24 @@ class Guardian:
         for run in list(self._runs):
             self._end(run, protocol.ABANDONED, grace_seconds)
 
-    def _hear(self) -> None:
+    def _read_control(self) -> None:
+        """Take a heartbeat, a new run, or the news that the worker has closed its end."""
         try:
             message, descriptors, _, _ = socket.recv_fds(self._control, 1, protocol.DESCRIPTORS)
         except BlockingIOError:
             return
         except ConnectionError:
-            message, descriptors = b"", []
+            message = b""
+            descriptors = []
         self._heard_at = time.monotonic()
         if not message:
-            self._retire()
+            self._stop_serving()
         elif len(descriptors) == protocol.DESCRIPTORS:
             self._accept(descriptors)
         elif descriptors:  # the rest did not fit in this process's table
             if len(descriptors) > 1:
-                _reply(descriptors[1], protocol.REFUSED, errno.EMFILE, False)
+                replies = descriptors[1]
+                _reply(replies, protocol.REFUSED, errno.EMFILE, False)
             _close(descriptors)
 
     def _accept(self, descriptors: list[int]) -> None:
@@ -140,12 +163,13 @@ class Guardian:
             os.set_inheritable(descriptor, False)
         self._accepted += 1
         requests, replies, *stdio = descriptors
-        run = Run(requests, replies, stdio, self._first_mark + self._accepted % tree.MARKS_PER_GUARDIAN)
+        mark = self._first_mark + self._accepted % tree.MARKS_PER_GUARDIAN
+        run = _GuardedRun(requests, replies, stdio, mark)
         self._runs.add(run)
         self._watch(requests, partial(self._read_request, run))
         self._read_request(run)
 
-    def _read_request(self, run: Run) -> None:
+    def _read_request(self, run: _GuardedRun) -> None:
         if run not in self._runs:
             return
         try:
@@ -153,15 +177,23 @@ class Guardian:
         except BlockingIOError:
             return
         run.received += data
-        if not run.pid and (request := protocol.take(run.received)):
-            self._start(run, *request)
-        if run in self._runs and (not data or (run.pid and run.received)):
-            if not data:
-                self._selector.unregister(run.requests)
-            self._reap()
-            self._end(run, protocol.ENDED, 0 if protocol.KILL in run.received else GRACE_SECONDS)
+        if not run.pid:
+            request = protocol.take(run.received)
+            if request:
+                self._start(run, *request)
+        if run not in self._runs:
+            return  # it could not be started
 
-    def _start(self, run: Run, argv: list[bytes], env: dict[bytes, bytes], cwd: bytes) -> None:
+        # After the request, any byte asks for the end of the run. So does closing the pipe.
+        closed = not data
+        if closed:
+            self._selector.unregister(run.requests)
+        if closed or (run.pid and run.received):
+            self._reap()  # a program that has already exited must be reported as such
+            grace_seconds = 0 if protocol.KILL in run.received else GRACE_SECONDS
+            self._end(run, protocol.ENDED, grace_seconds)
+
+    def _start(self, run: _GuardedRun, argv: list[bytes], env: dict[bytes, bytes], cwd: bytes) -> None:
         entering = True
         try:
             os.chdir(cwd)
@@ -178,38 +210,53 @@ class Guardian:
             os.chdir("/")
 
     def _reap(self) -> None:
+        """Collect the children that have exited. When the first process of a run exits, the run ends."""
         with suppress(ChildProcessError):
-            while (child := os.waitpid(-1, os.WNOHANG))[0]:
-                if run := self._leaders.pop(child[0], None):
-                    run.code = os.waitstatus_to_exitcode(child[1])
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return
+                run = self._leaders.pop(pid, None)
+                if run:
+                    run.code = os.waitstatus_to_exitcode(status)
                     self._end(run, protocol.EXITED, GRACE_SECONDS)
 
-    def _end(self, run: Run, cause: str, grace_seconds: float) -> None:
+    def _end(self, run: _GuardedRun, cause: str, grace_seconds: float) -> None:
+        """Begin to end a run. The first cause stands, and so does the earliest time to kill."""
         if run not in self._runs:
             return
         if not run.pid:
             self._finish(run, cause, None, 0)
             return
-        run.cause = run.cause or cause
-        if (kill_at := time.monotonic() + grace_seconds) < run.kill_at:
-            run.kill_at, self._sweep_at = kill_at, 0
+        if run.cause is None:
+            run.cause = cause
+        kill_at = time.monotonic() + grace_seconds
+        if kill_at < run.kill_at:
+            run.kill_at = kill_at
+            self._sweep_at = 0
         self._ending.add(run)
 
     def _sweep(self) -> None:
-        """Finish the ending runs that have no process left, and press on the others."""
+        """Finish the ending runs that have no process left, and signal the others."""
         roots = self._adopted_roots() if tree.LINUX else self._remembered_roots()
-        for run in [run for run, pids in roots.items() if not pids]:
-            self._finish(run, run.cause, run.code, 0)
+        for run, pids in roots.items():
+            if not pids:
+                self._finish(run, run.cause, run.code, 0)
+
         now = time.monotonic()
+        # Listing every process is slow, so on Linux it is done only when there is a signal to send.
         due = [run for run in self._ending if not run.terminated or now >= run.kill_at or not tree.LINUX]
         if due:
             family = tree.Family(tree.everyone())
             for run in due:
-                grouped = [process.pid for process in family.processes.values() if process.session == run.pid]
-                self._press(run, family.below(roots[run] + grouped), now)
-        self._sweep_at = min([now + _RECHECK_SECONDS, *(run.kill_at for run in self._ending if run.kill_at > now)])
+                in_session = [process.pid for process in family.processes.values() if process.session == run.pid]
+                self._signal(run, family.below(roots[run] + in_session), now)
 
-    def _press(self, run: Run, processes: list[tree.Process], now: float) -> None:
+        coming_kills = [run.kill_at for run in self._ending if run.kill_at > now]
+        self._sweep_at = min([now + _RECHECK_SECONDS, *coming_kills])
+
+    def _signal(self, run: _GuardedRun, processes: list[tree.Process], now: float) -> None:
+        """Send SIGTERM once, then SIGKILL when the run's grace is over, and in the end give up."""
         run.seen = [process.pid for process in processes if not process.zombie]
         if now >= run.kill_at:
             tree.kill(processes)
@@ -223,18 +270,23 @@ class Guardian:
                 tree.send(process.pid, signal.SIGTERM)
         run.terminated = True
 
-    def _adopted_roots(self) -> dict[Run, list[int]]:
+    def _adopted_roots(self) -> dict[_GuardedRun, list[int]]:
         """For each ending run, this process's children that belong to it.
 
         Nothing is reaped meanwhile, so a run with any process left has one here, however fast it forks and exits.
         """
-        roots = {run: [run.pid] if run.code is None else [] for run in self._ending}
+        roots: dict[_GuardedRun, list[int]] = {run: [] for run in self._ending}
+        for run in self._ending:
+            if run.code is None:
+                roots[run].append(run.pid)
         for orphan in tree.describe(pid for pid in tree.children() if pid not in self._leaders):
-            if (owner := self._owner(orphan)) in roots:
+            owner = self._owner(orphan)
+            if owner in roots:
                 roots[owner].append(orphan.pid)
         return roots
 
-    def _owner(self, orphan: tree.Process) -> Run | None:
+    def _owner(self, orphan: tree.Process) -> _GuardedRun | None:
+        """The run that an adopted process belongs to, if that can be told."""
         for run in self._runs:
             if orphan.mark == run.mark or orphan.session == run.pid:
                 return run
@@ -244,15 +296,20 @@ class Guardian:
         running = tree.describe(pid for pid, run in self._leaders.items() if run not in self._ending)
         if any(leader.start_ticks <= orphan.start_ticks for leader in running):
             return None
-        return min(self._ending, key=lambda run: run.kill_at) if tree.send(orphan.pid, 0) else None
+        if not tree.can_signal(orphan.pid):
+            return None
+        return min(self._ending, key=lambda run: run.kill_at)
 
-    def _remembered_roots(self) -> dict[Run, list[int]]:
-        return {
-            run: [run.pid, *run.seen] if run.code is None or tree.send(-run.pid, 0) else run.seen
-            for run in self._ending
-        }
+    def _remembered_roots(self) -> dict[_GuardedRun, list[int]]:
+        """As `_adopted_roots`, for systems where orphans are not adopted."""
+        roots = {}
+        for run in self._ending:
+            group_is_alive = run.code is None or tree.can_signal(-run.pid)
+            roots[run] = [run.pid, *run.seen] if group_is_alive else run.seen
+        return roots
 
-    def _finish(self, run: Run, *reply: Any) -> None:
+    def _finish(self, run: _GuardedRun, *reply: Any) -> None:
+        """Send the last reply of a run, and forget it."""
         self._runs.remove(run)
         self._ending.discard(run)
         if self._leaders.get(run.pid) is run:
@@ -275,10 +332,10 @@ def _close(descriptors: list[int]) -> None:
 
 
 def main() -> None:
-    """The control socket is stdin."""
-    worker, freeze_seconds, first_mark, cleanup = sys.argv[-4:]
+    """The guardian process, as `GuardianLink` starts it. The control socket is stdin."""
+    worker_pid, freeze_seconds, first_mark, cleanup = sys.argv[-4:]
     disregard_signals()
     tree.adopt_orphans()
-    Guardian(socket.socket(fileno=0), int(worker), float(freeze_seconds), int(first_mark)).serve()
+    Guardian(socket.socket(fileno=0), int(worker_pid), float(freeze_seconds), int(first_mark)).serve()
     if cleanup:
         remove_tree(Path(cleanup))

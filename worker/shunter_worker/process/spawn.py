@@ -8,14 +8,17 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 def disregard_signals() -> None:
-    """With a handler that does nothing: a program would inherit SIG_IGN, but starts without handlers."""
+    """Keep the guardian alive through the signals that stop a worker.
+
+    It uses a handler that does nothing, because a program would inherit SIG_IGN, but starts without handlers.
+    """
     for number in signal.valid_signals():
         if number in _STOPPING or signal.getsignal(number) is signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
 
 
 def spawn(argv: Sequence[bytes], env: Mapping[bytes, bytes], stdio: Sequence[int]) -> int:
-    """Start it in a session of its own. The guardian's other descriptors are not inheritable.
+    """Start a program in a session of its own, and return its pid. The guardian's other descriptors are not inheritable.
 
     `os.posix_spawn` cannot make a session in a Python that was built for an old glibc, as portable builds are.
     """

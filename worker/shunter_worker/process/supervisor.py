@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Self
 
 from shunter_worker.process import protocol
-from shunter_worker.process.guardian_link import Link
+from shunter_worker.process.guardian_link import GuardianLink
 from shunter_worker.process.removal import remove_tree
-from shunter_worker.process.run import Run, not_started
+from shunter_worker.process.run import ProgramRun, not_started
 from shunter_worker.process.types import Bounds, Command, Ending, Exit, Watcher
 
 _WANTED_DESCRIPTORS = 10_240  # a run takes up to ten, and macOS allows no more than this
@@ -28,9 +28,9 @@ class Supervisor:
         self._freeze_seconds = freeze_seconds
         self.cleanup = cleanup.absolute() if cleanup else None
         self._lock = threading.Lock()
-        self._link: Link | None = None
+        self._link: GuardianLink | None = None
         self._closed = threading.Event()
-        self._heart = threading.Thread(target=self._beat, name="shunter-heartbeat", daemon=True)
+        self._heartbeats = threading.Thread(target=self._send_heartbeats, name="shunter-heartbeat", daemon=True)
 
     def __enter__(self) -> Self:
         self.start()
@@ -47,7 +47,8 @@ class Supervisor:
         """End whatever still runs, as ABANDONED, and wait until it is gone."""
         with self._lock:
             self._closed.set()
-            link, self._link = self._link, None
+            link = self._link
+            self._link = None
         if link:
             link.close()
         if self.cleanup:
@@ -59,7 +60,7 @@ class Supervisor:
             request = _request(command)
         except ValueError as error:
             return Exit(Ending.NOT_STARTED, detail=f"The command cannot be run: {error}", errno=errno.EINVAL)
-        with Run(command, bounds, watcher) as run:
+        with ProgramRun(command, bounds, watcher) as run:
             try:
                 link = self._begin(run, request)
             except OSError as error:
@@ -68,44 +69,50 @@ class Supervisor:
                 return Exit(Ending.NOT_STARTED, detail="The worker is shutting down", transient=True)
             return run.follow(link)
 
-    def _begin(self, run: Run, request: bytes) -> Link | None:
+    def _begin(self, run: ProgramRun, request: bytes) -> GuardianLink | None:
+        """Hand the run to a guardian, and return that guardian. None if this supervisor is closed."""
         theirs = run.open(request, self.cleanup)
-        if link := self._guardian():
-            try:
+        link = self._guardian()
+        if link is None:
+            return None
+        try:
+            link.hand_over(theirs)
+        except OSError:
+            if link.send_heartbeat():
+                raise  # the guardian is well, so the fault lies with this run
+            link = self._guardian()  # a new one
+            if link:
                 link.hand_over(theirs)
-            except OSError:
-                if link.beat():
-                    raise
-                if link := self._guardian():
-                    link.hand_over(theirs)
         return link
 
-    def _guardian(self) -> Link | None:
+    def _guardian(self) -> GuardianLink | None:
         """A live guardian, unless this supervisor is closed."""
         with self._lock:
             if self._closed.is_set():
                 return None
             if self._link is None or not self._link.alive:
                 if self._link:
-                    self._link.bury()
+                    self._link.kill_and_clean_up()
                 _raise_descriptor_limit()
                 # A little early, so that the trees are gone by the time that was promised.
-                self._link = Link(self._freeze_seconds * 0.95, self.cleanup)
-            if self._heart.ident is None:
+                self._link = GuardianLink(self._freeze_seconds * 0.95, self.cleanup)
+            if self._heartbeats.ident is None:
                 try:
-                    self._heart.start()
-                except RuntimeError:
+                    self._heartbeats.start()
+                except RuntimeError:  # the host allows no more threads
                     raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
             return self._link
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         while not self._closed.wait(min(0.5, self._freeze_seconds / 10)):
             with suppress(OSError):  # a guardian that cannot be started now is tried again at the next beat
-                if link := self._guardian():
-                    link.beat()
+                link = self._guardian()
+                if link:
+                    link.send_heartbeat()
 
 
 def _request(command: Command) -> bytes:
+    """The command as a message for the guardian. Raises ValueError for one that no system could run."""
     argv = [os.fsencode(argument) for argument in command.argv]
     env = {os.fsencode(name): os.fsencode(value) for name, value in command.env.items()}
     if not argv or not argv[0]:

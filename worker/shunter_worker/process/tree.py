@@ -21,13 +21,18 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Process(NamedTuple):
+    """One process, as the system listed it."""
+
     pid: int
     parent: int
     group: int
     session: int
     zombie: bool
+    """It has exited, and waits only to be reaped."""
     start_ticks: int = 0
+    """When it started, in clock ticks since boot. Linux only."""
     mark: int = 0
+    """Its soft RLIMIT_RSS, which is its run's mark unless it has changed that. Linux only."""
 
 
 def new_marks() -> range:
@@ -51,10 +56,12 @@ def marking(mark: int) -> Iterator[None]:
 
 
 def adopt_orphans() -> None:
+    """On Linux, become the parent of every process below this one whose own parent exits."""
     if LINUX:
         import ctypes
 
-        on, unused = ctypes.c_ulong(1), ctypes.c_ulong(0)
+        on = ctypes.c_ulong(1)
+        unused = ctypes.c_ulong(0)
         if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, on, unused, unused, unused):
             raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
@@ -85,22 +92,35 @@ def describe(pids: Iterable[int]) -> list[Process]:
     found = []
     for pid in pids:
         with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
+            # The fields that follow the program's name, which may itself hold spaces and brackets. See proc(5).
             fields = stat.read(4096).rpartition(b")")[2].split()
-            parent, group, session, start_ticks, mark = (int(fields[index]) for index in (1, 2, 3, 19, 22))
-            found.append(Process(pid, parent, group, session, fields[0] == b"Z", start_ticks, mark))
+            process = Process(
+                pid=pid,
+                parent=int(fields[1]),
+                group=int(fields[2]),
+                session=int(fields[3]),
+                zombie=fields[0] == b"Z",
+                start_ticks=int(fields[19]),
+                mark=int(fields[22]),
+            )
+            found.append(process)
     return found
 
 
 def everyone() -> list[Process]:
+    """Every process on the host that this one can see."""
     if LINUX:
         return describe(_pids())
     try:
         listing = subprocess.run(["/bin/ps", "-Ao", "pid=,ppid=,pgid=,state="], capture_output=True).stdout
     except OSError:
         return []
-    rows = (line.split() for line in listing.splitlines())
-    # ps has no portable session column; a run's first process leads both its session and its group.
-    return [Process(int(row[0]), int(row[1]), int(row[2]), int(row[2]), row[3].startswith(b"Z")) for row in rows]
+    processes = []
+    for line in listing.splitlines():
+        pid, parent, group, state = line.split()[:4]
+        # ps has no portable session column; a run's first process leads both its session and its group.
+        processes.append(Process(int(pid), int(parent), int(group), session=int(group), zombie=state.startswith(b"Z")))
+    return processes
 
 
 class Family:
@@ -133,9 +153,17 @@ def send(pid: int, number: int) -> bool:
     return True
 
 
+def can_signal(pid: int) -> bool:
+    """Whether the process, or the group if `pid` is negative, exists and is ours to signal."""
+    return send(pid, 0)
+
+
 def kill(processes: Collection[Process]) -> None:
+    """Send SIGKILL to the processes and their groups."""
     # Groups first: that also reaches children forked since the processes were listed.
-    for group in {process.group for process in processes if process.group > 1} - {os.getpgrp()}:
+    groups = {process.group for process in processes if process.group > 1}
+    groups.discard(os.getpgrp())
+    for group in groups:
         send(-group, signal.SIGKILL)
     for process in processes:
         send(process.pid, signal.SIGKILL)
