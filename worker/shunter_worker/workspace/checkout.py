@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from shunter_worker.workspace.errors import WorkspaceError, explained
-from shunter_worker.workspace.git import Git
+from shunter_worker.workspace.git import Git, hash_name, split_nul
 from shunter_worker.workspace.patch import make_patch
 from shunter_worker.workspace.snapshot import stage_everything
 
@@ -20,6 +20,8 @@ _BRANCH = "work"
 
 @dataclass(frozen=True)
 class Changes:
+    """What an attempt did to its checkout."""
+
     patch: str
     """Against the base commit, so it includes the start patch."""
     files: tuple[str, ...]
@@ -30,8 +32,12 @@ class Changes:
 
 @dataclass(frozen=True)
 class Checkout:
+    """A work tree for the agent, and the means to read what became of it."""
+
     path: Path
+    """The work tree."""
     commit: str
+    """The base commit."""
     _git: Git
     _private: Path
     _start_tree: str
@@ -41,15 +47,22 @@ class Checkout:
     def create(
         cls, git: Git, mirror: Path, path: Path, private: Path, commit: str, start_patch: str | None, patch_bytes: int
     ) -> Self:
+        """Check out the mirror's commit at `path`, with `start_patch` staged on top.
+
+        `private` is where the copy of .git goes, and `patch_bytes` is the most that `changes` will return.
+        """
         git_dir = path / ".git"
         git = replace(git, action="check out the repository")
-        object_format = "--object-format=" + ("sha1" if len(commit) == 40 else "sha256")
+        object_format = f"--object-format={hash_name(commit)}"
         git("init", "--quiet", "--template=", f"--initial-branch={_BRANCH}", object_format, str(path))
-        _borrow(mirror, git_dir)
+        _borrow_objects(mirror, git_dir)
         git = git.within(git_dir, path)
         git("update-ref", f"refs/heads/{_BRANCH}", commit)
-        start_tree = _patched(git, commit, start_patch) if start_patch else commit
+        start_tree = commit
+        if start_patch:
+            start_tree = _patched_tree(git, commit, start_patch)
         git("read-tree", "--reset", "-u", start_tree)
+
         shutil.copytree(git_dir, private)
         (private / "index").rename(private / "start-index")
         # The repository's attributes may not declare a binary file to be text, or text to be binary.
@@ -67,16 +80,20 @@ class Checkout:
             shutil.copy2(self._private / "start-index", self._private / "index")
             (self._private / "index.lock").unlink(missing_ok=True)
             stage_everything(git, self.path, self._patch_bytes)
-            files = self._differing(self.commit)
-            changed = bool(files if self._start_tree == self.commit else self._differing(self._start_tree))
-            return Changes(make_patch(git, self.commit, files, self._patch_bytes) if files else "", files, changed)
+            files = self._paths_differing_from(self.commit)
+            if self._start_tree == self.commit:
+                changed = bool(files)
+            else:
+                changed = bool(self._paths_differing_from(self._start_tree))
+            patch = make_patch(git, self.commit, files, self._patch_bytes) if files else ""
+            return Changes(patch, files, changed)
 
-    def _differing(self, tree: str) -> tuple[str, ...]:
-        names = self._git("diff-index", "--cached", "--name-only", "-z", tree, "--").split(b"\0")[:-1]
+    def _paths_differing_from(self, tree: str) -> tuple[str, ...]:
+        names = split_nul(self._git("diff-index", "--cached", "--name-only", "-z", tree, "--"))
         return tuple(name.decode(errors="backslashreplace") for name in names)
 
 
-def _borrow(mirror: Path, git_dir: Path) -> None:
+def _borrow_objects(mirror: Path, git_dir: Path) -> None:
     (git_dir / "objects" / "info" / "alternates").write_bytes(bytes(mirror / "objects") + b"\n")
     for usual in ("info", "hooks"):  # tools expect them
         (git_dir / usual).mkdir(exist_ok=True)
@@ -84,7 +101,8 @@ def _borrow(mirror: Path, git_dir: Path) -> None:
         shutil.copyfile(mirror / "shallow", git_dir / "shallow")
 
 
-def _patched(git: Git, commit: str, patch: str) -> str:
+def _patched_tree(git: Git, commit: str, patch: str) -> str:
+    """The id of the tree that the patch makes of the commit."""
     git("read-tree", commit)
     applying = replace(git, action=f"apply the previous job's patch to {commit[:12]}")
     applying("apply", "--cached", "--whitespace=nowarn", stdin=patch.encode(errors="replace"))

@@ -12,6 +12,7 @@ from shunter.model.failures import Category, Failure
 from shunter.text import preview
 
 _SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.EIO}
+# What git says of a fault that may pass: the network, a busy server, or a host that is short of something.
 _TRANSIENT = re.compile(
     r"could ?n.t (resolve (host|proxy)|connect)|failed to connect|unable to (connect|look up)|timed out|too slow"
     r"|connection (refused|reset|closed)|(network|host) is (unreachable|down)|no route to host"
@@ -22,11 +23,14 @@ _TRANSIENT = re.compile(
     r"|unable to write (new.index )?file",  # all that a checkout says of a full disk
     re.IGNORECASE,
 )
+# A refusal often ends in "hung up unexpectedly" too, and will not pass.
 _REFUSED = re.compile(r"(returned error:|HTTP) 40[134]|authentication failed|permission denied", re.IGNORECASE)
-_CHATTER = ("hint:", "warning:", "Please make sure you have", "and the repository exists")
+_ADVICE = ("hint:", "warning:", "Please make sure you have", "and the repository exists")
 
 
 class WorkspaceError(ShunterError):
+    """A folder, a fetch or a checkout failed. `failure` is what the attempt records."""
+
     code = "workspace"
 
     def __init__(self, failure: Failure) -> None:
@@ -35,6 +39,7 @@ class WorkspaceError(ShunterError):
 
     @classmethod
     def of(cls, message: str, *, retryable: bool = False, hint: str | None = None) -> Self:
+        """A `workspace` failure, with its message cut to one short line."""
         return cls(Failure.of(Category.WORKSPACE, preview(message, 500), retryable=retryable, hint=hint))
 
 
@@ -43,17 +48,19 @@ class WorkspaceStopped(WorkspaceError):
 
 
 def stopped() -> WorkspaceStopped:
+    """The error for work that `should_stop` ended."""
     return WorkspaceStopped.of("Stopped while the checkout was being prepared", retryable=True)
 
 
 def too_large(message: str) -> WorkspaceError:
+    """The error for changes that are past the limit on patches."""
     hint = "Raise limits.patch_bytes, add build output to .gitignore, or split the task."
     return WorkspaceError(Failure.of(Category.LIMIT, message, hint=hint))
 
 
 @contextmanager
 def explained(action: str) -> Iterator[None]:
-    """Turn the system's errors into ours."""
+    """Turn the system's errors into ours. `action` completes "Cannot ..." in the message."""
     try:
         yield
     except OSError as error:
@@ -63,13 +70,15 @@ def explained(action: str) -> Iterator[None]:
 
 
 def is_transient(complaint: str) -> bool:
+    """Whether git might succeed if it were simply run again."""
     return bool(_TRANSIENT.search(complaint)) and not _REFUSED.search(complaint)
 
 
 def gist(stderr: str) -> str:
     """Git's complaint without its advice."""
     lines = [line.strip().removeprefix("fatal: ").removeprefix("error: ") for line in stderr.splitlines()]
-    return "; ".join([line for line in lines if line and not line.startswith(_CHATTER)][-4:])
+    complaints = [line for line in lines if line and not line.startswith(_ADVICE)]
+    return "; ".join(complaints[-4:])
 
 
 def redact(text: str, url: str) -> str:
@@ -78,10 +87,16 @@ def redact(text: str, url: str) -> str:
     text = re.sub(r"(://[^\s'\"?]*)\?[^\s'\"]*", r"\1", text)
     if "://" not in url:
         return text
-    user, _, address = url.partition("://")[2].rpartition("@")
-    query = address.partition("?")[2]
-    secrets = {user, *re.split("[:/@?#]", user), *(pair.rpartition("=")[2] for pair in query.split("&"))}
-    for secret in sorted(secrets | {unquote(secret) for secret in secrets}, key=len, reverse=True):
-        if secret and secret != "git":
-            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", text)
+    for secret in sorted(_secret_parts(url), key=len, reverse=True):
+        text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", text)
     return text
+
+
+def _secret_parts(url: str) -> set[str]:
+    """The URL's login, whole and in pieces, and its query's values, both as written and decoded."""
+    login, _, address = url.partition("://")[2].rpartition("@")
+    query = address.partition("?")[2]
+    parts = {login, *re.split("[:/@?#]", login)}
+    parts |= {pair.rpartition("=")[2] for pair in query.split("&")}
+    parts |= {unquote(part) for part in parts}
+    return parts - {"", "git"}  # the usual SSH user, and a word in most of git's messages

@@ -18,11 +18,14 @@ _FOLDER_ONLY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 @dataclass(frozen=True)
 class Folder:
+    """One attempt's place on disk."""
+
     cwd: Path
     """New and empty."""
     scratch: Path
     """Outside `cwd`. Whoever needs it creates it."""
     on_exit: ExitStack = field(default_factory=ExitStack, repr=False, compare=False)
+    """What else must go with the folder, such as its checkout's use of a mirror."""
 
 
 def new_worker_folder(settings: Settings) -> Path:
@@ -31,7 +34,7 @@ def new_worker_folder(settings: Settings) -> Path:
     return parent.expanduser().resolve() / f"shunter-worker-{secrets.token_hex(8)}"
 
 
-def claim(path: Path) -> int:
+def create_and_lock(path: Path) -> int:
     """Create the folder and return a descriptor whose lock says that its worker is alive."""
     while True:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -49,10 +52,17 @@ def claim(path: Path) -> int:
 def remove_abandoned(parent: Path) -> None:
     """Remove this user's worker folders that no live worker has locked."""
     with suppress(OSError):
-        for name in filter(_NAME.fullmatch, os.listdir(parent)):
-            with suppress(OSError), ExitStack() as stack:
-                descriptor = os.open(parent / name, _FOLDER_ONLY)
-                stack.callback(os.close, descriptor)
-                if os.fstat(descriptor).st_uid == os.geteuid():
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    remove_tree(parent / name)
+        for name in os.listdir(parent):
+            if _NAME.fullmatch(name):
+                with suppress(OSError):  # above all when its worker is alive, and so holds the lock
+                    _remove_unless_locked(parent / name)
+
+
+def _remove_unless_locked(path: Path) -> None:
+    descriptor = os.open(path, _FOLDER_ONLY)
+    try:
+        if os.fstat(descriptor).st_uid == os.geteuid():
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            remove_tree(path)
+    finally:
+        os.close(descriptor)

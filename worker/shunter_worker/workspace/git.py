@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import Literal, Self
+from typing import Self
 
-from shunter_worker.process import Bounds, Command, Ending, Exit, Stream, Supervisor
+from shunter_worker.process import Bounds, Command, Ending, Exit, Progress, Stream, Supervisor
 from shunter_worker.workspace.errors import WorkspaceError, gist, is_transient, redact, stopped
 
 # A path that can never exist. With /dev/null itself, `git config --global` run as root would replace that device.
@@ -61,11 +61,13 @@ class GitFailed(WorkspaceError):
 
 
 class TooMuchOutput(WorkspaceError):
-    pass
+    """Git printed more than the caller allowed, and was stopped."""
 
 
 @dataclass
-class Output:
+class GitOutput:
+    """Watches one git command. It keeps stdout up to `limit_bytes`, and the end of stderr."""
+
     should_stop: Callable[[], bool]
     limit_bytes: int
     stdout: bytearray = field(default_factory=bytearray)
@@ -77,47 +79,59 @@ class Output:
         elif not self.overflowed:
             self.stdout += data
 
-    def poll(self) -> Literal["running", "stop"]:
-        return "stop" if self.overflowed or self.should_stop() else "running"
+    def poll(self) -> Progress:
+        if self.overflowed or self.should_stop():
+            return "stop"
+        return "running"
 
     @property
     def overflowed(self) -> bool:
+        """Whether stdout has passed the limit."""
         return len(self.stdout) > self.limit_bytes
 
 
 @dataclass(frozen=True)
 class Git:
+    """A way to run git. `dataclasses.replace` makes a variant for another purpose."""
+
     supervisor: Supervisor
     seconds: float
+    """How long each command may take."""
     action: str = "run git"
     """Completes "Cannot ..." in errors."""
     should_stop: Callable[[], bool] = lambda: False
+    """Asked several times a second. If it is true, git is killed and `WorkspaceStopped` is raised."""
     cwd: Path = Path("/")
     variables: Mapping[str, str] = field(default_factory=dict)
+    """Added to git's environment."""
     remote: str | None = field(default=None, repr=False)
     """If set, git gets the worker's environment and credentials, and this is kept out of errors."""
 
     def within(self, git_dir: Path, work_tree: Path | None = None) -> Self:
-        """Naming the repository outright keeps git from finding another one."""
-        variables = {"GIT_DIR": str(git_dir)} | ({"GIT_WORK_TREE": str(work_tree)} if work_tree else {})
-        return replace(self, cwd=work_tree or git_dir, variables=variables)
+        """Git for one repository. Naming it outright keeps git from finding another one."""
+        if work_tree is None:
+            return replace(self, cwd=git_dir, variables={"GIT_DIR": str(git_dir)})
+        return replace(self, cwd=work_tree, variables={"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(work_tree)})
 
     def __call__(self, *arguments: str, stdin: bytes = b"", limit_bytes: int = _STDOUT_BYTES) -> bytes:
+        """Run a command, and return its stdout."""
         return bytes(self.run(*arguments, stdin=stdin, limit_bytes=limit_bytes).stdout)
 
     def line(self, *arguments: str) -> str:
+        """Run a command that prints one line, such as an id, and return that."""
         return self(*arguments).decode().strip()
 
-    def run(self, *arguments: str, stdin: bytes = b"", limit_bytes: int = _STDOUT_BYTES) -> Output:
+    def run(self, *arguments: str, stdin: bytes = b"", limit_bytes: int = _STDOUT_BYTES) -> GitOutput:
+        """Run a command, and return both of its streams. Raises `WorkspaceError` unless it succeeds."""
         if self.should_stop():
             raise stopped()
-        output = Output(self.should_stop, limit_bytes)
+        output = GitOutput(self.should_stop, limit_bytes)
         command = Command(["git", *_OPTIONS, *arguments], self._environment(), self.cwd, stdin)
-        result = self.supervisor.run(command, Bounds(self.seconds), output)
+        exit = self.supervisor.run(command, Bounds(self.seconds), output)
         if output.overflowed:
             raise TooMuchOutput.of(f"Cannot {self.action}: git printed more than {limit_bytes:,} bytes")
-        if result.ending != Ending.EXITED or result.code != 0:
-            raise self._error(result, output.stderr.decode(errors="replace"))
+        if not exit.succeeded:
+            raise self._error(exit, output.stderr.decode(errors="replace"))
         return output
 
     def _environment(self) -> dict[str, str]:
@@ -128,19 +142,29 @@ class Git:
         # Lazy fetching would write to a local source that is a partial clone.
         return base | {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_LAZY_FETCH": "1", **self.variables}
 
-    def _error(self, result: Exit, stderr: str) -> WorkspaceError:
+    def _error(self, exit: Exit, stderr: str) -> WorkspaceError:
         cannot = f"Cannot {self.action}"
-        if result.ending == Ending.STOPPED:
+        if exit.ending == Ending.STOPPED:
             return stopped()
-        if result.ending == Ending.TIMED_OUT:
+        if exit.ending == Ending.TIMED_OUT:
             message = f"{cannot}: git took more than {self.seconds:g} s"
             return WorkspaceError.of(message, retryable=True, hint="Check the remote, or raise timeouts.git_seconds.")
-        if result.errno == errno.ENOENT and not result.transient:
+        if exit.errno == errno.ENOENT and not exit.transient:
             return WorkspaceError.of(f"{cannot}: git is not installed", hint="Install git on the worker.")
-        if result.ending != Ending.EXITED:
-            retryable = result.transient or result.ending == Ending.ABANDONED
-            return WorkspaceError.of(f"{cannot}: {result.detail}", retryable=retryable)
-        if result.code is not None and result.code < 0:
-            return WorkspaceError.of(f"{cannot}: git was killed by signal {-result.code}", retryable=True)
-        complaint = gist(redact(stderr, self.remote or "")) or f"git exited with code {result.code}"
+        if exit.ending != Ending.EXITED:
+            retryable = exit.transient or exit.ending == Ending.ABANDONED
+            return WorkspaceError.of(f"{cannot}: {exit.detail}", retryable=retryable)
+        if exit.code is not None and exit.code < 0:
+            return WorkspaceError.of(f"{cannot}: git was killed by signal {-exit.code}", retryable=True)
+        complaint = gist(redact(stderr, self.remote or "")) or f"git exited with code {exit.code}"
         return GitFailed.of(f"{cannot}: {complaint}", retryable=is_transient(stderr))
+
+
+def split_nul(listing: bytes) -> list[bytes]:
+    """The items of what git prints with -z, where a NUL ends each one."""
+    return listing.split(b"\0")[:-1]
+
+
+def hash_name(object_id: str | bytes) -> str:
+    """The hash function of the repository that has this object, as both git and hashlib name it."""
+    return "sha1" if len(object_id) == 40 else "sha256"

@@ -13,12 +13,13 @@ from shunter.settings.sections import RepoSettings, Settings
 from shunter_worker.process import Supervisor, remove_tree
 from shunter_worker.workspace.checkout import Checkout
 from shunter_worker.workspace.errors import WorkspaceError, explained
-from shunter_worker.workspace.folders import Folder, claim, new_worker_folder, remove_abandoned
+from shunter_worker.workspace.folders import Folder, create_and_lock, new_worker_folder, remove_abandoned
 from shunter_worker.workspace.git import Git
-from shunter_worker.workspace.mirrors import COMMIT_ID, Cache, Mirror
+from shunter_worker.workspace.mirrors import COMMIT_ID, Mirror, MirrorCache
 
 # git-check-ref-format's rules, and nothing that could be read as an option.
 _BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[./]$")
+# What git says when a mirror's files are missing or corrupt.
 _DAMAGE = re.compile(
     r"is corrupt|unable to (read|unpack)|failed to unpack|bad (tree )?object|not a (git repository|tree object)"
     r"|nonexistent object|inflate:|Cannot enter",
@@ -33,10 +34,11 @@ class Workspaces:
         self.root = supervisor.cleanup or new_worker_folder(settings)
         self._patch_bytes = settings.limits.patch_bytes
         self._git = Git(supervisor, settings.timeouts.git_seconds)
-        self._cache = Cache(self.root / "cache", settings.limits.repo_cache_bytes)
+        self._cache = MirrorCache(self.root / "cache", settings.limits.repo_cache_bytes)
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
-        self._claim: int | None = None
+        self._root_lock: int | None = None
+        """The descriptor whose lock tells other workers that `root` is in use."""
 
     def __enter__(self) -> Self:
         self.start()
@@ -49,24 +51,26 @@ class Workspaces:
         """Create this worker's folder, and remove those that dead workers left beside it."""
         remove_abandoned(self.root.parent)  # first, since they may be what fills the disk
         with explained("create the worker's folder"), self._lock:
-            if self._claim is None:
-                self._claim = claim(self.root)
+            if self._root_lock is None:
+                self._root_lock = create_and_lock(self.root)
 
     def close(self) -> None:
+        """Remove this worker's folder, with its mirrors."""
         with self._lock:
-            if self._claim is not None:
+            if self._root_lock is not None:
                 remove_tree(self.root)
-                os.close(self._claim)
-                self._claim = None
+                os.close(self._root_lock)
+                self._root_lock = None
 
-    def _keep_root(self) -> None:
-        """Cleaners of temporary folders take old ones, whoever is using them."""
+    def _restore_root(self) -> None:
+        """Make the worker's folder again if it is gone: cleaners of temporary folders take old ones, even in use."""
         with self._lock:
-            if self._claim is None:
+            if self._root_lock is None:
                 raise WorkspaceError.of("The worker is not running", retryable=True)
             if not self.root.exists():
-                lost, self._claim = self._claim, claim(self.root)
-                os.close(lost)
+                old_lock = self._root_lock
+                self._root_lock = create_and_lock(self.root)
+                os.close(old_lock)
                 self._cache.forget()
 
     @contextmanager
@@ -78,7 +82,7 @@ class Workspaces:
             try:
                 folder.cwd.mkdir()
             except FileNotFoundError:
-                self._keep_root()
+                self._restore_root()
                 folder.cwd.mkdir()
         with folder.on_exit:
             try:
@@ -93,9 +97,10 @@ class Workspaces:
         if len(name) > 1000 or _BAD_REF.search(name):
             raise WorkspaceError.of(f"{name[:200]!r} is not a valid name for a branch, tag or commit")
         with explained("fetch the repository"):
-            self._keep_root()
+            self._restore_root()
             with self._cache.using(_location(repo), again_soon=True) as mirror, _watching_for_damage(mirror):
-                return mirror.resolve(replace(self._git, action="fetch the repository", should_stop=should_stop), name)
+                git = replace(self._git, action="fetch the repository", should_stop=should_stop)
+                return mirror.resolve(git, name)
 
     def checkout(
         self, folder: Folder, repo: RepoSettings, commit: str, start_patch: str | None, should_stop: Callable[[], bool]
@@ -120,7 +125,7 @@ def _watching_for_damage(mirror: Mirror) -> Iterator[None]:
     except WorkspaceError as error:
         if not mirror.size_bytes or not _DAMAGE.search(error.message):
             raise
-        mirror.spoiled = True
+        mirror.damaged = True
         raise WorkspaceError.of(error.message, retryable=True) from None
 
 
@@ -128,4 +133,6 @@ def _location(repo: RepoSettings) -> str:
     """The URL, or an absolute path. As for git, it is a path unless a colon comes before any slash."""
     if repo.url.startswith("-") or re.search(r"[\x00-\x1f]", repo.url):
         raise WorkspaceError.of("The repository's URL starts with '-' or holds a control character")
-    return repo.url if re.match(r"[^/]*:", repo.url) else os.path.abspath(os.path.expanduser(repo.url))
+    if re.match(r"[^/]*:", repo.url):
+        return repo.url
+    return os.path.abspath(os.path.expanduser(repo.url))

@@ -18,12 +18,14 @@ from shunter_worker.workspace.git import Git, GitFailed
 COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SHORT_ID = re.compile(r"[0-9a-fA-F]{4,64}")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow")
-_EVERYTHING = ("+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
+_ALL_REFS = ("+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
 _NO_SUCH_REF = re.compile(r"couldn't find remote ref|not our ref|unadvertised object|no such remote ref", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _Lookup:
+    """What the remote said of a ref: its commit, or why there is none."""
+
     asked_at: float
     outcome: str | WorkspaceError
 
@@ -35,13 +37,16 @@ class Mirror:
         self.url = url
         self.path = path
         self.users = 0
+        """How many attempts need it now. It is evicted only when none does."""
         self.size_bytes = 0
-        self.spoiled = False
+        """On disk, as of the last new commit."""
+        self.damaged = False
+        """If set, it gets no new users, and goes with its last one."""
         self._lock = threading.Lock()
-        self._answers: dict[str, _Answer] = {}
-        self._whole: set[str] = set()
+        self._lookups: dict[str, _Lookup] = {}
+        self._complete_commits: set[str] = set()
         """Commits that are here with all their history."""
-        self._ready = False
+        self._created = False
 
     def resolve(self, git: Git, ref: str) -> str:
         """The commit that `ref` names on the remote, at some moment after this call began.
@@ -49,18 +54,20 @@ class Mirror:
         So all who arrive during one fetch share the next, and its failure too.
         """
         arrived_at = time.monotonic()
-        if ref in self._whole:
+        if ref in self._complete_commits:
             return ref
-        with self._turn(git):
-            answer = self._answers.get(ref)
-            if answer is None or answer.asked_at <= arrived_at:
-                answer = self._answers[ref] = self._ask(git, ref)
-        if isinstance(answer.outcome, WorkspaceError):
-            raise WorkspaceError(answer.outcome.failure)
-        return answer.outcome
+        with self._locked(git):
+            lookup = self._lookups.get(ref)
+            if lookup is None or lookup.asked_at <= arrived_at:
+                lookup = self._look_up(git, ref)
+                self._lookups[ref] = lookup
+        if isinstance(lookup.outcome, WorkspaceError):
+            raise WorkspaceError(lookup.outcome.failure)  # a copy, since several threads may raise it
+        return lookup.outcome
 
     @contextmanager
-    def _turn(self, git: Git) -> Iterator[None]:
+    def _locked(self, git: Git) -> Iterator[None]:
+        """One fetch at a time. An attempt that must stop does not wait for its turn."""
         while not self._lock.acquire(timeout=0.1):
             if git.should_stop():
                 raise stopped()
@@ -69,38 +76,40 @@ class Mirror:
         finally:
             self._lock.release()
 
-    def _ask(self, git: Git, ref: str) -> _Answer:
+    def _look_up(self, git: Git, ref: str) -> _Lookup:
         asked_at = time.monotonic()
-        if ref in self._whole:
-            return _Answer(asked_at, ref)
+        if ref in self._complete_commits:
+            return _Lookup(asked_at, ref)
         try:
-            if not self._ready:
-                self._create(git, "sha1")
+            if not self._created:
+                self._create(git, "sha1")  # `_fetch` starts again if the remote turns out to use SHA-256
             commit = self._find(git.within(self.path), ref)
         except WorkspaceError as error:
             self._remove_debris()
             if isinstance(error, WorkspaceStopped):  # that is no answer for those who are waiting
                 raise
-            return _Answer(asked_at, WorkspaceError(error.failure))
-        if commit not in self._whole:
-            self._whole.add(commit)
+            return _Lookup(asked_at, WorkspaceError(error.failure))
+        if commit not in self._complete_commits:
+            self._complete_commits.add(commit)
             self.size_bytes = sum(_size_bytes(path) for path in self._files())
-        return _Answer(asked_at, commit)
+        return _Lookup(asked_at, commit)
 
     def _create(self, git: Git, object_format: str) -> None:
-        self._ready = False
+        self._created = False
         remove_tree(self.path)
         git("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}", str(self.path))
-        self._ready = True
+        self._created = True
 
     def _find(self, git: Git, ref: str) -> str:
+        """Fetch the ref, and return its commit."""
         local = f"refs/fetched/{hashlib.sha256(ref.encode()).hexdigest()[:32]}"
         if self._fetch(git, f"+{ref}:{local}"):
-            commit = _commit(git, local)
+            commit = _commit_id(git, local)
         elif _SHORT_ID.fullmatch(ref):  # a server takes no short id, and may refuse a full one
-            self._fetch(git, *_EVERYTHING, prune=True)
+            self._fetch(git, *_ALL_REFS, prune=True)
             self._fetch(git, "+HEAD:refs/all/HEAD")
-            if commit := _commit(git, ref):
+            commit = _commit_id(git, ref)
+            if commit:
                 git("rev-list", "--quiet", "--objects", commit, "--not", "--all")  # a failed fetch can leave a part
         elif ref == "HEAD":
             raise WorkspaceError.of("The repository has no commits on its default branch", hint="Name a ref.")
@@ -113,10 +122,12 @@ class Mirror:
 
     def _fetch(self, git: Git, *refspecs: str, prune: bool = False) -> bool:
         """False if the remote has no such ref."""
+        git_with_login = replace(git, remote=self.url)
+        pruning = "--prune" if prune else "--no-prune"
         try:
-            replace(git, remote=self.url)(*_FETCH, "--prune" if prune else "--no-prune", "--", self.url, *refspecs)
+            git_with_login(*_FETCH, pruning, "--", self.url, *refspecs)
         except GitFailed as error:
-            if "client sha1; server sha256" in error.message and not self._whole:
+            if "client sha1; server sha256" in error.message and not self._complete_commits:
                 self._create(replace(git, cwd=Path("/"), variables={}), "sha256")
                 return self._fetch(git, *refspecs, prune=prune)
             if _NO_SUCH_REF.search(error.message):
@@ -125,7 +136,9 @@ class Mirror:
         return True
 
     def _files(self) -> Iterator[str]:
-        return (os.path.join(folder, name) for folder, _, names in os.walk(self.path) for name in names)
+        for folder, _, names in os.walk(self.path):
+            for name in names:
+                yield os.path.join(folder, name)
 
     def _remove_debris(self) -> None:
         """A fetch that was killed leaves half a pack, and locks that would fail every later one."""
@@ -135,7 +148,8 @@ class Mirror:
                     os.unlink(path)
 
 
-def _commit(git: Git, name: str) -> str | None:
+def _commit_id(git: Git, name: str) -> str | None:
+    """The commit that the name stands for in the mirror, if any."""
     try:
         return git.line("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
     except GitFailed as error:
@@ -151,7 +165,9 @@ def _size_bytes(path: str) -> int:
         return 0
 
 
-class Cache:
+class MirrorCache:
+    """A worker's mirrors, kept in `folder` and within `limit_bytes` as far as those in use allow."""
+
     def __init__(self, folder: Path, limit_bytes: int) -> None:
         self._folder = folder
         self._limit_bytes = limit_bytes
@@ -162,13 +178,9 @@ class Cache:
 
     @contextmanager
     def using(self, url: str, *, again_soon: bool = False) -> Iterator[Mirror]:
-        """The repository's mirror, safe from eviction meanwhile."""
+        """The repository's mirror, safe from eviction meanwhile. With `again_soon`, leaving does not evict it."""
         with self._lock:
-            mirror = next((mirror for mirror in self._mirrors if mirror.url == url and not mirror.spoiled), None)
-            if mirror:
-                self._mirrors.remove(mirror)
-            else:
-                mirror = Mirror(url, self._folder / f"{next(self._numbers)}.git")
+            mirror = self._take(url)
             self._mirrors.append(mirror)
             mirror.users += 1
         try:
@@ -181,16 +193,27 @@ class Cache:
                 remove_tree(old.path)
 
     def forget(self) -> None:
-        """The folder was removed from under us."""
+        """Give up every mirror, because their folder has been removed."""
         with self._lock:
             for mirror in self._mirrors:
-                mirror.spoiled = True
+                mirror.damaged = True
+
+    def _take(self, url: str) -> Mirror:
+        """Take the repository's mirror out of the list, or make a new one."""
+        for mirror in self._mirrors:
+            if mirror.url == url and not mirror.damaged:
+                self._mirrors.remove(mirror)
+                return mirror
+        return Mirror(url, self._folder / f"{next(self._numbers)}.git")
 
     def _evict(self, spare: Mirror | None) -> list[Mirror]:
+        """Drop and return unused mirrors: the damaged ones, and then the oldest until the rest fit."""
         evicted = []
         excess_bytes = sum(mirror.size_bytes for mirror in self._mirrors) - self._limit_bytes
-        for mirror in sorted(self._mirrors, key=lambda mirror: not mirror.spoiled):
-            if not mirror.users and (mirror.spoiled or (excess_bytes > 0 and mirror is not spare)):
+        for mirror in sorted(self._mirrors, key=lambda mirror: not mirror.damaged):
+            if mirror.users:
+                continue
+            if mirror.damaged or (excess_bytes > 0 and mirror is not spare):
                 self._mirrors.remove(mirror)
                 excess_bytes -= mirror.size_bytes
                 evicted.append(mirror)

@@ -11,33 +11,41 @@ from shunter_worker.workspace.git import Git, TooMuchOutput
 
 _SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _IDS = re.compile(rb"^index ([0-9a-f]+)\.\.([0-9a-f]+)", re.MULTILINE)
+# In a binary hunk, the first letter of a line says how many bytes it holds: A for 1, up to z for 52.
 _LENGTH_LETTERS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 
 
 def make_patch(git: Git, commit: str, files: Collection[str], limit_bytes: int) -> str:
+    """The index against `commit`, as input for `git apply`. `files` are the paths that differ."""
     # `git apply` refuses to fill a folder that replaces a link if the link was renamed rather than deleted.
     renames = "--no-renames" if _swaps_file_and_folder(files) else "--find-renames"
     options = ("--cached", "--patch", "--binary", "--full-index", renames, "--no-ext-diff", "--no-textconv")
     try:
         raw = git("diff-index", *options, commit, "--", limit_bytes=limit_bytes)
     except TooMuchOutput:
-        raise _over(limit_bytes) from None
+        raise _over_limit(limit_bytes) from None
     if _is_text(raw):
         return raw.decode()
     patch = bytearray()
     for section in _SECTION.split(raw):
-        patch += section if _is_text(section) else _as_binary(git, section, limit_bytes)
+        if _is_text(section):
+            patch += section
+        else:
+            patch += _as_binary(git, section, limit_bytes)
         if len(patch) > limit_bytes:
-            raise _over(limit_bytes)
+            raise _over_limit(limit_bytes)
     return patch.decode()
 
 
 def _swaps_file_and_folder(files: Collection[str]) -> bool:
-    folders = {path[:index] for path in files for index, character in enumerate(path) if character == "/"}
+    """Whether one of the paths is also a folder of another."""
+    folders = set()
+    for path in files:
+        folders.update(path[: slash.start()] for slash in re.finditer("/", path))
     return not folders.isdisjoint(files)
 
 
-def _over(limit_bytes: int) -> WorkspaceError:
+def _over_limit(limit_bytes: int) -> WorkspaceError:
     return too_large(f"The patch is larger than limits.patch_bytes ({limit_bytes:,} bytes)")
 
 
@@ -55,17 +63,21 @@ def _as_binary(git: Git, section: bytes, limit_bytes: int) -> bytes:
     old, new = _IDS.findall(header)[0]
     hunks = []
     for blob in (new, old):  # the second is for `git apply --reverse`
-        content = git("cat-file", "blob", blob.decode()) if blob.strip(b"0") else b""
+        content = b""
+        if blob.strip(b"0"):  # an id of zeros stands for a file that is not there
+            content = git("cat-file", "blob", blob.decode())
         packed = zlib.compress(content)
         if len(packed) > limit_bytes:
-            raise _over(limit_bytes)
+            raise _over_limit(limit_bytes)
         hunks.append(b"literal %d\n%s\n" % (len(content), _base85_lines(packed)))
     return header + b"GIT binary patch\n" + b"".join(hunks)
 
 
 def _base85_lines(data: bytes) -> bytes:
     width = len(_LENGTH_LETTERS)
-    pieces = (data[start : start + width] for start in range(0, len(data), width))
-    return b"".join(
-        b"%c%s\n" % (_LENGTH_LETTERS[len(piece) - 1], base64.b85encode(piece, pad=True)) for piece in pieces
-    )
+    lines = []
+    for start in range(0, len(data), width):
+        piece = data[start : start + width]
+        length_letter = _LENGTH_LETTERS[len(piece) - 1]
+        lines.append(b"%c%s\n" % (length_letter, base64.b85encode(piece, pad=True)))
+    return b"".join(lines)
