@@ -10,9 +10,11 @@ from shunter.settings.sections import Settings
 from shunter_worker import environment
 
 MASK = "[redacted]"
-_SHORTEST = 8  # masking anything shorter would mangle ordinary words
+_SHORTEST_SECRET_CHARS = 8  # masking anything shorter would mangle ordinary words
+_SHORTEST_TOKEN_CHARS = 20  # a user name this long, with no password, is taken for a token
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWORD|PASSWD|CREDENTIALS?|AUTH|HEADERS|_PAT)(_|$)", re.IGNORECASE)
 _URL_LOGIN = re.compile(r"://([^/@\s:]{0,200}):?([^/@\s]{0,500})@")
+# The shapes of keys from OpenAI, Anthropic, Google, GitHub, GitLab, Slack and AWS; a JWT; any bearer token.
 _LOOKS_SECRET = re.compile(
     r"\b(?:sk-[\w-]{20,}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
     r"|xox[abprs]-[\w-]{20,}|AKIA[A-Z0-9]{16}|eyJ[\w-]{10,2000}\.eyJ[\w-]{10,}\.[\w-]+)"
@@ -23,17 +25,19 @@ _URL_PASSWORD = re.compile(r"(://[^/@\s:]{0,200}:)[^/@\s]{1,500}(?=@)")
 
 
 class Redactor:
+    """Replaces secrets with `MASK`: the ones that it is given, and on request whatever looks like one."""
+
     def __init__(self, secrets: Iterable[str]) -> None:
-        spellings = {
-            spelling
-            for secret in secrets
-            for part in (secret, *secret.splitlines())
-            for spelling in (part, json.dumps(part)[1:-1])
-            if len(part) >= _SHORTEST
-        }
-        self._secrets = sorted(spellings, key=len, reverse=True)
+        spellings = set()
+        for secret in secrets:
+            for part in (secret, *secret.splitlines()):  # output is masked a line at a time
+                if len(part) >= _SHORTEST_SECRET_CHARS:
+                    spellings.add(part)
+                    spellings.add(json.dumps(part)[1:-1])  # as it appears inside a CLI's JSON events
+        self._secrets = sorted(spellings, key=len, reverse=True)  # the longest first, as one may hold another
         self._encoded = [secret.encode(errors="surrogateescape") for secret in self._secrets]
         self.longest_secret_bytes = max(map(len, self._encoded), default=0)
+        """How much a reader of a stream must hold back, so as not to cut a secret in two."""
 
     @classmethod
     def of(cls, settings: Settings, source: Mapping[str, str]) -> Self:
@@ -47,45 +51,65 @@ class Redactor:
         return text
 
     def mask_known_in_bytes(self, data: bytes) -> bytes:
+        """`mask_known`, for output that is not decoded yet."""
         for secret in self._encoded:
             data = data.replace(secret, MASK.encode())
         return data
 
     def mask_known_in_json(self, value: Any) -> Any:
+        """`mask_known`, for every string in a JSON value, keys included."""
         if isinstance(value, dict):
             return {self.mask_known(name): self.mask_known_in_json(item) for name, item in value.items()}
         if isinstance(value, list):
             return [self.mask_known_in_json(item) for item in value]
-        return self.mask_known(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.mask_known(value)
+        return value
 
     def mask_all(self, text: str) -> str:
         """Also masks whatever looks like a key or a password. For logs and messages."""
         text = self.mask_known(text)
         if "…" in text:  # a preview may end in the middle of a secret
             for secret in self._secrets:
-                text = re.sub(re.escape(secret[:_SHORTEST]) + r"\S{0,200}…", MASK + "…", text)
+                text = re.sub(re.escape(secret[:_SHORTEST_SECRET_CHARS]) + r"\S{0,200}…", MASK + "…", text)
         text = _LOOKS_SECRET.sub(MASK, text)
-        return _URL_PASSWORD.sub(rf"\1{MASK}", text) if "://" in text else text
+        if "://" in text:
+            text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
+        return text
 
 
 def _secrets(settings: Settings, source: Mapping[str, str]) -> Iterator[str]:
-    environments = [environment.for_backend(backend, source) for backend in settings.backends.values()]
-    environments += [environment.inherited(source, repo.verify_pass_env) for repo in settings.repos.values()]
-    urls = [repo.url for repo in settings.repos.values()]
-    for name, value in {pair for variables in environments for pair in variables.items()}:
-        if _SECRET_NAME.search(name) and not value.startswith("/"):
+    for name, value in _passed_variables(settings, source):
+        is_path = value.startswith("/")  # such as that of a key file, which is no secret itself
+        if _SECRET_NAME.search(name) and not is_path:
             yield value
-        urls.append(value)
-    own = (
-        settings.api_token,
-        settings.flower_auth,
-        settings.webhooks.secret,
-        *(t.token for t in settings.tokens.values()),
-    )
-    yield from (secret.get_secret_value() for secret in own if secret)
+        yield from _secrets_in_urls(value)
+
+    own_secrets = [settings.api_token, settings.flower_auth, settings.webhooks.secret]
+    own_secrets += [caller.token for caller in settings.tokens.values()]
+    for secret in own_secrets:
+        if secret:
+            yield secret.get_secret_value()
+
+    for repo in settings.repos.values():
+        yield from _secrets_in_urls(repo.url)
     if settings.redis_url:
-        urls.append(settings.redis_url.get_secret_value())
-    for url in urls:
-        for user, password in _URL_LOGIN.findall(url):
-            secret = password or (user if len(user) >= 20 else "")  # a token may stand as the user name
-            yield from (secret, unquote(secret))
+        yield from _secrets_in_urls(settings.redis_url.get_secret_value())
+
+
+def _passed_variables(settings: Settings, source: Mapping[str, str]) -> set[tuple[str, str]]:
+    """The name and value of each variable that some agent or verify command is given."""
+    variables: set[tuple[str, str]] = set()
+    for backend in settings.backends.values():
+        variables.update(environment.for_backend(backend, source).items())
+    for repo in settings.repos.values():
+        variables.update(environment.inherited(source, repo.verify_pass_env).items())
+    return variables
+
+
+def _secrets_in_urls(text: str) -> Iterator[str]:
+    for user, password in _URL_LOGIN.findall(text):
+        if password:
+            yield from (password, unquote(password))
+        elif len(user) >= _SHORTEST_TOKEN_CHARS:
+            yield from (user, unquote(user))

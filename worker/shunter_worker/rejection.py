@@ -1,3 +1,5 @@
+"""The exception by which any check fails an attempt."""
+
 from collections.abc import Sequence
 from typing import Self
 
@@ -7,7 +9,7 @@ from shunter.text import preview
 
 
 class Rejected(Exception):
-    """The run ended well, but its answer cannot be used. `feedback` is what the next attempt is told."""
+    """The attempt cannot go on, or its work cannot be used. `feedback` is what the next attempt is told."""
 
     def __init__(self, failure: Failure, feedback: str | None = None) -> None:
         super().__init__(failure.message)
@@ -16,17 +18,21 @@ class Rejected(Exception):
 
     @classmethod
     def of(cls, category: Category, message: str, feedback: str | None = None, *, hint: str | None = None) -> Self:
+        """With the category's usual hint, unless one is given."""
         return cls(Failure.of(category, message, hint=hint), feedback)
 
     @classmethod
     def listing(cls, headline: str, faults: Sequence[str], *, hint: str | None = None) -> Self:
-        """The operator reads the first faults, and the agent all of them, up to MAX_FAULTS."""
-        count = f"{MAX_FAULTS} or more" if len(faults) >= MAX_FAULTS else str(len(faults))
-        counted = f"{headline} ({count} faults)" if len(faults) > 1 else headline
-        lines = "".join(f"- {fault}\n" for fault in faults[:MAX_FAULTS])
+        """For an answer with faults. The operator reads the first faults, and the agent up to MAX_FAULTS."""
+        if len(faults) >= MAX_FAULTS:
+            headline += f" ({MAX_FAULTS} or more faults)"
+        elif len(faults) > 1:
+            headline += f" ({len(faults)} faults)"
+        shown = faults[:MAX_FAULTS]
+        lines = "".join(f"- {fault}\n" for fault in shown)
         return cls.of(
             Category.INVALID_OUTPUT,
-            f"{counted}: {preview('; '.join(faults[:MAX_FAULTS]))}",
-            f"{counted}:\n{lines}Reply with the whole corrected JSON.",
+            f"{headline}: {preview('; '.join(shown))}",
+            f"{headline}:\n{lines}Reply with the whole corrected JSON.",
             hint=hint,
         )

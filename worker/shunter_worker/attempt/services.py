@@ -53,7 +53,9 @@ class WorkerServices:
             workspaces=workspaces,
             redactor=Redactor.of(settings, os.environ),
             backends={name: anchored(backend) for name, backend in settings.backends.items()},
-            environments={name: environment.for_backend(backend, os.environ) for name, backend in settings.backends.items()},
+            environments={
+                name: environment.for_backend(backend, os.environ) for name, backend in settings.backends.items()
+            },
         )
 
     def close(self) -> None:

@@ -11,29 +11,31 @@ log = structlog.get_logger()
 
 
 class Periodic(threading.Thread):
-    """Calls `step` every so often, and again at once while it returns a true value. A lasting fault is logged once."""
+    """A thread that calls `work` every so often until `ended` is set, and again at once while it returns a true value.
 
-    def __init__(self, name: str, every_seconds: float, step: Callable[[], object], ended: threading.Event) -> None:
+    An exception does not end the thread. A lasting one is logged once, and so is the recovery.
+    """
+
+    def __init__(self, name: str, every_seconds: float, work: Callable[[], object], ended: threading.Event) -> None:
         super().__init__(name=name, daemon=True)
         self._every_seconds = every_seconds
-        self._step = step
+        self._work = work
         self._ended = ended
 
     def run(self) -> None:
-        fault: type[Exception] | None = None
-        more: object = True
-        while not self._ended.wait(0 if more else self._every_seconds):
+        failing_with: type[Exception] | None = None
+        wait_seconds = 0.0
+        while not self._ended.wait(wait_seconds):
+            wait_seconds = self._every_seconds
             try:
-                more = self._step()
+                if self._work():
+                    wait_seconds = 0
             except Exception as error:
-                if type(error) is not fault:
-                    log.error("chore_failing", chore=self.name, error=str(error), exc_info=_is_bug(error))
-                fault, more = type(error), False
+                if type(error) is not failing_with:
+                    is_bug = not isinstance(error, ShunterError)
+                    log.error("chore_failing", chore=self.name, error=str(error), exc_info=is_bug)
+                failing_with = type(error)
             else:
-                if fault:
+                if failing_with:
                     log.info("chore_recovered", chore=self.name)
-                fault = None
-
-
-def _is_bug(error: Exception) -> bool:
-    return not isinstance(error, ShunterError)
+                failing_with = None

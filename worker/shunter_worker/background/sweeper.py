@@ -23,29 +23,41 @@ class Sweeper:
         self._settings = settings
         self._leases = leases
         self._gap_seconds = max(settings.lease_seconds / 3, 0.6)
-        self._first_spare_seconds = max(settings.lease_seconds - redis_uptime_seconds, self._gap_seconds)
-        self._swept_at = self._spare_until = 0.0
+        """A pause between sweeps that is this long may have been an outage."""
+        self._first_grace_seconds = max(settings.lease_seconds - redis_uptime_seconds, self._gap_seconds)
+        """A new worker has seen no gap, but a Redis that has only just started was away too."""
+        self._swept_at = 0.0
+        self._grace_until = 0.0
 
     def sweep(self) -> bool:
-        """Returns whether more is due."""
+        """Looks at a batch of the jobs whose moment has come, and says whether more are due."""
         gap_at = self._swept_at + self._gap_seconds
-        sweep = self._leases.sweep(take_over_before=gap_at if self._swept_at > self._spare_until else 0)
-        if sweep.at >= gap_at:
-            spare_seconds = self._settings.lease_seconds if self._swept_at else self._first_spare_seconds
-            self._spare_until = sweep.at + spare_seconds
+        if self._swept_at > self._grace_until:
+            sweep = self._leases.sweep(take_over_before=gap_at)  # this very call may turn out to follow a gap
+        else:
+            sweep = self._leases.sweep(take_over_before=0)
+
+        if not self._swept_at:
+            self._grace_until = sweep.at + self._first_grace_seconds
+        elif sweep.at >= gap_at:
+            self._grace_until = sweep.at + self._settings.lease_seconds
         self._swept_at = sweep.at
+
         for lease in sweep.expired:
             self._settle(lease)
         return sweep.more
 
     def purge(self) -> bool:
+        """Removes a batch of the jobs that are past their retention, and says whether there are more."""
         return self._leases.purge(self._settings.retention_days * 86400)
 
     def _settle(self, lease: Lease) -> None:
-        now = max(datetime.now(UTC), lease.attempt.started_at)
+        """Records the attempt of a worker that is gone, as that worker would have recorded a failure."""
+        now = max(datetime.now(UTC), lease.attempt.started_at)  # our clock may be behind Redis's
         failure = Failure.of(Category.WORKER_LOST, f"Worker {lease.attempt.worker} stopped renewing its lease")
         attempt = lease.attempt.model_copy(update={"error": failure, "ended_at": now})
         verdict = policy.decide(lease.job, [*lease.earlier, attempt], lease.route, self._settings, now, random.random())
-        if recorded := self._leases.record(lease, attempt, verdict):
+        recorded = self._leases.record(lease, attempt, verdict)
+        if recorded:
             context = {"job_id": lease.job.id, "attempt": attempt.number, "backend": attempt.backend}
             log.warning("worker_lost", **context, lost=attempt.worker, state=recorded.state)

@@ -4,12 +4,13 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any
 
 from celery import Celery, Task
 
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Job, Kind, State
+from shunter.model.job import Job, State
+from shunter.model.kinds import KINDS
 from shunter.settings.sections import Settings
 from shunter_worker.attempt import Executor, Report
 from shunter_worker.broker import task_events
@@ -23,15 +24,19 @@ class RetryableFailure(AttemptFailed):
     """Makes Celery retry the task."""
 
     ticket: int
+    """The job's new ticket, without which the retry's message would be stale."""
     delay_seconds: float
+    """How long Celery is to wait first."""
 
 
 class StayOnBackend(Task):  # type: ignore[type-arg]
+    """The base of every job's task. It is retried while the job stays on its backend, and fails when it leaves."""
+
     autoretry_for = (RetryableFailure,)
     throws = (AttemptFailed,)
     max_retries = None  # the policy counts attempts, from the job's history
     retry_jitter = False
-    send_events = False  # `_Row` sends them
+    send_events = False  # `_FlowerRow` sends them
 
     def retry(self, *_: Any, exc: Any = None, **options: Any) -> Any:
         """Retries with the job's new ticket, after the wait that was recorded with the failure.
@@ -43,38 +48,45 @@ class StayOnBackend(Task):  # type: ignore[type-arg]
         return super().retry(args=(self.request.args[0], exc.ticket), exc=exc, **options)  # type: ignore[index]
 
 
-class _Row:
-    """Tells Flower about one run of a task, if that run claims an attempt. See `monitor.rows`."""
+class _FlowerRow:
+    """Tells Flower about one run of a task, if that run claims an attempt. See `task_events`."""
 
     def __init__(self, request: Any, dispatcher: Callable[[], Any]) -> None:
         self._request = request
         self._dispatcher = dispatcher
 
     def start(self, job: Job) -> None:
+        """Shows the row as running."""
         self._identity = task_events.identity(job, self._request.retries)
-        self._started = time.monotonic()
+        self._started_at = time.monotonic()
         self._send("received")
         self._send("started")
 
     def end(self, ending: task_events.RowEnding) -> None:
-        self._send(ending.event, runtime=time.monotonic() - self._started, **ending.fields)
+        """Shows how the attempt ended."""
+        self._send(ending.event, runtime=time.monotonic() - self._started_at, **ending.fields)
 
     def _send(self, event: str, **fields: Any) -> None:
         with suppress(Exception):  # a lost event must not cost a job, and Flower mends its row from the record
             self._dispatcher().send(f"task-{event}", uuid=self._request.id, **self._identity, **fields)
 
 
-def register_job_tasks(app: Celery, settings: Settings, attempts: Executor, dispatcher: Callable[[], Any]) -> None:
-    """`dispatcher` gives the worker's event dispatcher, which is replaced on every reconnection."""
+def register_job_tasks(app: Celery, settings: Settings, executor: Executor, dispatcher: Callable[[], Any]) -> None:
+    """Gives each kind of job a task, `shunter.KIND`.
+
+    `dispatcher` gives the worker's event dispatcher, which is replaced on every reconnection.
+    """
 
     def run(task: Any, job_id: str, ticket: int) -> None:
-        row = _Row(task.request, dispatcher)
-        if report := attempts.run(job_id, ticket, on_claim=row.start):
-            ending = _ending(job_id, report)
-            row.end(ending)
-            _conclude(ending, report)
+        row = _FlowerRow(task.request, dispatcher)
+        report = executor.run(job_id, ticket, on_claim=row.start)
+        if report is None:
+            return
+        ending = _row_ending(job_id, report)
+        row.end(ending)
+        _conclude(ending, report)
 
-    for kind in get_args(Kind):
+    for kind in KINDS:
         backoff = settings.retry.for_kind(kind)
         app.task(
             name=f"shunter.{kind}",
@@ -86,8 +98,10 @@ def register_job_tasks(app: Celery, settings: Settings, attempts: Executor, disp
         )(run)
 
 
-def _ending(job_id: str, report: Report) -> task_events.RowEnding:
-    attempt, verdict, recorded = report.attempt, report.verdict, report.recorded
+def _row_ending(job_id: str, report: Report) -> task_events.RowEnding:
+    attempt = report.attempt
+    verdict = report.verdict
+    recorded = report.recorded
     if recorded is None:
         lost = attempt.model_copy(update={"error": Failure.of(Category.WORKER_LOST, "The outcome was not recorded")})
         return task_events.ending(job_id, lost, State.RUNNING, retrying=False, then="the outcome was not recorded")
@@ -96,9 +110,11 @@ def _ending(job_id: str, report: Report) -> task_events.RowEnding:
 
 
 def _conclude(ending: task_events.RowEnding, report: Report) -> None:
+    """Ends the task in the way that tells Celery what to do next."""
     if ending.event == "retried" and report.recorded:
         retry = RetryableFailure(ending.text)
-        retry.ticket, retry.delay_seconds = report.recorded.ticket, report.verdict.delay_seconds
+        retry.ticket = report.recorded.ticket
+        retry.delay_seconds = report.verdict.delay_seconds
         raise retry
     if ending.event != "succeeded":
         raise AttemptFailed(ending.text)

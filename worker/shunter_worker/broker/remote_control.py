@@ -16,6 +16,7 @@ from shunter.store import Store
 from shunter.text import preview
 from shunter_worker.broker.task_events import job_id_of
 
+# Commands that a worker refuses, and what to do in their place.
 _REFUSED = {
     ("pool_grow", "pool_shrink", "autoscale"): "Restart the worker with another --concurrency, or start more workers",
     ("pool_restart",): "Use Shut Down, which drains the worker, and let its supervisor start it again",
@@ -28,12 +29,15 @@ _REFUSED = {
 
 def cancel_task(store: Store, task_id: str, by: str) -> str:
     """Cancels the job that a task belongs to, and says where that leaves it."""
-    if not (job_id := job_id_of(task_id)):
+    job_id = job_id_of(task_id)
+    if not job_id:
         raise JobNotFound(f"No job has a task '{preview(task_id, 64)}'")
     job = store.jobs.cancel(job_id, f"Cancelled by {by}")
     if job.state is State.RUNNING:
         return f"Cancelling job {job.id}: its worker is ending the agent"
-    return f"Job {job.id} is cancelled" if job.state is State.CANCELLED else f"Job {job.id} had already {job.state}"
+    if job.state is State.CANCELLED:
+        return f"Job {job.id} is cancelled"
+    return f"Job {job.id} had already {job.state}"
 
 
 def install(store: Store, drain: Callable[[], object]) -> None:
@@ -51,7 +55,9 @@ def install(store: Store, drain: Callable[[], object]) -> None:
         return {"ok": "draining"}
 
     Panel.data |= {"revoke": revoke, "terminate": revoke, "shutdown": shutdown}
-    Panel.data |= {name: partial(_refuse, advice) for names, advice in _REFUSED.items() for name in names}
+    for commands, advice in _REFUSED.items():
+        for command in commands:
+            Panel.data[command] = partial(_refuse, advice)
 
 
 def _refuse(advice: str, _state: Any, /, **_: Any) -> dict[str, str]:

@@ -13,16 +13,21 @@ from shunter.model.job import Attempt, Job, State
 
 @dataclass(frozen=True)
 class RowEnding:
-    """How an attempt leaves its row. `event` is one of Celery's task events."""
+    """How an attempt leaves its row."""
 
     event: Literal["succeeded", "retried", "failed", "revoked"]
+    """One of Celery's task events."""
     text: str
+    """What the row shows as its result or its exception."""
 
     @property
     def fields(self) -> dict[str, Any]:
+        """The event's own fields, as Celery names them."""
         if self.event == "succeeded":
             return {"result": self.text}
-        return {"exception": self.text} | ({"terminated": True} if self.event == "revoked" else {})
+        if self.event == "revoked":
+            return {"exception": self.text, "terminated": True}
+        return {"exception": self.text}
 
 
 def job_id_of(task_id: str) -> str:
@@ -48,15 +53,22 @@ def ending(job_id: str, attempt: Attempt, state: State, *, retrying: bool, then:
     if attempt.error is None:
         return RowEnding("succeeded", f"succeeded {where}")
     category = attempt.error.category
-    text = f"{category} {where}: {f'job {state}' if state.ended else then}"
+    if state.ended:
+        then = f"job {state}"
+    text = f"{category} {where}: {then}"
     if state is State.CANCELLED or category is Category.CANCELLED:
         return RowEnding("revoked", text)
-    return RowEnding("retried" if retrying else "failed", text)
+    if retrying:
+        return RowEnding("retried", text)
+    return RowEnding("failed", text)
 
 
 def ending_in_record(job: Job, number: int) -> RowEnding | None:
     """What the job's record says about a row that last heard of attempt `number`. None while that attempt runs."""
-    if not 0 < number <= len(job.attempts) or (attempt := job.attempts[number - 1]).ended_at is None:
+    if not 0 < number <= len(job.attempts):
+        return None
+    attempt = job.attempts[number - 1]
+    if attempt.ended_at is None:
         return None
     if number < len(job.attempts):
         return ending(job.id, attempt, State.RUNNING, retrying=False, then=f"attempt {number + 1} followed")

@@ -1,4 +1,4 @@
-"""Celery's Redis transport, threads pool and consumer, changed in five ways. All else is Celery's own.
+"""Celery's Redis transport, threads pool and consumer, changed in six ways. All else is Celery's own.
 
 1. It connects exactly as the store does, so every URL form works alike and Celery never sees the password.
 2. It keeps no record of unacknowledged messages. The job record and the sweeper do that work, and restoring them
@@ -6,6 +6,7 @@
 3. A finished task wakes the event loop, which would otherwise notice the free slot up to a second late.
 4. A malformed message is dropped. It would otherwise stop the worker, and with it every running agent.
 5. Task events go out in batches, from a thread of the worker's. A write for each would slow short jobs by a sixth.
+6. A job of a kind that only a later release knows is left for a worker of that release.
 """
 
 from typing import Any, ClassVar
@@ -13,25 +14,32 @@ from typing import Any, ClassVar
 import structlog
 from celery.concurrency import thread
 from celery.worker import consumer
+from celery.worker.consumer.consumer import logger as celery_log
 from kombu.asynchronous import get_event_loop
 from kombu.transport import redis, virtual
 
 from shunter.store.connection import make_pool
+from shunter_worker.broker.task_events import job_id_of
 
 log = structlog.get_logger()
 
 
 class QoS(virtual.QoS):
+    """Keeps unacknowledged messages in memory only."""
+
     restore_at_shutdown = False
 
     def restore_visible(self, *args: Any, **kwargs: Any) -> None:
-        pass
+        """There is nothing to restore: the sweeper sends again what was lost."""
 
 
 class Channel(redis.Channel):
+    """Connects as the store does, and survives a malformed message."""
+
     QoS = QoS  # type: ignore[assignment]
     do_restore = False
     url: ClassVar[str]
+    """The store's URL, set by `create_app`."""
 
     def _get_pool(self, asynchronous: bool = False) -> Any:
         pool = make_pool(self.url, decode=False)
@@ -61,10 +69,14 @@ class Channel(redis.Channel):
 
 
 class Transport(redis.Transport):
+    """kombu's Redis transport, with our channel."""
+
     Channel = Channel
 
 
 class Pool(thread.TaskPool):
+    """Wakes the event loop whenever a task ends."""
+
     def on_apply(self, *args: Any, **kwargs: Any) -> Any:
         result = super().on_apply(*args, **kwargs)
         result.f.add_done_callback(wake_event_loop)
@@ -72,18 +84,41 @@ class Pool(thread.TaskPool):
 
 
 class Consumer(consumer.Consumer):
+    """Sends task events in batches, and passes over jobs of unknown kinds."""
+
     event_dispatcher: Any
 
     def on_send_event_buffered(self) -> Any:
-        pass
+        """Celery would send each event now. `send_events` sends them together."""
 
     def send_events(self) -> None:
-        if dispatcher := self.event_dispatcher:
+        """Sends the task events that have gathered since the last call."""
+        dispatcher = self.event_dispatcher  # read once: it is None while the consumer reconnects
+        if dispatcher:
             dispatcher.flush()
+
+    def on_unknown_task(self, body: Any, message: Any, exc: Any) -> Any:
+        """Drops the message of a job whose kind has no task here, without reporting that the task failed.
+
+        The job stays queued and costs nothing. The sweeper sends it again, until a worker that knows its kind takes it
+        or its deadline passes.
+        """
+        headers = message.headers or {}
+        if "position" not in headers:  # only the store's messages have one
+            return super().on_unknown_task(body, message, exc)
+        log.warning(
+            "job_of_unknown_kind",
+            job_id=job_id_of(str(headers.get("id"))),
+            task=headers.get("task"),
+            hint="Upgrade this worker, or send such jobs to a queue that only upgraded workers serve.",
+        )
+        return message.reject_log_error(celery_log, self.connection_errors)
 
 
 def wake_event_loop(*_: object) -> None:
-    if hub := get_event_loop():
+    """Makes Celery's loop look at its state now. It may be called from any thread."""
+    hub = get_event_loop()
+    if hub:
         hub.call_soon(_nothing)
 
 
