@@ -61,3 +61,10 @@ def test_a_flood_keeps_its_head_and_tail_and_says_how_much_is_missing():
     assert (text[:5], text[-5:]) == ("0000\n", "9999\n")
     assert len(text) < 1100
     assert pieces[-1].offset + len(pieces[-1].text) == 50_000
+
+
+def test_a_value_that_may_be_a_secret_is_masked_in_messages_but_not_in_answers():
+    env = {"API_KEYS": "first-second", "MAX_TOKENS": "100000000"}
+    redactor = Redactor.of(Settings(backends={"a": {"type": "command", "command": ["true"], "env": env}}), {})
+    text = "first-second 100000000"
+    assert (redactor.mask_all(text), redactor.mask_known(text)) == ("[redacted] 100000000", text)

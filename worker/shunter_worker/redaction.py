@@ -13,6 +13,7 @@ MASK = "[redacted]"
 _SHORTEST_SECRET_CHARS = 8  # masking anything shorter would mangle ordinary words
 _SHORTEST_TOKEN_CHARS = 20  # a user name this long, with no password, is taken for a token
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWORD|PASSWD|CREDENTIALS?|AUTH|HEADERS|_PAT)(_|$)", re.IGNORECASE)
+_SUSPECT_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)  # as in API_KEYS, but also in MONKEY
 _URL_LOGIN = re.compile(r"://([^/@\s:]{0,200}):?([^/@\s]{0,500})@")
 # The shapes of keys from OpenAI, Anthropic, Google, GitHub, GitLab, Slack and AWS; a JWT; any bearer token.
 _LOOKS_SECRET = re.compile(
@@ -25,16 +26,14 @@ _URL_PASSWORD = re.compile(r"(://[^/@\s:]{0,200}:)[^/@\s]{1,500}(?=@)")
 
 
 class Redactor:
-    """Replaces secrets with `MASK`: the ones that it is given, and on request whatever looks like one."""
+    """Replaces secrets with `MASK`.
 
-    def __init__(self, secrets: Iterable[str]) -> None:
-        spellings = set()
-        for secret in secrets:
-            for part in (secret, *secret.splitlines()):  # output is masked a line at a time
-                if len(part) >= _SHORTEST_SECRET_CHARS:
-                    spellings.add(part)
-                    spellings.add(json.dumps(part)[1:-1])  # as it appears inside a CLI's JSON events
-        self._secrets = sorted(spellings, key=len, reverse=True)  # the longest first, as one may hold another
+    `secrets` are masked everywhere. `suspects` may well be ordinary values, so only `mask_all` hides them.
+    """
+
+    def __init__(self, secrets: Iterable[str], suspects: Iterable[str] = ()) -> None:
+        self._secrets = _spellings(secrets)
+        self._suspects = _spellings(suspects)
         self._encoded = [secret.encode(errors="surrogateescape") for secret in self._secrets]
         self.longest_secret_bytes = max(map(len, self._encoded), default=0)
         """How much a reader of a stream must hold back, so as not to cut a secret in two."""
@@ -42,7 +41,7 @@ class Redactor:
     @classmethod
     def of(cls, settings: Settings, source: Mapping[str, str]) -> Self:
         """For every secret that the settings hold, or pass to an agent."""
-        return cls(_secrets(settings, source))
+        return cls(_secrets(settings, source), _suspects(settings, source))
 
     def mask_known(self, text: str) -> str:
         """Masks this worker's own secrets and nothing else. For answers and patches, which must stay exact."""
@@ -69,6 +68,8 @@ class Redactor:
     def mask_all(self, text: str) -> str:
         """Also masks whatever looks like a key or a password. For logs and messages."""
         text = self.mask_known(text)
+        for suspect in self._suspects:
+            text = text.replace(suspect, MASK)
         if "…" in text:  # a preview may end in the middle of a secret
             for secret in self._secrets:
                 text = re.sub(re.escape(secret[:_SHORTEST_SECRET_CHARS]) + r"\S{0,200}…", MASK + "…", text)
@@ -78,10 +79,33 @@ class Redactor:
         return text
 
 
+def _spellings(secrets: Iterable[str]) -> list[str]:
+    """Each way in which the secrets may be printed. The longest comes first, as one may hold another."""
+    spellings = set()
+    for secret in secrets:
+        for part in (secret, *secret.splitlines()):  # output is masked a line at a time
+            if len(part) >= _SHORTEST_SECRET_CHARS:
+                spellings.add(part)
+                spellings.add(json.dumps(part)[1:-1])  # as it appears inside a CLI's JSON events
+    return sorted(spellings, key=len, reverse=True)
+
+
+def _suspects(settings: Settings, source: Mapping[str, str]) -> Iterator[str]:
+    for name, value in _passed_variables(settings, source):
+        already_known = _SECRET_NAME.search(name)
+        is_number = value.isdigit()  # such as a limit on tokens
+        if _SUSPECT_NAME.search(name) and not (already_known or is_number or _is_path(value)):
+            yield value
+
+
+def _is_path(value: str) -> bool:
+    """The path of a key file is no secret itself."""
+    return value.startswith("/")
+
+
 def _secrets(settings: Settings, source: Mapping[str, str]) -> Iterator[str]:
     for name, value in _passed_variables(settings, source):
-        is_path = value.startswith("/")  # such as that of a key file, which is no secret itself
-        if _SECRET_NAME.search(name) and not is_path:
+        if _SECRET_NAME.search(name) and not _is_path(value):
             yield value
         yield from _secrets_in_urls(value)
 

@@ -9,12 +9,12 @@
 6. A job of a kind that only a later release knows is left for a worker of that release.
 """
 
+import logging
 from typing import Any, ClassVar
 
 import structlog
 from celery.concurrency import thread
 from celery.worker import consumer
-from celery.worker.consumer.consumer import logger as celery_log
 from kombu.asynchronous import get_event_loop
 from kombu.transport import redis, virtual
 
@@ -87,6 +87,7 @@ class Consumer(consumer.Consumer):
     """Sends task events in batches, and passes over jobs of unknown kinds."""
 
     event_dispatcher: Any
+    connection_errors: tuple[type[Exception], ...]
 
     def on_send_event_buffered(self) -> Any:
         """Celery would send each event now. `send_events` sends them together."""
@@ -112,7 +113,7 @@ class Consumer(consumer.Consumer):
             task=headers.get("task"),
             hint="Upgrade this worker, or send such jobs to a queue that only upgraded workers serve.",
         )
-        return message.reject_log_error(celery_log, self.connection_errors)
+        return message.reject_log_error(logging.getLogger(__name__), self.connection_errors)
 
 
 def wake_event_loop(*_: object) -> None:

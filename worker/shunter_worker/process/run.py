@@ -83,11 +83,9 @@ class ProgramRun:
         requests, self._requests = self._pipe()
         self._replies, replies = self._pipe()
         stdin, feeder = self._pipe()
-        if self._command.stdout_to_file:
-            stdout = self._output_file(folder)
-        else:
-            stdout = self._output_pipe("stdout")
-        self._theirs = [requests, replies, stdin, stdout, self._output_pipe("stderr")]
+        stdout = self._output_file(folder) if self._command.stdout_to_file else self._output_pipe("stdout")
+        stderr = self._output_pipe("stderr")
+        self._theirs = [requests, replies, stdin, stdout, stderr]
         self._poll.register(self._replies, select.POLLIN)
         for descriptor, data in ((self._requests, request), (feeder, self._command.stdin)):
             os.set_blocking(descriptor, False)

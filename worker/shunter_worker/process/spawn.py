@@ -18,8 +18,9 @@ def disregard_signals() -> None:
 
 
 def spawn(argv: Sequence[bytes], env: Mapping[bytes, bytes], stdio: Sequence[int]) -> int:
-    """Start a program in a session of its own, and return its pid. The guardian's other descriptors are not inheritable.
+    """Start a program in a session of its own, and return its pid.
 
+    The guardian's other descriptors are not inheritable, so none needs closing.
     `os.posix_spawn` cannot make a session in a Python that was built for an old glibc, as portable builds are.
     """
     stdin, stdout, stderr = stdio

@@ -39,7 +39,7 @@ def make_patch(git: Git, commit: str, files: Collection[str], limit_bytes: int) 
 
 def _swaps_file_and_folder(files: Collection[str]) -> bool:
     """Whether one of the paths is also a folder of another."""
-    folders = set()
+    folders: set[str] = set()
     for path in files:
         folders.update(path[: slash.start()] for slash in re.finditer("/", path))
     return not folders.isdisjoint(files)
