@@ -41,20 +41,12 @@ class Intake:
         self.settings = settings
         self.store = store
         self.known_names = KnownNamesCache(settings, store.fleet)
-        self.catalogs = self.known_names
         # A command that has its own embedded worker sends its jobs to that worker alone.
         self._default_queue = "default"
         if settings.queues[0].startswith(LOCAL_QUEUE_PREFIX):
             self._default_queue = settings.queues[0]
 
-    def prepare(
-        self,
-        request: JobRequest,
-        *,
-        kind: str = "prompt",
-        input: Mapping[str, Any] | None = None,
-        shared: bool = False,
-    ) -> NewJob:
+    def prepare(self, request: JobRequest, *, kind: str = "prompt", input: Mapping[str, Any] | None = None) -> NewJob:
         """Checks a request and stores nothing. `input` is what a job of this kind needs besides its prompt."""
         kind_info = KINDS[kind]
         self._check_prompt(request.prompt)
@@ -71,7 +63,7 @@ class Intake:
 
         if request.idempotency_key:
             return replace(job, idempotency_key=request.idempotency_key, fingerprint=_fingerprint(request, kind, input))
-        if shared or kind_info.shared:
+        if kind_info.shared:
             return replace(job, flight=_fingerprint(request, kind, input))
         return job
 
