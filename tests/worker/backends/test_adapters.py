@@ -8,7 +8,7 @@ import pytest
 
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import adapter_for, stdin
-from shunter_worker.backends.codex import sandbox_problem
+from shunter_worker.backends.codex.reader import sandbox_problem
 from shunter_worker.backends.reading import json_lines
 from shunter_worker.process.types import Ending, Exit
 from tests.worker.backends.replay import answering, category, failing, fed, lines, read, request_for

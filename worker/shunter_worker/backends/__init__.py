@@ -1,9 +1,9 @@
 """One adapter for each type of backend."""
 
 from shunter_worker.backends.base import Adapter
-from shunter_worker.backends.claude import Claude
-from shunter_worker.backends.codex import Codex
-from shunter_worker.backends.command import AnyCommand
+from shunter_worker.backends.claude.reader import Claude
+from shunter_worker.backends.codex.reader import Codex
+from shunter_worker.backends.command.reader import AnyCommand
 from shunter_worker.backends.gemini.adapter import Gemini
 
 __all__ = ["adapter_for", "key_variables"]

@@ -87,7 +87,7 @@ def _redis(settings: Settings) -> Iterator[Check]:
 
 def _backend(name: str, backend: BackendSettings) -> Iterator[Check]:
     from shunter_worker.backends import adapter_for, key_variables
-    from shunter_worker.backends.codex import sandbox_problem
+    from shunter_worker.backends.codex.reader import sandbox_problem
     from shunter_worker.backends.readiness import anchored
 
     backend, env = anchored(backend), environment.for_backend(backend, os.environ)

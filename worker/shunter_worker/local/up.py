@@ -18,7 +18,7 @@ from shunter.store import Store
 from shunter.store.connection import address
 from shunter.store.local_redis.server import find_server
 from shunter_worker.local import memory_redis, no_usable_backend
-from shunter_worker.local.part import Part
+from shunter_worker.local.child import Part
 from shunter_worker.worker import check_chains
 
 _HOST = "127.0.0.1"
