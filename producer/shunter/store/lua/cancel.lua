@@ -1,6 +1,6 @@
 -- Cancels a job. A running one is only marked: its worker ends the agent and records that.
 -- ARGV: job id, message. Returns the record, or nil if there is none.
--- uses: job send flow
+-- uses: job send ending
 
 local job = load(ARGV[1])
 if not job then

@@ -1,7 +1,7 @@
 -- Starts an attempt on the first backend of the job's route that is open, or makes the job wait for one.
 -- ARGV: job id, ticket, lease token, worker, lease seconds, "1" to probe at once a backend closed for auth.
 -- Returns the record if the caller now holds the lease.
--- uses: job send flow health
+-- uses: job send ending health
 
 local id, ticket, token, worker, lease_seconds, eager = unpack(ARGV)
 local job = load(id)

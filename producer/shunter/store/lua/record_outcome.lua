@@ -1,7 +1,7 @@
 -- Records how an attempt ended and applies the policy's verdict. Only the lease's holder can.
 -- ARGV: job id, lease token, plan, outcome, result or error, then the rest of the log (see append_log).
 -- Returns the job's state, ticket and reason for waiting; nil if the lease has passed to another.
--- uses: job send flow health log
+-- uses: job send ending health log
 
 local SLACK_SECONDS = 1 -- past its time by this much, a retry is sent to whichever worker is free
 

@@ -1,7 +1,7 @@
 -- Gives a failed or cancelled job a new round of attempts, and resumes the jobs that failed because of it.
 -- ARGV: job id, detail for the history, a new chain or "", a queue to leave and the queue to take instead.
 -- Returns {"ok", record}, or the name of a refusal and its subject.
--- uses: job send flow
+-- uses: job send ending
 
 local id, detail, chain, old_queue, new_queue = unpack(ARGV)
 local first = load(id)

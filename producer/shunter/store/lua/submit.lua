@@ -1,6 +1,6 @@
 -- Stores jobs, all or none. ARGV: "store" or "check", then for each job its control fields, spec and prompt.
 -- Returns {"ok", record, ...}, or the name of a refusal with the place of the job that it concerns.
--- uses: job send flow
+-- uses: job send ending
 
 local jobs, planned, keyed = {}, {}, {}
 

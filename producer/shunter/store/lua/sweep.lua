@@ -1,7 +1,7 @@
 -- Looks at every job whose moment has come. ARGV: lease seconds, a token with which to take over expired leases,
 -- and the time from which to leave them alone, since this call may have waited out a stall of Redis itself.
 -- Returns whether there is more to do, the time, then the records taken over.
--- uses: job send flow health
+-- uses: job send ending health
 
 local BATCH = 200
 local CLAIM_SECONDS = 3 -- a worker claims a job within this long of taking its message
