@@ -1,28 +1,19 @@
-"""The Lua scripts beside this file. Each is one atomic step; `lua/lib/keys.lua` lists every key."""
+"""Runs the Lua scripts beside this file. Each is one atomic step; `lua/lib/keys.lua` lists every key."""
 
 import functools
-import hashlib
 import re
 from importlib.resources import files
 from typing import Any
 
 import redis
-from redis.exceptions import NoScriptError
+from redis.commands.core import Script
 
 from shunter.store.connection import make_pool, translated
 
 PREFIX = "shunter:"
+"""What every key of the store begins with."""
 
-
-@functools.cache
-def _script(name: str) -> tuple[str, str]:
-    """A script's hash and source, with the libraries that its `-- uses:` line names put before it."""
-    folder = files("shunter.store") / "lua"
-    body = (folder / f"{name}.lua").read_text()
-    uses = re.search(r"^-- uses: (.*)$", body, re.MULTILINE)
-    libraries = ["keys", *(uses[1].split() if uses else [])]
-    source = "".join((folder / "lib" / f"{library}.lua").read_text() for library in libraries) + body
-    return hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest(), source
+_USES = re.compile(r"^-- uses: (.*)$", re.MULTILINE)
 
 
 class Database:
@@ -31,21 +22,47 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = url
         self.redis = redis.Redis(connection_pool=make_pool(url))
+        self._scripts: dict[str, Script] = {}
 
     def run(self, script: str, *args: str | float) -> Any:
-        digest, source = _script(script)
+        """Runs `lua/SCRIPT.lua`, whose first lines say what it takes and returns."""
+        if script not in self._scripts:
+            self._scripts[script] = self.redis.register_script(_source(script))
         with translated(self.url):
-            try:
-                return self.redis.evalsha(digest, 0, *args)
-            except NoScriptError:
-                return self.redis.eval(source, 0, *args)
+            return self._scripts[script](args=args)
 
     def pipeline(self, *commands: tuple[str | float, ...]) -> list[Any]:
-        """Runs commands in one round trip. The second word of each is a key, given without the prefix."""
+        """Runs commands in one round trip, not atomically. The second word of each is a key, without the prefix."""
         with translated(self.url), self.redis.pipeline(transaction=False) as pipeline:
             for command, key, *rest in commands:
                 pipeline.execute_command(command, f"{PREFIX}{key}", *rest)  # type: ignore[no-untyped-call]
             return pipeline.execute()
 
     def close(self) -> None:
+        """Closes every connection, including those in use."""
         self.redis.connection_pool.disconnect()
+
+
+@functools.cache
+def _source(script: str) -> str:
+    """A script with the libraries that it needs, since Lua in Redis cannot import.
+
+    Each file names its own libraries in a `-- uses:` line. A library comes once, before the first file that uses it.
+    """
+    folder = files("shunter.store") / "lua"
+    seen: set[str] = set()
+    parts: list[str] = []
+
+    def include(path: str) -> None:
+        if path in seen:
+            return
+        seen.add(path)
+        text = folder.joinpath(f"{path}.lua").read_text()
+        for line in _USES.findall(text):
+            for library in line.split():
+                include(f"lib/{library}")
+        parts.append(text)
+
+    include("lib/common")
+    include(script)
+    return "".join(parts)

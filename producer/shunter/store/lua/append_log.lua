@@ -1,7 +1,11 @@
--- Adds to a running attempt's log. ARGV: job id, lease token, then what append_log takes.
+-- Adds to a running attempt's log. Only the lease's holder can.
 -- uses: log
 
-local lease, attempt = unpack(redis.call('HMGET', key('job:' .. ARGV[1]), 'lease', 'attempts'))
-if lease == ARGV[2] then
-  append_log(ARGV[1], attempt, 3)
+local id = ARGV[1] -- the job's id
+local token = ARGV[2] -- the caller's lease token
+local FIRST_OF_LOG = 3 -- from here on: what append_log takes
+
+local lease, attempt = unpack(redis.call('HMGET', key('job:' .. id), 'lease', 'attempts'))
+if lease == token then
+  append_log(id, attempt, FIRST_OF_LOG)
 end

@@ -1,17 +1,20 @@
--- Cancels a job. A running one is only marked: its worker ends the agent and records that.
--- ARGV: job id, message. Returns the record, or nil if there is none.
--- uses: job send ending
+-- Cancels a job. One that a worker holds is only marked: the worker ends the agent and records that.
+-- Returns the record, or nil if there is none.
+-- uses: job ending start
 
-local job = load(ARGV[1])
+local id = ARGV[1] -- the job's id
+local message = ARGV[2] -- who cancels it, in words
+
+local job = load(id)
 if not job then
   return nil
 end
 even_when_full()
-if job.state == 'running' then
+if job.lease then
   if not job.cancel then
-    note(job, 'cancel_requested', ARGV[2], { cancel = ARGV[2] })
+    note(job, 'cancel_requested', message, { cancel = message })
   end
-elseif not ENDED[job.state] then
-  release(give_up(job, 'cancelled', ARGV[2]))
+elseif not has_ended(id, job.state) then
+  start_dependents(give_up(job, 'cancelled', message))
 end
-return dump(job.id)
+return dump(id)

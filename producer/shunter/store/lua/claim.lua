@@ -1,79 +1,65 @@
--- Starts an attempt on the first backend of the job's route that is open, or makes the job wait for one.
--- ARGV: job id, ticket, lease token, worker, lease seconds, "1" to probe at once a backend closed for auth.
--- Returns the record if the caller now holds the lease.
--- uses: job send ending health
+-- Starts an attempt, if the message is current and every gate admits the job.
+-- Returns the record if the caller now holds the lease, and otherwise nil.
+-- uses: job admission gates/deadline gates/backend
 
-local id, ticket, token, worker, lease_seconds, eager = unpack(ARGV)
-local job = load(id)
+local id = ARGV[1] -- the job's id
+local ticket = ARGV[2] -- from the Celery message
+local token = ARGV[3] -- the lease token that the caller chose
+local worker = ARGV[4] -- the caller's name
+local lease_seconds = ARGV[5] -- how long the lease lasts unless it is renewed
+local probe_auth = ARGV[6] == '1' -- whether to try at once a backend that is closed for auth
 
-local function lease()
+-- In order; admission.lua says what a gate is. These depend on what the fleet is doing at this very moment.
+local CLAIM_GATES = { deadline_gate, backend_gate }
+
+local function grant_lease()
   redis.call('ZADD', key('due'), stamp(now + lease_seconds), id)
   return dump(id)
 end
 
-if job and job.lease == token then
-  return lease() -- this very call went through before its reply was lost
-end
-if not job or job.ticket ~= ticket or not (job.state == 'queued' or job.reason == 'backoff') then
-  return nil
+local function message_is_current(job)
+  return job.ticket == ticket and (job.state == 'queued' or job.reason == 'backoff')
 end
 
-redis.call('HSET', key('job:' .. id), 'ticket', ticket) -- a full Redis refuses this: do not pay for what it cannot keep
-if now >= tonumber(job.deadline) then
-  release(expire(job))
-  return nil
-end
-
-local function park(lines, reason, detail, wake_at)
-  wait(job, reason, detail, wake_at, { parked = table.concat(lines, ',') })
-  local urgency = string.format('%.0f', (9 - job.priority) * 1e14 + math.floor(job.created / 100))
-  for _, line in ipairs(lines) do
-    redis.call('ZADD', key(line), urgency, id)
-    redis.call('SADD', key('backends'), (string.match(line, ':(.*)')))
-  end
-  look_again(job)
-end
-
-local function run_on(backend)
+local function start_attempt(job, backend)
   local number = job.attempts + 1
-  local ready_at = job.reason and stamp(now) or nil -- a backoff is not time spent in the queue
-  if job.backend and job.backend ~= backend.name then
-    redis.call('HINCRBY', key('stats'), 'fallbacks|' .. job.backend, 1)
+  local fields = {
+    lease = token,
+    backend = backend,
+    attempts = number,
+    started = stamp(now),
+    ['attempt:' .. number] = cjson.encode({ backend = backend, worker = worker, started_at = stamp(now) }),
+  }
+  if job.reason == 'backoff' then
+    fields.queued = stamp(now) -- a backoff is not time spent in the queue
   end
-  move(job, 'running', 'started', 'attempt ' .. number .. ' on ' .. backend.name, {
-    lease = token, backend = backend.name, attempts = number, started = stamp(now), queued = ready_at,
-    retries = job.backend == backend.name and job.retries or false,
-    ['attempt:' .. number] = cjson.encode({ backend = backend.name, worker = worker, started_at = stamp(now) }),
-  })
-  label(job, 'backend:' .. backend.name)
-  redis.call('SADD', key('running:' .. backend.name), id)
-  if not backend.open then
-    redis.call('HSET', key('backend:' .. backend.name), 'probe', id)
-  end
-  return lease()
-end
-
-local lines, reasons, first_reopening = {}, {}, nil
-for _, name in ipairs(split(job.route)) do
-  local backend = health(name)
-  if backend.open or backend.wants_probe or (eager == '1' and backend.closed == 'auth' and not backend.paused) then
-    if job.retries and name ~= job.backend then
-      -- Its backend closed during the backoff. One Celery task is one stay on one backend, so send a new one.
-      send(job, 'queued', job.backend .. ' closed', { retries = false })
-      return nil
-    elseif backend.free > 0 then
-      return run_on(backend)
-    elseif backend.open then
-      lines[#lines + 1] = 'full:' .. name
-      park(lines, 'backend_full', name .. ' is at its limit of ' .. backend.limit .. ' at once')
-      return nil
+  if job.backend ~= backend then
+    fields.retries = false
+    if job.backend then
+      redis.call('HINCRBY', key('stats'), 'fallbacks|' .. job.backend, 1)
     end
   end
-  lines[#lines + 1] = 'closed:' .. name
-  reasons[#reasons + 1] = name .. (backend.paused and ' is paused' or (' is closed (' .. backend.closed .. ')'))
-  if not backend.paused then
-    first_reopening = math.min(first_reopening or math.huge, backend.reopens_at)
-  end
+  move(job, 'running', 'started', 'attempt ' .. number .. ' on ' .. backend, fields)
+  label(job, 'backend:' .. backend)
 end
-park(lines, 'backend_closed', table.concat(reasons, ', '), first_reopening)
-return nil
+
+local job = load(id)
+if not job then
+  return nil
+end
+if job.lease == token then
+  return grant_lease() -- this very call went through before its reply was lost
+end
+if not message_is_current(job) then
+  return nil
+end
+
+-- This write changes nothing, but a full Redis refuses it: do not pay for an answer that it cannot keep.
+redis.call('HSET', key('job:' .. id), 'ticket', ticket)
+
+local claim = { probe_auth = probe_auth }
+if not pass_gates(CLAIM_GATES, job, claim) then
+  return nil
+end
+start_attempt(job, claim.backend.name)
+return grant_lease()

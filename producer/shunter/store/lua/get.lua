@@ -1,9 +1,12 @@
--- Finds a job by its id or the start of it. Returns {"ok", record}, or {"ids", id, ...} with none or several.
+-- Finds one job. Returns {"ok", record}, or {"ids", id, ...} if none or several match.
 -- uses: job
 
-local ids = { ARGV[1] }
-if redis.call('EXISTS', key('job:' .. ARGV[1])) == 0 then
-  ids = redis.call('ZRANGEBYLEX', key('ids'), '[' .. ARGV[1], '(' .. ARGV[1] .. '~', 'LIMIT', 0, 5)
+local prefix = ARGV[1] -- the job's id, or the start of it
+
+local ids = { prefix }
+if not job_exists(prefix) then
+  -- "~" sorts after every hexadecimal digit.
+  ids = redis.call('ZRANGEBYLEX', key('ids'), '[' .. prefix, '(' .. prefix .. '~', 'LIMIT', 0, 5)
 end
 if #ids == 1 then
   return { 'ok', dump(ids[1]) }

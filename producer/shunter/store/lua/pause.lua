@@ -1,13 +1,15 @@
--- Pauses or resumes a backend. ARGV: its name, and why it is paused or "" to resume it.
--- uses: job send health
+-- Pauses or resumes a backend. Resuming also ends a closure.
+-- uses: health wake
 
-local name, why = ARGV[1], ARGV[2]
+local name = ARGV[1] -- the backend's name
+local reason = ARGV[2] -- why it is paused, or "" to resume it
+
 even_when_full()
-if why == '' then
+if reason == '' then
   redis.call('HDEL', key('backend:' .. name), 'paused')
   reopen(name)
 else
   redis.call('SADD', key('backends'), name)
-  redis.call('HSET', key('backend:' .. name), 'paused', why)
+  redis.call('HSET', key('backend:' .. name), 'paused', reason)
 end
-call_waiting(name)
+wake_waiting(name)

@@ -1,7 +1,10 @@
--- Fixes the commit that all of a job's attempts start from. ARGV: job id, commit. Returns the one that holds.
+-- Fixes the commit that all of a job's attempts start from. Returns the one that holds: the first ever offered.
+-- uses: job
 
-local job = key('job:' .. ARGV[1])
-if redis.call('EXISTS', job) == 1 then
-  redis.call('HSETNX', job, 'base_commit', ARGV[2])
+local id = ARGV[1] -- the job's id
+local commit = ARGV[2] -- the commit that this attempt found
+
+if job_exists(id) then
+  redis.call('HSETNX', key('job:' .. id), 'base_commit', commit)
 end
-return redis.call('HGET', job, 'base_commit') or ARGV[2]
+return read_field(id, 'base_commit') or commit

@@ -1,9 +1,12 @@
--- Removes what has outlived the retention period. ARGV: that period in seconds. Returns whether there is more.
+-- Removes what has outlived the retention period. Returns whether there is more (1 or 0).
 -- uses: job
 
-local BATCH = 100
-local cutoff = now - ARGV[1]
+local retention_seconds = ARGV[1] -- how long an ended job, or a period's figures, are kept
 
+local BATCH = 100
+local cutoff = now - retention_seconds
+
+-- An unfinished job may yet read this one's output, and an undelivered webhook its record.
 local function still_needed(id)
   for _, dependent in ipairs(redis.call('SMEMBERS', key('dependents:' .. id))) do
     if redis.call('ZSCORE', key('due'), dependent) then
@@ -14,16 +17,17 @@ local function still_needed(id)
 end
 
 local function remove(job)
-  for _, name in ipairs(split(job.labels .. '\nstate:' .. job.state, '\n')) do
+  redis.call('ZREM', key('index:state:' .. job.state), job.id)
+  for _, name in ipairs(split(job.labels, '\n')) do
     redis.call('ZREM', key('index:' .. name), job.id)
   end
   for number = 1, tonumber(job.attempts) do
     redis.call('UNLINK', key('log:' .. job.id .. ':' .. number))
   end
-  for _, id in ipairs(split((job.after or '') .. ',' .. (job.references or ''))) do
+  for _, id in ipairs(upstream_ids(job)) do
     redis.call('SREM', key('dependents:' .. id), job.id)
   end
-  local idempotency_key = redis.call('HGET', key('job:' .. job.id), 'key')
+  local idempotency_key = read_field(job.id, 'key')
   if idempotency_key then
     redis.call('DEL', key('key:' .. idempotency_key))
   end
@@ -36,7 +40,7 @@ local ids = due_in('ended', cutoff, BATCH)
 for _, id in ipairs(ids) do
   local job = load(id)
   if job and still_needed(id) then
-    redis.call('ZADD', key('ended'), stamp(now), id)
+    redis.call('ZADD', key('ended'), stamp(now), id) -- it is kept for another period
   else
     redis.call('ZREM', key('ended'), id)
     if job then
@@ -48,4 +52,7 @@ for _, period in ipairs(due_in('periods', cutoff, BATCH)) do
   redis.call('UNLINK', period)
   redis.call('ZREM', key('periods'), period)
 end
-return #ids == BATCH and 1 or 0
+if #ids == BATCH then
+  return 1
+end
+return 0

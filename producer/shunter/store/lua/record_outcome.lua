@@ -1,87 +1,117 @@
 -- Records how an attempt ended and applies the policy's verdict. Only the lease's holder can.
--- ARGV: job id, lease token, plan, outcome, result or error, then the rest of the log (see append_log).
 -- Returns the job's state, ticket and reason for waiting; nil if the lease has passed to another.
--- uses: job send ending health log
+-- uses: job send ending start health wake log
+
+local id = ARGV[1] -- the job's id
+local token = ARGV[2] -- the caller's lease token
+local plan = cjson.decode(ARGV[3]) -- the verdict and the counters (see `_plan` in leases.py)
+local outcome = ARGV[4] -- the attempt's fields, as JSON
+local ending = ARGV[5] -- the job's result or error, as JSON; "" if the job goes on
+local FIRST_OF_LOG = 6 -- from here on: the rest of the log, as append_log takes it
 
 local SLACK_SECONDS = 1 -- past its time by this much, a retry is sent to whichever worker is free
+local DAY_SECONDS = 86400
 
-local id, token, plan, outcome, ending = ARGV[1], ARGV[2], cjson.decode(ARGV[3]), ARGV[4], ARGV[5]
 local job = load(id)
 if not job then
   return nil
-elseif job.lease ~= token then
-  -- If this very call went through before its reply was lost, the sweeper sends any retry.
-  return redis.call('HGET', key('job:' .. id), 'recorded') == token and { job.state, job.ticket, '' } or nil
 end
-
-even_when_full()
-local name = job.backend
+if job.lease ~= token then
+  if read_field(id, 'recorded') == token then
+    -- This very call went through before its reply was lost. The sweeper sends any retry.
+    return { job.state, job.ticket, '' }
+  end
+  return nil
+end
+local backend_name = job.backend
 
 local function update_health()
-  local backend = health(name)
-  local probing = backend.probe == id
-  if probing then
-    redis.call('HDEL', key('backend:' .. name), 'probe')
+  local backend = health(backend_name)
+  local backend_key = key('backend:' .. backend_name)
+  local was_probe = backend.probe == id
+  if was_probe then
+    redis.call('HDEL', backend_key, 'probe')
   end
   if plan.closure then
-    local after = plan.closure.after
-    if after == 1 or probing or redis.call('HINCRBY', key('backend:' .. name), 'streak', 1) >= after then
-      close(name, plan.closure)
+    local at_once = plan.closure.after == 1 or was_probe
+    if at_once or redis.call('HINCRBY', backend_key, 'streak', 1) >= plan.closure.after then
+      close(backend_name, plan.closure)
     end
-  elseif plan.healthy and probing then
-    reopen(name)
+  elseif plan.healthy and was_probe then
+    reopen(backend_name)
   elseif plan.healthy and backend.streak then
-    redis.call('HDEL', key('backend:' .. name), 'streak')
+    redis.call('HDEL', backend_key, 'streak')
   end
 end
 
-local function count()
+local function count_stats()
   for field, amount in pairs(plan.stats) do
     redis.call('HINCRBYFLOAT', key('stats'), field, amount)
   end
-  local day = math.floor(now / 86400)
+end
+
+-- A backend that reaches a daily cap closes until the UTC day ends.
+local function count_usage()
+  local day = math.floor(now / DAY_SECONDS)
+  local day_ends_at = (day + 1) * DAY_SECONDS
   local usage = key('usage:' .. day)
   for field, amount in pairs(plan.usage) do
     local total = tonumber(redis.call('HINCRBYFLOAT', usage, field, amount))
     local cap = plan.caps[field]
     if cap and total >= cap.amount then
-      local rest_of_day = (day + 1) * 86400 - now
-      close(name, { reason = 'daily_cap', message = cap.message, seconds = rest_of_day, probe_seconds = rest_of_day })
+      local seconds = day_ends_at - now
+      close(backend_name, { reason = 'daily_cap', message = cap.message, seconds = seconds, probe_seconds = seconds })
     end
   end
-  redis.call('ZADD', key('periods'), (day + 1) * 86400, usage)
+  redis.call('ZADD', key('periods'), day_ends_at, usage)
+end
+
+local function fail()
+  local category = cjson.decode(ending).category
+  if category ~= plan.category then -- otherwise it was counted as the attempt's failure
+    count_error(job, category, '', ending)
+  end
+  start_dependents(finish(job, 'failed', category, { error = ending }))
+end
+
+local function back_off()
+  local retry_at = now + plan.delay
+  wait(job, 'backoff', plan.detail, retry_at, { retries = (job.retries or 0) + 1 })
+  if plan.verdict == 'retry' then -- Celery waits it out, and the sweeper steps in only if that fails
+    look_again(job, retry_at + SLACK_SECONDS)
+  else
+    look_again(job, retry_at)
+  end
 end
 
 local function apply_verdict()
   local fields = { ['outcome:' .. job.attempts] = outcome, recorded = token, route = plan.route, said = plan.said }
   if plan.verdict == 'succeed' then -- the work is paid for, so it beats a pending cancel
     fields.result = ending
-    return release(finish(job, 'succeeded', 'on ' .. name, fields))
+    start_dependents(finish(job, 'succeeded', 'on ' .. backend_name, fields))
+    return
   end
-  note(job, 'attempt_failed', name .. ': ' .. plan.summary, fields)
+  note(job, 'attempt_failed', backend_name .. ': ' .. plan.summary, fields)
   if job.cancel then
-    release(give_up(job, 'cancelled', job.cancel))
+    start_dependents(give_up(job, 'cancelled', job.cancel))
   elseif plan.verdict == 'fail' then
-    local category = cjson.decode(ending).category
-    if category ~= plan.category then
-      count_error(job, category, '', ending)
-    end
-    release(finish(job, 'failed', category, { error = ending }))
+    fail()
   elseif plan.verdict == 'resend' then
     send(job, 'queued', plan.detail, { retries = false })
   else
-    wait(job, 'backoff', plan.detail, now + plan.delay, { retries = (job.retries or 0) + 1 })
-    look_again(job, now + plan.delay + (plan.verdict == 'retry' and SLACK_SECONDS or 0))
+    back_off()
   end
 end
 
-redis.call('SREM', key('running:' .. name), id)
-append_log(id, job.attempts, 6)
+even_when_full()
+redis.call('SREM', key('running:' .. backend_name), id)
+append_log(id, job.attempts, FIRST_OF_LOG)
 update_health()
-count()
+count_stats()
+count_usage()
 if plan.failure then
-  count_error(job, plan.category, name, plan.failure)
+  count_error(job, plan.category, backend_name, plan.failure)
 end
 apply_verdict()
-call_waiting(name)
+wake_waiting(backend_name)
 return { job.state, tostring(job.ticket), job.reason or '' }

@@ -1,71 +1,138 @@
--- Stores jobs, all or none. ARGV: "store" or "check", then for each job its control fields, spec and prompt.
--- Returns {"ok", record, ...}, or the name of a refusal with the place of the job that it concerns.
--- uses: job send ending
+-- Stores jobs, all or none.
+-- Returns {"ok", record, ...}, or the name of a refusal, the place of the job that it concerns, and a job's id.
+-- uses: job start
 
-local jobs, planned, keyed = {}, {}, {}
+local check_only = ARGV[1] == 'check' -- or "store"
+local FIRST_JOB = 2 -- from here on, for each job: its control fields (JSON), spec and prompt
 
-for i = 2, #ARGV, 3 do
-  local new = cjson.decode(ARGV[i])
-  new.spec, new.prompt = ARGV[i + 1], ARGV[i + 2]
-  jobs[#jobs + 1] = new
-  if redis.call('EXISTS', key('job:' .. new.id)) == 1 then
-    new.existing = new.id -- this very call went through before its reply was lost
-  elseif new.key then
-    local owner = keyed[new.key]
-    local id = owner and owner.id or redis.call('GET', key('key:' .. new.key))
-    local fingerprint = owner and owner.fingerprint or id and redis.call('HGET', key('job:' .. id), 'fingerprint')
-    if id and fingerprint ~= new.fingerprint then
-      return { 'conflict', #jobs, id }
-    end
-    new.existing = id
-    keyed[new.key] = owner or (not id and new) or nil
-  elseif new.flight then
-    new.existing = redis.call('GET', key('flight:' .. new.flight))
+local planned = {} -- the ids that this call will store
+local planned_by_key = {} -- those jobs, by idempotency key
+
+-- The id and fingerprint of the job that owns an idempotency key, be it stored or earlier in this call.
+local function key_owner(idempotency_key)
+  local earlier = planned_by_key[idempotency_key]
+  if earlier then
+    return earlier.id, earlier.fingerprint
   end
-  for _, id in ipairs(new.existing and {} or split(new.after)) do
-    if not planned[id] and redis.call('EXISTS', key('job:' .. id)) == 0 then
-      return { 'missing', #jobs, id }
-    end
+  local id = redis.call('GET', key('key:' .. idempotency_key))
+  if id then
+    return id, read_field(id, 'fingerprint')
   end
-  planned[new.id] = not new.existing
+  return nil
 end
 
-local reply = { 'ok' }
-if ARGV[1] == 'check' then
-  return reply
-end
-
-local function store(new)
-  local created = math.max(math.floor(now * 1e6), (redis.call('GET', key('created')) or 0) + 1)
-  local job = { id = new.id }
-  created = string.format('%.0f', created)
-  redis.call('SET', key('created'), created)
-  note(job, 'submitted', new.by, {
-    id = new.id, spec = new.spec, prompt = new.prompt, kind = new.kind, queue = new.queue, priority = new.priority,
-    chain = new.chain, route = new.chain, labels = new.labels, created = created, attempts = 0, round = 0,
-    not_before = new.delay and stamp(now + new.delay), lifetime = new.lifetime,
-    deadline = stamp(now + (new.delay or 0) + new.lifetime), key = new.key, fingerprint = new.fingerprint,
-    flight = new.flight, after = new.after, needs = new.needs, references = new.references,
-    webhook_url = new.webhook_url,
-  })
-  redis.call('ZADD', key('ids'), 0, job.id)
-  for _, name in ipairs(split(job.labels, '\n')) do
-    redis.call('ZADD', key('index:' .. name), created, job.id)
+-- The id of the job that already stands for this request, if any, and whether its content differs.
+local function find_existing(new)
+  if job_exists(new.id) then
+    return new.id, false -- this very call went through before its reply was lost
   end
   if new.key then
-    redis.call('SET', key('key:' .. new.key), job.id)
+    local id, fingerprint = key_owner(new.key)
+    return id, id and fingerprint ~= new.fingerprint
   end
   if new.flight then
-    redis.call('SET', key('flight:' .. new.flight), job.id)
+    return redis.call('GET', key('flight:' .. new.flight)), false
   end
-  for _, id in ipairs(split((job.after or '') .. ',' .. (job.references or ''))) do
-    if redis.call('EXISTS', key('job:' .. id)) == 1 then
+  return nil, false
+end
+
+local function missing_dependency(new)
+  for _, id in ipairs(split(new.after)) do
+    if not planned[id] and not job_exists(id) then
+      return id
+    end
+  end
+  return nil
+end
+
+-- Now in microseconds, or just after the latest job's: creation times are unique, so that they can be cursors.
+local function next_creation_time()
+  local latest = redis.call('GET', key('created')) or 0
+  local created = digits(math.max(math.floor(now * 1e6), latest + 1))
+  redis.call('SET', key('created'), created)
+  return created
+end
+
+local function add_to_indexes(job)
+  redis.call('ZADD', key('ids'), 0, job.id)
+  for _, name in ipairs(split(job.labels, '\n')) do
+    redis.call('ZADD', key('index:' .. name), job.created, job.id)
+  end
+  if job.key then
+    redis.call('SET', key('key:' .. job.key), job.id)
+  end
+  if job.flight then
+    redis.call('SET', key('flight:' .. job.flight), job.id)
+  end
+  for _, id in ipairs(upstream_ids(job)) do
+    if job_exists(id) then
       redis.call('SADD', key('dependents:' .. id), job.id)
     end
   end
+end
+
+local function store(new)
+  local fields = {
+    id = new.id,
+    kind = new.kind,
+    prompt = new.prompt,
+    spec = new.spec,
+    priority = new.priority,
+    created = next_creation_time(),
+    lifetime = new.lifetime,
+    key = new.key,
+    fingerprint = new.fingerprint,
+    flight = new.flight,
+    after = new.after,
+    needs = new.needs,
+    references = new.references,
+    webhook_url = new.webhook_url,
+    queue = new.queue,
+    chain = new.chain,
+    route = new.chain,
+    labels = new.labels,
+    deadline = stamp(now + (new.delay or 0) + new.lifetime),
+    attempts = 0,
+    round = 0,
+  }
+  if new.delay then
+    fields.not_before = stamp(now + new.delay)
+  end
+  local job = { id = new.id }
+  note(job, 'submitted', new.by, fields)
+  add_to_indexes(job)
   start(job)
 end
 
+-- Redis cannot undo a script's writes, so every job is checked before the first is stored.
+local jobs = {}
+for i = FIRST_JOB, #ARGV, 3 do
+  local new = cjson.decode(ARGV[i])
+  new.spec = ARGV[i + 1]
+  new.prompt = ARGV[i + 2]
+  jobs[#jobs + 1] = new
+
+  local existing, differs = find_existing(new)
+  if differs then
+    return { 'conflict', #jobs, existing }
+  end
+  new.existing = existing
+  if not existing then
+    local missing = missing_dependency(new)
+    if missing then
+      return { 'missing', #jobs, missing }
+    end
+    planned[new.id] = true
+    if new.key then
+      planned_by_key[new.key] = new
+    end
+  end
+end
+
+local reply = { 'ok' }
+if check_only then
+  return reply
+end
 if not stored_format then
   redis.call('SET', key('format'), FORMAT)
 end

@@ -1,42 +1,53 @@
--- Looks at every job whose moment has come. ARGV: lease seconds, a token with which to take over expired leases,
--- and the time from which to leave them alone, since this call may have waited out a stall of Redis itself.
--- Returns whether there is more to do, the time, then the records taken over.
--- uses: job send ending health
+-- Looks at every job whose moment has come, finds lost messages, and wakes the jobs that a backend can now take.
+-- Returns whether there is more to do (1 or 0), the time, then the records whose expired leases it took over.
+-- uses: job send ending start wake
+
+local lease_seconds = tonumber(ARGV[1]) -- how long a lease that is taken over lasts
+local token = ARGV[2] -- the lease token to take them over with
+local take_over_before = tonumber(ARGV[3]) -- from then on, leave them: this call may have waited out a stall of Redis
 
 local BATCH = 200
+local MESSAGE_BATCH = 2000
 local CLAIM_SECONDS = 3 -- a worker claims a job within this long of taking its message
+local SPARE_SECONDS = 0.5 -- how soon to look again at an expired lease that was left alone
+local UNKNOWN_SECONDS = 3 -- how soon a later release's sweeper gets its next chance at a job that only it understands
 
-local lease_seconds, token = tonumber(ARGV[1]), ARGV[2]
-local may_take_over = now < tonumber(ARGV[3])
-local reply = { 0, stamp(now) }
-local full = type(redis.pcall('SET', key('nothing'), '', 'XX')) == 'table' -- the only table is an error
+-- This must come before any write. The SET changes nothing, and its reply is a table only if it is refused.
+local redis_is_full = type(redis.pcall('SET', key('nothing'), '', 'XX')) == 'table'
+local taken_over = {}
+
+local function written_by_send(message)
+  return string.sub(message, 1, 10) == string.sub(MESSAGE, 1, 10)
+end
 
 -- For a lane with no queued job, such as a cancelled backlog's. It stops at the first message that Celery wrote,
 -- which may be a `shunter.submit` that exists nowhere else. Returns whether there may be more.
 local function drop_stale_messages(lane)
-  local oldest = redis.call('LRANGE', lane, -10 * BATCH, -1)
+  local oldest = redis.call('LRANGE', lane, -MESSAGE_BATCH, -1)
   local count = 0
-  while count < #oldest and string.sub(oldest[#oldest - count], 1, 10) == string.sub(MESSAGE, 1, 10) do
+  while count < #oldest and written_by_send(oldest[#oldest - count]) do
     count = count + 1
   end
   redis.call('LTRIM', lane, 0, -count - 1)
-  return count == 10 * BATCH
+  return count == MESSAGE_BATCH
 end
 
 -- A lane is first in, first out. So a queued job's message has left it if the lane is empty or the next message
--- has a later position; a backlog of any size is never suspected.
+-- has a later position; a backlog of any size is never suspected. Returns whether there may be more.
 local function suspect_lost_messages(lane)
+  local sent = key('sent:' .. lane)
   local next_message = redis.call('LINDEX', lane, -1)
   local bound = '+inf'
   if next_message then
-    bound = '(' .. (string.match(next_message, '"position": ?(%d+)') or 0)
+    local next_position = string.match(next_message, '"position": ?(%d+)') or 0
+    bound = '(' .. next_position
   end
-  local ids = redis.call('ZRANGEBYSCORE', key('sent:' .. lane), '-inf', bound, 'LIMIT', 0, BATCH)
+  local ids = redis.call('ZRANGEBYSCORE', sent, '-inf', bound, 'LIMIT', 0, BATCH)
   for _, id in ipairs(ids) do
-    redis.call('ZREM', key('sent:' .. lane), id)
+    redis.call('ZREM', sent, id)
     redis.call('ZADD', key('due'), 'LT', stamp(now + CLAIM_SECONDS), id)
   end
-  if redis.call('EXISTS', key('sent:' .. lane)) == 0 then
+  if redis.call('EXISTS', sent) == 0 then
     if drop_stale_messages(lane) then
       return true
     end
@@ -45,23 +56,38 @@ local function suspect_lost_messages(lane)
   return #ids == BATCH
 end
 
-local function look(job)
-  if job.state == 'running' and not may_take_over then
-    redis.call('ZADD', key('due'), stamp(now + 0.5), job.id)
-  elseif job.state == 'running' then
-    save(job, { lease = token })
-    redis.call('ZADD', key('due'), stamp(now + lease_seconds), job.id)
-    reply[#reply + 1] = dump(job.id)
+-- Unlike `look_again`, this takes no notice of the deadline.
+local function postpone(job, seconds)
+  redis.call('ZADD', key('due'), stamp(now + seconds), job.id)
+end
+
+local function take_over(job)
+  if now >= take_over_before then
+    postpone(job, SPARE_SECONDS)
+    return
+  end
+  save(job, { lease = token })
+  postpone(job, lease_seconds)
+  taken_over[#taken_over + 1] = dump(job.id)
+end
+
+local function look_at(job)
+  if job.state == 'running' then
+    take_over(job)
+  elseif not UNFINISHED[job.state] then -- a later release's state, which may hold paid work
+    postpone(job, UNKNOWN_SECONDS)
   elseif now >= tonumber(job.deadline) then
     expire(job)
-  elseif job.state == 'queued' and full then -- no worker can claim it, and each new message would cost memory
+  elseif job.state == 'queued' and redis_is_full then -- no worker can claim it, and each new message costs memory
     look_again(job, now + CLAIM_SECONDS)
   elseif job.state == 'queued' then
     send(job, 'queued', 'its message was lost')
   elseif job.reason == 'backoff' then
     send(job, 'queued', 'its retry is due')
-  else
+  elseif WAITING_REASONS[job.reason] then
     start(job)
+  else -- starting it would take it past a gate that only a later release knows
+    look_again(job, now + UNKNOWN_SECONDS)
   end
 end
 
@@ -69,17 +95,21 @@ even_when_full()
 for _, id in ipairs(due_in('due', now, BATCH)) do
   local job = load(id)
   if job then
-    look(job)
+    look_at(job)
   else -- someone deleted the record by hand
     redis.call('ZREM', key('due'), id)
   end
 end
-local more = #due_in('due', now, 1) > 0
+
+local more = #due_in('due', now, 1) -- 1 or 0, since Redis would turn false into nil
 for _, lane in ipairs(redis.call('SMEMBERS', key('lanes'))) do
-  more = suspect_lost_messages(lane) or more
+  if suspect_lost_messages(lane) then
+    more = 1
+  end
 end
 for _, name in ipairs(redis.call('SMEMBERS', key('backends'))) do
-  more = call_waiting(name) or more
+  if wake_waiting(name) then
+    more = 1
+  end
 end
-reply[1] = more and 1 or 0
-return reply
+return { more, stamp(now), unpack(taken_over) }

@@ -1,4 +1,4 @@
--- Returns the origins that have a webhook due.
+-- Returns the origins that have a webhook due, and forgets those that are owed none. It takes no arguments.
 
 even_when_full()
 local due = {}

@@ -1,15 +1,30 @@
--- Starting and ending a job, and what that means for the jobs after it.
+-- Ending a job. `finish`, `give_up` and `expire` return the ids of the jobs that were waiting for it.
+-- uses: job webhooks
 
+-- Adds a failure (as JSON) to this hour's figures. `backend` is "" for a failure of the job as a whole.
 local function count_error(job, category, backend, failure)
   local hour = math.floor(now / 3600)
   local errors = key('errors:' .. hour)
-  local kind = category .. '|' .. backend
+  local group = category .. '|' .. backend
   label(job, 'category:' .. category)
-  redis.call('HINCRBY', errors, 'count|' .. kind, 1)
-  redis.call('HSET', errors, 'example|' .. kind, job.id .. '|' .. failure)
+  redis.call('HINCRBY', errors, 'count|' .. group, 1)
+  redis.call('HSET', errors, 'example|' .. group, job.id .. '|' .. failure)
   redis.call('ZADD', key('periods'), (hour + 1) * 3600, errors)
 end
 
+-- Makes the jobs that wait for this one due, so that the sweeper starts any that the caller does not.
+local function wake_dependents(job)
+  local waiting = {}
+  for _, id in ipairs(redis.call('SMEMBERS', key('dependents:' .. job.id))) do
+    if read_field(id, 'reason') == 'dependency' then
+      redis.call('ZADD', key('due'), stamp(now), id)
+      waiting[#waiting + 1] = id
+    end
+  end
+  return waiting
+end
+
+-- The one way in which a job ends. Its webhook is owed from this same write.
 local function finish(job, state, detail, fields)
   fields.ended = stamp(now)
   fields.cancel = false
@@ -23,14 +38,7 @@ local function finish(job, state, detail, fields)
     save(job, { webhook_event = job.ticket })
     schedule_webhook(job, now)
   end
-  local waiting = {}
-  for _, id in ipairs(redis.call('SMEMBERS', key('dependents:' .. job.id))) do
-    if redis.call('HGET', key('job:' .. id), 'reason') == 'dependency' then
-      redis.call('ZADD', key('due'), stamp(now), id)
-      waiting[#waiting + 1] = id
-    end
-  end
-  return waiting
+  return wake_dependents(job)
 end
 
 -- Ends a job for a reason that no attempt gave. records.py adds the category's hint.
@@ -43,57 +51,16 @@ local function give_up(job, category, message)
   return finish(job, 'failed', message, { error = failure })
 end
 
+-- Fails a job whose deadline has passed, and says what it was waiting for.
 local function expire(job)
-  local detail, said = unpack(redis.call('HMGET', key('job:' .. job.id), 'wait_detail', 'said'))
-  local where = job.reason and detail or ('no worker took it from queue ' .. job.queue)
-  return give_up(job, 'expired', 'The deadline passed (' .. where .. ')' .. (said and ('. ' .. said) or ''))
-end
-
--- Returns the first job that this one still waits for, or else the one whose failure stops it.
-local function dependencies(job)
-  local pending, failed, any_succeeded
-  for _, id in ipairs(split(job.after)) do
-    local state = redis.call('HGET', key('job:' .. id), 'state') or 'removed'
-    if state == 'succeeded' then
-      any_succeeded = true
-    elseif ENDED[state] or state == 'removed' then
-      failed = failed or (id .. (state == 'failed' and ' failed' or (' was ' .. state)))
-    else
-      pending = pending or id
-    end
+  local cause = 'no worker took it from queue ' .. job.queue
+  if job.reason then
+    cause = read_field(job.id, 'wait_detail') or job.reason
   end
-  if failed and (job.needs == 'all' or not (pending or any_succeeded)) then
-    return nil, failed
+  local message = 'The deadline passed (' .. cause .. ')'
+  local errors_so_far = read_field(job.id, 'said')
+  if errors_so_far then
+    message = message .. '. ' .. errors_so_far
   end
-  for _, id in ipairs(split(job.references)) do
-    local state = redis.call('HGET', key('job:' .. id), 'state')
-    pending = pending or (state and not ENDED[state] and id)
-  end
-  return pending
-end
-
--- Queues a job, unless a dependency or its delay holds it back.
-local function start(job)
-  local pending, failed = dependencies(job)
-  if failed then
-    give_up(job, 'dependency_failed', 'It comes after job ' .. string.gsub(failed, ' ', ', which ', 1))
-  elseif pending then
-    local detail = 'waiting for job ' .. pending
-    if job.reason ~= 'dependency' or redis.call('HGET', key('job:' .. job.id), 'wait_detail') ~= detail then
-      wait(job, 'dependency', detail)
-    end
-    look_again(job)
-  elseif tonumber(job.not_before or 0) > now then
-    wait(job, 'delay', 'delayed', tonumber(job.not_before))
-    look_again(job, tonumber(job.not_before))
-  else
-    send(job, 'queued')
-  end
-end
-
--- Starts the next stage at once. Whatever this leaves is already due, so the sweeper gets to it.
-local function release(ids)
-  for i = 1, math.min(#ids, 100) do
-    start(load(ids[i]))
-  end
+  return give_up(job, 'expired', message)
 end

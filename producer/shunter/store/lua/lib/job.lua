@@ -1,12 +1,19 @@
--- The job record, and the one function through which its state changes.
+-- The job record, and the one function through which its state changes. records.py describes every field.
+-- uses: common
 
+-- The fields that `load` reads. The prompt, the result and other large values are never brought into Lua.
 local CONTROL = {
   'state', 'kind', 'ticket', 'queue', 'priority', 'chain', 'route', 'created', 'not_before', 'deadline', 'lifetime',
   'attempts', 'events', 'lease', 'started', 'backend', 'retries', 'cancel', 'reason', 'lane', 'parked', 'called',
   'labels', 'after', 'needs', 'references', 'flight', 'webhook_url',
 }
-local ENDED = { succeeded = true, failed = true, cancelled = true }
 
+-- A later release may store states and waiting reasons that are not listed here.
+local ENDED = { succeeded = true, failed = true, cancelled = true }
+local UNFINISHED = { queued = true, waiting = true, running = true }
+local WAITING_REASONS = { delay = true, backoff = true, dependency = true, backend_closed = true, backend_full = true }
+
+-- The job's control fields, or nil if there is no such job.
 local function load(id)
   local values = redis.call('HMGET', key('job:' .. id), unpack(CONTROL))
   if not values[1] then
@@ -19,8 +26,33 @@ local function load(id)
   return job
 end
 
+-- One field of a job, or false.
+local function read_field(id, field)
+  return redis.call('HGET', key('job:' .. id), field)
+end
+
+local function job_exists(id)
+  return redis.call('EXISTS', key('job:' .. id)) == 1
+end
+
+-- The whole record, for a script's reply.
 local function dump(id)
   return redis.call('HGETALL', key('job:' .. id))
+end
+
+-- For a state that only a later release knows, the record's time of ending decides.
+local function has_ended(id, state)
+  if ENDED[state] then
+    return true
+  elseif UNFINISHED[state] then
+    return false
+  end
+  return read_field(id, 'ended') ~= false
+end
+
+-- The jobs that this one comes after or refers to.
+local function upstream_ids(job)
+  return split((job.after or '') .. ',' .. (job.references or ''))
 end
 
 -- Writes fields to the record and to the loaded copy. `false` removes a field.
@@ -52,32 +84,20 @@ local function note(job, event, detail, fields)
   redis.call('PUBLISH', key('changes'), job.id)
 end
 
+-- Lists the job in an index. The record remembers that, so that a purge can take it out again.
 local function label(job, name)
   if redis.call('ZADD', key('index:' .. name), job.created, job.id) == 1 then
     save(job, { labels = job.labels .. '\n' .. name })
   end
 end
 
+-- Has the sweeper look at the job at `moment`, or at its deadline if that is sooner or no moment is given.
 local function look_again(job, moment)
-  redis.call('ZADD', key('due'), stamp(math.min(moment or math.huge, tonumber(job.deadline))), job.id)
+  local due_at = math.min(moment or math.huge, tonumber(job.deadline))
+  redis.call('ZADD', key('due'), stamp(due_at), job.id)
 end
 
--- Says when to try the job's webhook next; with no moment, never. Each receiver has a line of its own, so that the
--- backlog of a slow one is not in anyone's way.
-local function schedule_webhook(job, moment)
-  local origin = string.lower(string.match(job.webhook_url, '^[^/]*//[^/?#]*'))
-  for _, line in ipairs({ key('webhooks'), key('webhooks:' .. origin) }) do
-    if moment then
-      redis.call('ZADD', line, stamp(moment), job.id)
-    else
-      redis.call('ZREM', line, job.id)
-    end
-  end
-  if moment then
-    redis.call('SADD', key('receivers'), origin)
-  end
-end
-
+-- Takes the job out of every line that its present state put it in.
 local function leave_lines(job)
   if job.lane then
     redis.call('ZREM', key('sent:' .. job.lane), job.id)
@@ -90,7 +110,7 @@ local function leave_lines(job)
   end
 end
 
--- Every move takes a new ticket, so each message sent before it is stale.
+-- Changes the job's state. Every move takes a new ticket, so each message sent before it is stale.
 local function move(job, state, event, detail, fields)
   leave_lines(job)
   if job.state ~= state then
@@ -99,6 +119,7 @@ local function move(job, state, event, detail, fields)
     end
     redis.call('ZADD', key('index:state:' .. state), job.created, job.id)
   end
+  -- These belong to the state that is being left, so they go unless the caller sets them anew.
   for _, field in ipairs({ 'lane', 'called', 'parked', 'reason', 'lease' }) do
     fields[field] = fields[field] or false
   end
@@ -107,10 +128,25 @@ local function move(job, state, event, detail, fields)
   note(job, event, detail, fields)
 end
 
+-- Holds the job back. `wake_at` is only what callers are told: `look_again` or a waiting line must end the wait.
 local function wait(job, reason, detail, wake_at, fields)
   fields = fields or {}
   fields.reason = reason
   fields.wait_detail = detail
-  fields.wait_until = wake_at and stamp(wake_at) or ''
+  fields.wait_until = ''
+  if wake_at then
+    fields.wait_until = stamp(wake_at)
+  end
   move(job, 'waiting', 'waiting', detail, fields)
+end
+
+-- Holds the job back in waiting lines (sorted sets), until it is sent from one of them or its deadline passes.
+local function park(job, lines, reason, detail, wake_at)
+  wait(job, reason, detail, wake_at, { parked = table.concat(lines, ',') })
+  -- By priority, then by age. The age is shortened so that both fit the 53 bits of a score.
+  local place = digits((9 - job.priority) * 1e14 + math.floor(job.created / 100))
+  for _, line in ipairs(lines) do
+    redis.call('ZADD', key(line), place, job.id)
+  end
+  look_again(job)
 end

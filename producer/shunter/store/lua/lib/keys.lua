@@ -14,8 +14,7 @@
 --   position           string  a counter that numbers Celery messages
 --   sent:LANE          zset    queued jobs, by the position of their message in that Celery list
 --   lanes              set     the lanes that have such jobs
---   backend:NAME       hash    shared health: closed, message, reopens_at, probe_at, probe, streak, paused,
---                              limit, limit_by
+--   backend:NAME       hash    a backend's shared health (see health.lua for its fields)
 --   running:NAME       set     the jobs that hold one of the backend's slots
 --   closed:NAME        zset    jobs waiting for the backend to reopen, most urgent first
 --   full:NAME          zset    jobs waiting for one of its slots, most urgent first
@@ -31,6 +30,9 @@
 --   errors:HOUR        hash    failures in one hour, counted, with an example of each kind
 --   usage:DAY          hash    tokens and cost in one UTC day
 --   periods            zset    the errors: and usage: keys, by when their period ends
+--   nothing            -       never exists; a write to it changes nothing, which helps when Redis is full
+--
+-- The id of each job that changes is published on the channel "shunter:changes".
 --
 -- Celery's own lists ("lanes") are named "shunter.QUEUE", with a suffix for each priority. The answer to a
 -- `shunter.submit` task is in "celery-task-meta-TASK", where Celery's Redis result backend looks for it.
@@ -41,33 +43,8 @@ local function key(name)
   return 'shunter:' .. name
 end
 
+-- Every script begins with this check, so none touches a store that it would misread.
 local stored_format = redis.call('GET', key('format'))
 if stored_format and stored_format ~= FORMAT then
   return redis.error_reply('SHUNTER_FORMAT ' .. stored_format)
-end
-
--- Redis's clock is the only one that leases and waits are measured on.
-local clock = redis.call('TIME')
-local now = clock[1] + clock[2] / 1e6
-
-local function stamp(seconds)
-  return string.format('%.6f', seconds)
-end
-
-local function split(text, separator)
-  local parts = {}
-  for part in string.gmatch(text or '', '[^' .. (separator or ',') .. ']+') do
-    parts[#parts + 1] = part
-  end
-  return parts
-end
-
-local function due_in(name, moment, limit)
-  return redis.call('ZRANGEBYSCORE', key(name), '-inf', stamp(moment), 'LIMIT', 0, limit)
-end
-
--- A full Redis refuses a script only at its first write, and never refuses DEL. Scripts that save paid work or
--- free memory call this first. The others are refused whole.
-local function even_when_full()
-  redis.call('DEL', key('nothing'))
 end

@@ -1,18 +1,29 @@
--- Appends ARGV[first...] to an attempt's log: the limit in bytes, then pairs of offset and entry.
--- The first half of the limit keeps the head of the output, and the second half its tail.
+-- An attempt's log. The first half of its limit keeps the head of the output, and the second half the tail.
+-- uses: common
+
+-- Appends what a script was given from ARGV[first] on: the limit in bytes, then pairs of offset and entry.
 local function append_log(id, attempt, first)
   if #ARGV <= first then
     return
   end
   local log = key('log:' .. id .. ':' .. attempt)
-  local half = math.floor(ARGV[first] / 2)
   for i = first + 1, #ARGV, 2 do
-    redis.call('ZADD', log, ARGV[i], ARGV[i + 1])
+    local offset, entry = ARGV[i], ARGV[i + 1]
+    redis.call('ZADD', log, offset, entry)
   end
-  local last_head = redis.call('ZREVRANGEBYSCORE', log, '(' .. half, '-inf', 'WITHSCORES', 'LIMIT', 0, 1)
-  local head_end = last_head[1] and (last_head[2] + #last_head[1]) or 0
-  local tail_start = ARGV[#ARGV - 1] + #ARGV[#ARGV] - (ARGV[first] - head_end)
+
+  local limit_bytes = tonumber(ARGV[first])
+  local half = math.floor(limit_bytes / 2)
+  local head_entry, head_offset =
+    unpack(redis.call('ZREVRANGEBYSCORE', log, '(' .. half, '-inf', 'WITHSCORES', 'LIMIT', 0, 1))
+  local head_end = 0
+  if head_entry then
+    head_end = head_offset + #head_entry
+  end
+  local last_offset, last_entry = ARGV[#ARGV - 1], ARGV[#ARGV]
+  local tail_bytes = limit_bytes - head_end
+  local tail_start = last_offset + #last_entry - tail_bytes
   if tail_start > head_end then
-    redis.call('ZREMRANGEBYSCORE', log, half, '(' .. string.format('%.0f', tail_start))
+    redis.call('ZREMRANGEBYSCORE', log, half, '(' .. digits(tail_start))
   end
 end

@@ -1,0 +1,12 @@
+-- Fails a job whose deadline has passed, so that nothing is paid for an answer that comes too late.
+-- uses: ending start
+
+local deadline_gate = {}
+
+function deadline_gate.admit(job)
+  if now < tonumber(job.deadline) then
+    return true
+  end
+  start_dependents(expire(job))
+  return false
+end
