@@ -24,6 +24,7 @@ class Store:
         self.changes = ChangeListener(self.database)
 
     def close(self) -> None:
+        """Closes the connections, and lets go of the embedded Redis."""
         self.changes.close()
         self.database.close()
         if self._embedded:

@@ -8,7 +8,8 @@ import redis
 
 from shunter.store.database import PREFIX, Database
 
-_IDLE_SECONDS = 1.0
+_IDLE_SECONDS = 1.0  # after this long with no news, the thread checks whether anyone still waits
+_RECONNECT_SECONDS = 0.2
 
 
 class ChangeListener:
@@ -23,6 +24,7 @@ class ChangeListener:
 
     @contextmanager
     def watching(self, job_id: str, wake: Callable[[], object]) -> Iterator[None]:
+        """Calls `wake` whenever the job changes. It is called from another thread, and must not block."""
         with self._lock:
             self._waiters.setdefault(job_id, []).append(wake)
             if not (self._listener and self._listener.is_alive()):
@@ -37,6 +39,7 @@ class ChangeListener:
                     del self._waiters[job_id]
 
     def close(self) -> None:
+        """Tells the listening thread to end."""
         self._closed.set()
 
     def _listen(self) -> None:
@@ -45,27 +48,35 @@ class ChangeListener:
             with suppress(redis.RedisError, OSError, ValueError, AttributeError):
                 self._relay()
                 return
-            self._closed.wait(0.2)
+            self._closed.wait(_RECONNECT_SECONDS)
 
     def _relay(self) -> None:
+        """Passes changes on to their waiters, until there are no waiters left."""
         with self._database.redis.pubsub() as subscription:
             subscription.subscribe(f"{PREFIX}changes")
             while True:
                 message = subscription.get_message(timeout=_IDLE_SECONDS)
-                if message:
-                    # On subscribing, wake everyone: their jobs may have changed just before.
-                    self._wake(message["data"] if message["type"] == "message" else None)
-                elif not self._still_wanted():
-                    return
+                if message is None:
+                    if not self._still_wanted():
+                        return
+                elif message["type"] == "message":
+                    self._wake(message["data"])
+                else:  # the subscription has just begun, and any job may have changed before it did
+                    self._wake_all()
 
-    def _wake(self, job_id: str | None) -> None:
+    def _wake(self, job_id: str) -> None:
         with self._lock:
-            groups = self._waiters.values() if job_id is None else [self._waiters.get(job_id, [])]
-            for group in groups:
-                for wake in group:
+            for wake in self._waiters.get(job_id, []):
+                wake()
+
+    def _wake_all(self) -> None:
+        with self._lock:
+            for waiters in self._waiters.values():
+                for wake in waiters:
                     wake()
 
     def _still_wanted(self) -> bool:
+        """If not, the thread resigns under the lock, so that the next waiter is sure to start a new one."""
         with self._lock:
             if self._closed.is_set() or not self._waiters:
                 self._listener = None

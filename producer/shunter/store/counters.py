@@ -1,37 +1,66 @@
-"""The fields of the counter hashes: what an attempt adds to them, and how they are read back."""
+"""The fields of the counter hashes: what an attempt adds to them, and how they are read back.
+
+The parts of a field's name are joined by "|". A MEASURE is input_tokens, output_tokens, tokens or cost_usd.
+
+    stats        attempts|BACKEND|OUTCOME    OUTCOME is a failure category, or "ok"
+                 fallbacks|BACKEND           how often a job left it for another
+                 MEASURE|BACKEND
+                 wait||BOUND                 a histogram of waits for a worker; BOUND is a bucket's, or "sum"
+                 run|BACKEND|BOUND           a histogram of run times
+    usage:DAY    attempts|BACKEND|TAG        the empty tag counts every job
+                 MEASURE|BACKEND|TAG
+    errors:HOUR  count|CATEGORY|BACKEND      BACKEND is empty for a failure of the job as a whole
+                 example|CATEGORY|BACKEND    the latest, as JOB_ID|FAILURE
+
+Readers pass over any other field: it is a later release's.
+"""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from shunter.model.fleet import Histogram, Totals
+from shunter.model.fleet import ErrorGroup, Histogram, Totals, UsageRow
 from shunter.model.job import Attempt
 from shunter.settings.sections import BackendSettings
+from shunter.store.records import Fields, to_failure
+
+Periods = Mapping[datetime, Fields]
+"""The hashes of several hours or days, by when each began, oldest first."""
 
 # Part of the stored format: a field names the upper bound of its bucket.
 _BUCKET_SECONDS = (0.1, 0.5, 1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 14400, float("inf"))
+_TOTALS_BY_BACKEND = ("fallbacks", "input_tokens", "output_tokens", "cost_usd")
+_USAGE_MEASURES = ("attempts", "input_tokens", "output_tokens", "cost_usd")
 
 
 def stats(attempt: Attempt, queued_at: datetime) -> dict[str, float]:
-    """Additions to `stats`."""
+    """What an attempt adds to `stats`."""
     outcome = attempt.error.category if attempt.error else "ok"
     added: dict[str, float] = {f"attempts|{attempt.backend}|{outcome}": 1}
-    added |= _observed("wait|", (attempt.started_at - queued_at).total_seconds())
+    added |= _observation("wait|", queued_at, attempt.started_at)
     if attempt.ended_at:
-        added |= _observed(f"run|{attempt.backend}", (attempt.ended_at - attempt.started_at).total_seconds())
-    return added | {f"{name}|{attempt.backend}": amount for name, amount in _spent(attempt).items()}
+        added |= _observation(f"run|{attempt.backend}", attempt.started_at, attempt.ended_at)
+    for measure, amount in _spent(attempt).items():
+        added[f"{measure}|{attempt.backend}"] = amount
+    return added
 
 
 def usage(attempt: Attempt, tags: Sequence[str]) -> dict[str, float]:
-    """Additions to `usage:DAY`, as MEASURE|BACKEND|TAG. The empty tag counts every job."""
-    measures = {"attempts": 1, **_spent(attempt)}
-    return {f"{name}|{attempt.backend}|{tag}": amount for name, amount in measures.items() for tag in ("", *tags)}
+    """What an attempt adds to `usage:DAY`."""
+    added = {}
+    for measure, amount in {"attempts": 1, **_spent(attempt)}.items():
+        for tag in ("", *tags):
+            added[f"{measure}|{attempt.backend}|{tag}"] = amount
+    return added
 
 
 def caps(name: str, backend: BackendSettings | None) -> dict[str, Any]:
     """The fields of `usage:DAY` that close the backend when they reach an amount."""
-    limits = {"tokens": backend.daily_tokens, "cost_usd": backend.daily_cost_usd} if backend else {}
+    if backend is None:
+        return {}
+    limits = {"tokens": backend.daily_tokens, "cost_usd": backend.daily_cost_usd}
     return {
         f"{measure}|{name}|": {"amount": amount, "message": f"It reached daily_{measure} = {amount}"}
         for measure, amount in limits.items()
@@ -40,35 +69,88 @@ def caps(name: str, backend: BackendSettings | None) -> dict[str, Any]:
 
 
 def _spent(attempt: Attempt) -> dict[str, float]:
-    if not (spent := attempt.usage):
+    if attempt.usage is None:
         return {}
-    tokens = {"input_tokens": spent.input_tokens, "output_tokens": spent.output_tokens, "tokens": spent.total_tokens}
-    return {**tokens} if spent.cost_usd is None else {**tokens, "cost_usd": spent.cost_usd}
+    spent: dict[str, float] = {
+        "input_tokens": attempt.usage.input_tokens,
+        "output_tokens": attempt.usage.output_tokens,
+        "tokens": attempt.usage.total_tokens,
+    }
+    if attempt.usage.cost_usd is not None:
+        spent["cost_usd"] = attempt.usage.cost_usd
+    return spent
 
 
-def _observed(name: str, seconds: float) -> dict[str, float]:
-    seconds = max(0.0, seconds)
-    return {f"{name}|{_BUCKET_SECONDS[bisect_left(_BUCKET_SECONDS, seconds)]}": 1, f"{name}|sum": round(seconds, 6)}
+def _observation(histogram: str, start: datetime, end: datetime) -> dict[str, float]:
+    """What one duration adds to a histogram."""
+    seconds = max(0.0, (end - start).total_seconds())  # the two times may come from different clocks
+    bound = _BUCKET_SECONDS[bisect_left(_BUCKET_SECONDS, seconds)]
+    return {f"{histogram}|{bound}": 1, f"{histogram}|sum": round(seconds, 6)}
 
 
-def read_totals(fields: Mapping[str, str]) -> Totals:
-    nested: dict[str, dict[str, Any]] = {}
+def read_totals(fields: Fields) -> Totals:
+    """The `stats` hash, as a record."""
+    by_backend: dict[str, dict[str, float]] = {name: {} for name in _TOTALS_BY_BACKEND}
+    attempts: dict[str, dict[str, int]] = defaultdict(dict)
+    waits: dict[str, float] = {}
+    runs: dict[str, dict[str, float]] = defaultdict(dict)
     for field, amount in fields.items():
-        name, backend, *detail = field.split("|")
-        if detail:
-            nested.setdefault(name, {}).setdefault(backend, {})[detail[0]] = float(amount)
-        else:
-            nested.setdefault(name, {})[backend] = float(amount)
-    return Totals(
-        **{
-            name: nested.get(name, {})
-            for name in ("attempts", "fallbacks", "input_tokens", "output_tokens", "cost_usd")
-        },
-        queue_wait=_histogram(nested.get("wait", {}).get("", {})),
-        run_time={backend: _histogram(counts) for backend, counts in nested.get("run", {}).items()},
-    )
+        match field.split("|"):
+            case [name, backend] if name in by_backend:
+                by_backend[name][backend] = float(amount)
+            case ["attempts", backend, outcome]:
+                attempts[backend][outcome] = int(float(amount))
+            case ["wait", "", bound]:
+                waits[bound] = float(amount)
+            case ["run", backend, bound]:
+                runs[backend][bound] = float(amount)
+    run_time = {backend: _histogram(counts) for backend, counts in runs.items()}
+    return Totals(attempts=attempts, queue_wait=_histogram(waits), run_time=run_time, **by_backend)
 
 
 def _histogram(counts: Mapping[str, float]) -> Histogram:
     buckets = {str(bound): int(counts.get(str(bound), 0)) for bound in _BUCKET_SECONDS}
     return Histogram(buckets=buckets, sum_seconds=counts.get("sum", 0))
+
+
+def read_errors(hours: Periods) -> list[ErrorGroup]:
+    """The `errors:HOUR` hashes, summed by category and backend, commonest first."""
+    hourly: dict[tuple[str, str], dict[datetime, int]] = defaultdict(dict)
+    examples: dict[tuple[str, str], str] = {}
+    for hour, fields in hours.items():
+        for field, value in fields.items():
+            match field.split("|"):
+                case ["count", category, backend]:
+                    hourly[category, backend][hour] = int(value)
+                case ["example", category, backend]:
+                    examples[category, backend] = value
+
+    groups = []
+    for (category, backend), counts in hourly.items():
+        job_id, _, stored_failure = examples[category, backend].partition("|")
+        failure = to_failure(stored_failure)
+        group = ErrorGroup(
+            category=category,
+            backend=backend or None,
+            count=sum(counts.values()),
+            hourly=counts,
+            example=failure.message,
+            example_job=job_id,
+            hint=failure.hint,
+        )
+        groups.append(group)
+    return sorted(groups, key=lambda group: (-group.count, group.category, group.backend or ""))
+
+
+def read_usage(days: Periods) -> list[UsageRow]:
+    """The `usage:DAY` hashes: a row for each day, backend and tag, and one with no tag that counts every job."""
+    rows: dict[tuple[datetime, str, str], dict[str, float]] = defaultdict(dict)
+    for day, fields in days.items():
+        for field, amount in fields.items():
+            match field.split("|", 2):  # a tag may hold "|" itself
+                case [measure, backend, tag] if measure in _USAGE_MEASURES:
+                    rows[day, backend, tag][measure] = float(amount)
+    return [
+        UsageRow(day=day.date(), backend=backend, tag=tag or None, **measures)
+        for (day, backend, tag), measures in sorted(rows.items())
+    ]

@@ -1,7 +1,7 @@
 """The fleet as a whole: its workers, its backends' health, and its figures."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,61 +14,89 @@ from shunter.model.job import State
 from shunter.store import counters
 from shunter.store.connection import translated
 from shunter.store.database import PREFIX, Database
-from shunter.store.records import to_failure
 
-_HOUR, _DAY = 3600, 86400
+_HOUR_SECONDS = 3600
+_DAY_SECONDS = 86400
+_PRIORITY_SEPARATOR = "\x06\x16"  # in the name of a lane, as kombu writes it
 
 
 class Fleet:
+    """What workers publish about themselves, and what operators read and change."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def announce(self, worker: WorkerInfo, limits: Mapping[str, int | None], seconds: float) -> None:
-        pairs = [part for name, limit in limits.items() for part in (name, str(limit or ""))]
-        self._database.run("announce", worker.name, worker.model_dump_json(), seconds, int(not worker.private), *pairs)
+        """Says that a worker is alive for the next `seconds`, and what `max_concurrency` it sets for each backend."""
+        pairs = []
+        for backend, limit in limits.items():
+            pairs += [backend, str(limit or "")]
+        lasting = int(not worker.private)
+        self._database.run("announce", worker.name, worker.model_dump_json(), seconds, lasting, *pairs)
 
     def leave(self, worker: str, own_queues: Iterable[str] = ()) -> None:
         """Withdraws a worker, and Celery's bindings for queues that only it served."""
         self._database.pipeline(("ZREM", "alive", worker), ("HDEL", "workers", worker))
         with translated(self._database.url):
             for queue in own_queues:
-                self._database.redis.delete(*(f"_kombu.binding{kind}.shunter.{queue}" for kind in ("", "_permanent")))
+                bindings = (f"_kombu.binding.shunter.{queue}", f"_kombu.binding_permanent.shunter.{queue}")
+                self._database.redis.delete(*bindings)
 
     def workers(self) -> tuple[list[WorkerInfo], WorkerInfo | None]:
         """The live workers, and the one that published last, alive or not."""
-        latest, *alive = self._database.run("workers")
-        parse = WorkerInfo.model_validate_json
-        return sorted(map(parse, alive), key=lambda worker: worker.name), parse(latest) if latest else None
+        latest, *published = self._database.run("workers")
+        alive = [WorkerInfo.model_validate_json(worker) for worker in published]
+        alive.sort(key=lambda worker: worker.name)
+        if not latest:
+            return alive, None
+        return alive, WorkerInfo.model_validate_json(latest)
 
     def pause(self, backend: str, reason: str) -> None:
+        """Stops new attempts on a backend until it is resumed. `reason` must not be empty."""
         self._database.run("pause", backend, reason)
 
     def resume(self, backend: str) -> None:
+        """Opens a backend, whether it was paused or closed, and wakes the jobs that wait for it."""
         self._database.run("pause", backend, "")
 
     def backends(self, names: Iterable[str]) -> list[BackendStatus]:
         """The named backends, and any other that is paused or has jobs waiting for it."""
         wanted = set(names)
         [stored] = self._database.pipeline(("SMEMBERS", "backends"))
-        statuses = map(self.backend, sorted(wanted | set(stored)))
-        return [status for status in statuses if status.name in wanted or status.waiting or status.state == "paused"]
+        statuses = []
+        for name in sorted(wanted | set(stored)):
+            status = self.backend(name)
+            if name in wanted or status.waiting or status.state == "paused":
+                statuses.append(status)
+        return statuses
 
     def backend(self, name: str) -> BackendStatus:
-        health, running, closed, full = self._database.pipeline(
+        """One backend's status. A backend of which nothing is stored is open."""
+        health, running, waiting_to_reopen, waiting_for_slot = self._database.pipeline(
             ("HGETALL", f"backend:{name}"),
             ("SCARD", f"running:{name}"),
             ("ZCARD", f"closed:{name}"),
             ("ZCARD", f"full:{name}"),
         )
-        status = {"name": name, "running": running, "waiting": closed + full, "max_concurrency": health.get("limit")}
+        status = {
+            "name": name,
+            "running": running,
+            "waiting": waiting_to_reopen + waiting_for_slot,
+            "max_concurrency": health.get("limit"),
+        }
         if "paused" in health:
-            status |= {"state": "paused", "reason": "paused", "message": health["paused"]}
+            status["state"] = "paused"
+            status["reason"] = "paused"
+            status["message"] = health["paused"]
         elif "closed" in health:
-            status |= {name: health[name] for name in ("message", "reopens_at", "probe_at")}
-            status |= {"state": "probing" if "probe" in health else "closed", "reason": health["closed"]}
+            status["state"] = "probing" if "probe" in health else "closed"
+            status["reason"] = health["closed"]
+            for field in ("message", "reopens_at", "probe_at"):
+                status[field] = health.get(field)
         return BackendStatus.model_validate(status)
 
     def overview(self) -> Overview:
+        """The fleet's figures. Jobs in a state that only a later release knows are not counted."""
         *counts, stats, lanes, webhooks, failed_webhooks = self._database.pipeline(
             *(("ZCARD", f"index:state:{state}") for state in State),
             ("HGETALL", "stats"),
@@ -77,57 +105,46 @@ class Fleet:
             ("ZCARD", "index:webhook:failed"),
         )
         depths: Counter[str] = Counter()
-        queued_at = []
+        next_in_line = []
         for lane in lanes:
-            depth, first = self._database.pipeline(("ZCARD", f"sent:{lane}"), ("ZRANGE", f"sent:{lane}", 0, 0))
-            depths[lane.removeprefix("shunter.").partition("\x06")[0]] += depth
-            queued_at += self._database.pipeline(*(("HGET", f"job:{id}", "queued") for id in first))
-        oldest = min((float(moment) for moment in queued_at if moment), default=None)
+            depth, first_ids = self._database.pipeline(("ZCARD", f"sent:{lane}"), ("ZRANGE", f"sent:{lane}", 0, 0))
+            queue, _, _priority = lane.removeprefix("shunter.").partition(_PRIORITY_SEPARATOR)
+            if depth:
+                depths[queue] += depth
+            next_in_line += first_ids
         return Overview(
             jobs=dict(zip(State, counts, strict=True)),
-            queues=dict(+depths),
-            oldest_queued_seconds=max(0.0, time.time() - oldest) if oldest else 0,
+            queues=dict(depths),
+            oldest_queued_seconds=self._longest_wait_seconds(next_in_line),
             undelivered_webhooks=webhooks,
             failed_webhooks=failed_webhooks,
             totals=counters.read_totals(stats),
         )
 
+    def _longest_wait_seconds(self, job_ids: list[str]) -> float:
+        stored = self._database.pipeline(*(("HGET", f"job:{job_id}", "queued") for job_id in job_ids))
+        queued_at = [float(moment) for moment in stored if moment]
+        if not queued_at:
+            return 0
+        return max(0.0, time.time() - min(queued_at))
+
     def errors(self, since: datetime) -> list[ErrorGroup]:
-        groups: dict[tuple[str, str], dict[str, Any]] = defaultdict(lambda: {"count": 0, "hourly": {}})
-        for hour, fields in self._periods("errors", _HOUR, since):
-            for field, value in fields.items():
-                part, category, backend = field.split("|")
-                group = groups[category, backend]
-                if part == "count":
-                    group["count"] += int(value)
-                    group["hourly"][hour] = int(value)
-                else:
-                    job_id, _, stored = value.partition("|")
-                    failure = to_failure(stored)
-                    group |= {"example_job": job_id, "example": failure.message, "hint": failure.hint}
-        found = [
-            ErrorGroup.model_validate(group | {"category": category, "backend": backend or None})
-            for (category, backend), group in groups.items()
-        ]
-        return sorted(found, key=lambda group: (-group.count, group.category, group.backend or ""))
+        """Failures by category and backend, from the start of the hour that `since` is in."""
+        return counters.read_errors(self._periods("errors", _HOUR_SECONDS, since))
 
     def usage(self, since: datetime) -> list[UsageRow]:
-        """One row for each day, backend and tag, and one with no tag that counts every job."""
-        rows: dict[tuple[datetime, str, str], dict[str, float]] = defaultdict(dict)
-        for day, fields in self._periods("usage", _DAY, since):
-            for field, amount in fields.items():
-                measure, backend, tag = field.split("|", 2)
-                rows[day, backend, tag][measure] = float(amount)
-        return [
-            UsageRow.model_validate({"day": day.date(), "backend": backend, "tag": tag or None, **measures})
-            for (day, backend, tag), measures in sorted(rows.items())
-        ]
+        """Tokens and cost by day, backend and tag, from the start of the UTC day that `since` is in."""
+        return counters.read_usage(self._periods("usage", _DAY_SECONDS, since))
 
-    def _periods(self, family: str, seconds: int, since: datetime) -> list[tuple[datetime, dict[str, str]]]:
+    def _periods(self, family: str, period_seconds: int, since: datetime) -> counters.Periods:
+        """The hashes FAMILY:N that end after `since`, where N counts periods from the epoch."""
         [keys] = self._database.pipeline(("ZRANGEBYSCORE", "periods", f"({since.timestamp()}", "+inf"))
-        numbers = [int(key.rpartition(":")[2]) for key in keys if key.startswith(f"{PREFIX}{family}:")]
+        prefix = f"{PREFIX}{family}:"
+        suffixes = [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
+        numbers = [int(suffix) for suffix in suffixes if suffix.isdigit()]
         hashes = self._database.pipeline(*(("HGETALL", f"{family}:{number}") for number in numbers))
-        return [(datetime.fromtimestamp(n * seconds, UTC), fields) for n, fields in zip(numbers, hashes, strict=True)]
+        starts = [datetime.fromtimestamp(number * period_seconds, UTC) for number in numbers]
+        return dict(zip(starts, hashes, strict=True))
 
     def server(self) -> dict[str, Any]:
         """Redis's INFO; empty where a hosted Redis forbids the command."""

@@ -13,40 +13,45 @@ from shunter.text import preview
 
 
 class Jobs:
+    """Every change is one atomic script, so producers and workers need no locks."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def submit(self, jobs: Sequence[NewJob], *, check_only: bool = False) -> list[Job]:
         """Stores all of the jobs or none. Safe to repeat if the reply was lost."""
         arguments = [argument for job in jobs for argument in job.arguments()]
-        status, *rest = self._database.run("submit", "check" if check_only else "store", *arguments)
+        mode = "check" if check_only else "store"
+        status, *reply = self._database.run("submit", mode, *arguments)
         if status == "conflict":
-            key = jobs[rest[0] - 1].idempotency_key
+            place, owner_id = reply
+            key = jobs[place - 1].idempotency_key  # Lua counts from 1
             raise Conflict(
-                f"Idempotency key {key!r} already belongs to job {rest[1]}, which has different content",
+                f"Idempotency key {key!r} already belongs to job {owner_id}, which has different content",
                 hint="Send the same request, or use a new key.",
                 code="idempotency_conflict",
             )
         if status == "missing":
-            raise _not_found(rest[1])
-        return [to_job(to_fields(record)) for record in rest]
+            _place, missing_id = reply
+            raise _not_found(missing_id)
+        return [to_job(to_fields(record)) for record in reply]
 
     def get(self, id_or_prefix: str) -> Job:
+        """The job with this id, or the only one whose id starts so."""
         prefix = str(id_or_prefix).strip().lower()
         if not re.fullmatch("[0-9a-f]{1,32}", prefix):
             raise _not_found(prefix)
-        status, *rest = self._database.run("get", prefix)
-        if status == "ok" and rest[0]:
-            return to_job(to_fields(rest[0]))
-        if len(rest) > 1:
-            raise InvalidInput(f"Several job ids start with '{prefix}': {', '.join(rest)}", code="ambiguous_id")
-        raise _not_found(prefix)
+        status, *matches = self._database.run("get", prefix)
+        if len(matches) > 1:
+            raise InvalidInput(f"Several job ids start with '{prefix}': {', '.join(matches)}", code="ambiguous_id")
+        if status != "ok" or not matches[0]:  # the record is empty if someone deleted it by hand
+            raise _not_found(prefix)
+        return to_job(to_fields(matches[0]))
 
     def get_many(self, ids: Sequence[str]) -> list[Job]:
-        """Those that still exist."""
-        return [
-            to_job(fields) for fields in self._database.pipeline(*(("HGETALL", f"job:{id}") for id in ids)) if fields
-        ]
+        """Those of the jobs that still exist, in the order given. The ids must be whole."""
+        records = self._database.pipeline(*(("HGETALL", f"job:{job_id}") for job_id in ids))
+        return [to_job(fields) for fields in records if fields]
 
     def find(
         self, labels: Sequence[str], limit: int, *, before: datetime | None, since: datetime | None, cursor: str | None
@@ -54,22 +59,34 @@ class Jobs:
         """The ids of the newest jobs that carry every label, and the cursor of the next page."""
         if cursor is not None and not re.fullmatch("[0-9]{1,18}", cursor):
             raise InvalidInput(f"Not a cursor from an earlier page: '{preview(cursor, 40)}'")
-        oldest = _microseconds(since) if since else "-inf"
-        cursor = cursor or (_microseconds(before) if before else None)
+        oldest = "-inf"
+        if since:
+            oldest = _microseconds(since)
+        newest = "+inf"
+        if cursor:  # the creation time at which the page before stopped
+            newest = f"({cursor}"
+        elif before:
+            newest = f"({_microseconds(before)}"
+
         ids: list[str] = []
-        while True:
-            newest = f"({cursor}" if cursor else "+inf"
-            cursor, found = self._database.run("find", limit - len(ids), newest, oldest, *(labels or ["all"]))
+        while True:  # one call does bounded work, so that a rare label cannot stall Redis
+            stopped_at, found = self._database.run("find", limit - len(ids), newest, oldest, *(labels or ["all"]))
             ids += found
-            if not cursor or len(ids) == limit:
-                return ids, cursor or None
+            if not stopped_at:
+                return ids, None
+            if len(ids) == limit:
+                return ids, stopped_at
+            newest = f"({stopped_at}"
 
     def cancel(self, job_id: str, message: str) -> Job:
-        if not (record := self._database.run("cancel", job_id, message)):
+        """Ends a job, or asks its worker to. One that has already ended stays as it is."""
+        record = self._database.run("cancel", job_id, message)
+        if not record:
             raise _not_found(job_id)
         return to_job(to_fields(record))
 
     def retry(self, job: Job, detail: str, chain: Sequence[str], queue: str) -> Job:
+        """Starts a failed or cancelled job again in `queue`. An empty `chain` keeps the job's own."""
         status, subject = self._database.run("retry", job.id, detail, ",".join(chain), job.queue, queue)
         if status == "missing":
             raise _not_found(job.id)
@@ -84,18 +101,25 @@ class Jobs:
 
     def log(self, job: Job, after: str | None) -> list[LogChunk]:
         """The stored output that follows a chunk's cursor, through to the job's latest attempt."""
-        if not (position := re.fullmatch("([0-9]{1,9}):([0-9]{1,15})", after or "1:0")):
+        position = re.fullmatch("([0-9]{1,9}):([0-9]{1,15})", after or "1:0")
+        if not position:
             raise InvalidInput(f"Not a cursor from an earlier log chunk: '{preview(after or '', 40)}'")
-        first, offset = map(int, position.groups())
+        first_attempt, offset = map(int, position.groups())
         chunks = []
-        for attempt in range(first, len(job.attempts) + 1):
-            [entries] = self._database.pipeline(("ZRANGEBYSCORE", f"log:{job.id}:{attempt}", offset, "+inf"))
-            for entry in entries:
-                start, stream, text = entry.split(":", 2)
-                omitted, offset = int(start) - offset, int(start) + len(text.encode())
-                cursor = f"{attempt}:{offset}"
-                chunks.append(LogChunk(attempt=attempt, stream=stream, text=text, omitted_bytes=omitted, cursor=cursor))
+        for attempt in range(first_attempt, len(job.attempts) + 1):
+            chunks += self._attempt_log(job.id, attempt, offset)
             offset = 0
+        return chunks
+
+    def _attempt_log(self, job_id: str, attempt: int, offset: int) -> list[LogChunk]:
+        [entries] = self._database.pipeline(("ZRANGEBYSCORE", f"log:{job_id}:{attempt}", offset, "+inf"))
+        chunks = []
+        for entry in entries:
+            start, stream, text = entry.split(":", 2)
+            omitted = int(start) - offset
+            offset = int(start) + len(text.encode())
+            cursor = f"{attempt}:{offset}"
+            chunks.append(LogChunk(attempt=attempt, stream=stream, text=text, omitted_bytes=omitted, cursor=cursor))
         return chunks
 
 

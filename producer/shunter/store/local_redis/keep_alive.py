@@ -12,6 +12,7 @@ import threading
 
 
 def main(keeper_lock: int, users_file: str, command: list[str]) -> None:
+    """Holds `keeper_lock`, an inherited descriptor, until Redis has stopped."""
     unused = threading.Event()
     users = os.open(users_file, os.O_RDWR)
 
@@ -22,10 +23,12 @@ def main(keeper_lock: int, users_file: str, command: list[str]) -> None:
     threading.Thread(target=await_last_user, daemon=True).start()
     server = subprocess.Popen(command)
     while not unused.wait(0.05):
-        if (code := server.poll()) is not None:
-            if code >= 0:
-                break
-            server = subprocess.Popen(command)  # something killed it while it was in use
+        code = server.poll()
+        if code is None:
+            continue
+        if code >= 0:  # it ended by itself, as when it cannot start, and would do so again
+            break
+        server = subprocess.Popen(command)  # a signal killed it while it was in use
     server.terminate()
     server.wait()
     os.close(keeper_lock)

@@ -16,7 +16,9 @@ from shunter.store.database import Database
 from shunter.store.records import Fields, to_fields, to_job
 
 Standing = Literal["held", "cancel", "lost"]
-_NOT_FAULTS = (Category.CANCELLED, Category.INTERRUPTED)
+"""What a renewal says of a lease. With `cancel` it is still held, but the job is to be stopped."""
+
+_NOT_FAULTS = (Category.CANCELLED, Category.INTERRUPTED)  # left out of the error figures
 _SET_AT_CLAIM = {"number", "backend", "worker", "started_at"}
 
 
@@ -25,42 +27,60 @@ class Lease:
     """The right to record the outcome of a job's current attempt."""
 
     token: str
+    """What the store knows the holder by."""
     job: Job
+    """The job, as it was when the lease was taken."""
     route: tuple[str, ...]
     """The backends that the job may still use."""
     earlier: tuple[Attempt, ...]
     """The attempts before this one, since the job was submitted or last retried by an operator."""
     queued_at: datetime
+    """When the job became ready for this attempt."""
 
     @property
     def attempt(self) -> Attempt:
+        """The attempt that the lease is for."""
         return self.job.attempts[-1]
 
 
 @dataclass(frozen=True)
 class LogPiece:
+    """Output that is yet to be stored."""
+
     offset: int
+    """How many bytes of the attempt's output came before it."""
     stream: str
+    """As in `LogChunk`."""
     text: str
+    """The output, with secrets already masked."""
 
 
 @dataclass(frozen=True)
 class Recorded:
+    """Where a job stands once an attempt's outcome is stored."""
+
     state: State
+    """Its new state."""
     ticket: int
+    """What the message for its next attempt must hold."""
     backing_off: bool
+    """It waits for a retry on the same backend."""
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """What one sweep found."""
+
     at: float
     """Seconds on Redis's clock."""
     expired: list[Lease]
     """Now the caller's to settle."""
     more: bool
+    """More is due, so the caller should sweep again at once."""
 
 
 def new_token() -> str:
+    """A lease token. The caller chooses it, so that a repeated claim can be recognised."""
     return secrets.token_hex(8)
 
 
@@ -73,18 +93,28 @@ class Leases:
         self._log_bytes = log_bytes
 
     def claim(self, job_id: str, ticket: int, token: str, worker: str, *, probe_auth: bool = False) -> Lease | None:
-        """None if the message is stale, or the job must wait."""
+        """Starts an attempt. None if the message is stale, or a gate holds the job back.
+
+        `probe_auth` tries at once a backend that is closed for `auth`, for a user who may just have logged in.
+        """
         record = self._database.run("claim", job_id, ticket, token, worker, self._lease_seconds, int(probe_auth))
-        return _to_lease(to_fields(record)) if record else None
+        if not record:
+            return None
+        return _to_lease(to_fields(record))
 
     def renew(self, leases: Sequence[Lease]) -> list[Standing]:
-        pairs = [part for lease in leases for part in (lease.job.id, lease.token)]
+        """Extends the leases, and says how each stands."""
+        pairs = []
+        for lease in leases:
+            pairs += [lease.job.id, lease.token]
         return list(self._database.run("renew", self._lease_seconds, *pairs))
 
     def pin(self, lease: Lease, commit: str) -> str:
+        """Offers the commit that all of the job's attempts start from, and returns the one that holds."""
         return str(self._database.run("pin_commit", lease.job.id, commit))
 
     def append_log(self, lease: Lease, log: Sequence[LogPiece]) -> None:
+        """Adds to the attempt's log, unless the lease has passed to another."""
         self._database.run("append_log", lease.job.id, lease.token, *self._log_arguments(log))
 
     def record(
@@ -97,39 +127,34 @@ class Leases:
         log: Sequence[LogPiece] = (),
         backend: BackendSettings | None = None,
     ) -> Recorded | None:
-        """None if the lease has passed to another, in which case nothing is written."""
-        plan: dict[str, Any] = {
-            "verdict": verdict.action,
-            "stats": counters.stats(attempt, lease.queued_at),
-            "usage": counters.usage(attempt, lease.job.tags),
-            "caps": counters.caps(attempt.backend, backend),
-            "healthy": verdict.healthy,
-        }
-        if failure := attempt.error:
-            plan |= {"category": failure.category, "summary": f"{failure.category}: {failure.message}"}
-            plan |= {"detail": verdict.detail, "delay": verdict.delay_seconds, "route": ",".join(verdict.route)}
-            if verdict.errors_so_far:
-                plan["said"] = verdict.errors_so_far
-            if failure.category not in _NOT_FAULTS:
-                plan["failure"] = failure.model_dump_json()
-        if verdict.closure:
-            plan["closure"] = asdict(verdict.closure)
-        ending = result or verdict.error
+        """Stores how an attempt ended, and carries out the verdict. `backend` gives the daily caps.
+
+        None if the lease has passed to another, in which case nothing is written.
+        """
+        ending = ""
+        if result:
+            ending = result.model_dump_json()
+        elif verdict.error:
+            ending = verdict.error.model_dump_json()
         reply = self._database.run(
             "record_outcome",
             lease.job.id,
             lease.token,
-            json.dumps(plan),
+            json.dumps(_plan(lease, attempt, verdict, backend)),
             attempt.model_dump_json(exclude=_SET_AT_CLAIM, exclude_none=True),
-            ending.model_dump_json() if ending else "",
+            ending,
             *self._log_arguments(log),
         )
-        return Recorded(State(reply[0]), int(reply[1]), reply[2] == "backoff") if reply else None
+        if not reply:
+            return None
+        state, ticket, waiting_reason = reply
+        return Recorded(State.from_stored(state), int(ticket), backing_off=waiting_reason == "backoff")
 
     def sweep(self, *, take_over_before: float = 0) -> Sweep:
         """Expired leases are taken over only if Redis's clock has not reached `take_over_before`."""
         more, at, *records = self._database.run("sweep", self._lease_seconds, new_token(), take_over_before)
-        return Sweep(float(at), [_to_lease(to_fields(record)) for record in records], bool(more))
+        expired = [_to_lease(to_fields(record)) for record in records]
+        return Sweep(at=float(at), expired=expired, more=bool(more))
 
     def purge(self, retention_seconds: float) -> bool:
         """Removes a batch of old jobs, and says whether there are more."""
@@ -140,6 +165,33 @@ class Leases:
         for piece in log:
             arguments += [piece.offset, f"{piece.offset}:{piece.stream}:{piece.text}"]
         return arguments
+
+
+def _plan(lease: Lease, attempt: Attempt, verdict: Verdict, backend: BackendSettings | None) -> dict[str, Any]:
+    """What `record_outcome.lua` is to do. To Lua a null is true, so what does not apply is left out."""
+    plan: dict[str, Any] = {
+        "verdict": verdict.action,
+        "stats": counters.stats(attempt, lease.queued_at),
+        "usage": counters.usage(attempt, lease.job.tags),
+        "caps": counters.caps(attempt.backend, backend),
+        "healthy": verdict.healthy,
+    }
+    if verdict.closure:
+        plan["closure"] = asdict(verdict.closure)
+    failure = attempt.error
+    if failure is None:
+        return plan
+
+    plan["category"] = failure.category
+    plan["summary"] = f"{failure.category}: {failure.message}"
+    plan["detail"] = verdict.detail
+    plan["delay"] = verdict.delay_seconds
+    plan["route"] = ",".join(verdict.route)
+    if verdict.errors_so_far:
+        plan["said"] = verdict.errors_so_far
+    if failure.category not in _NOT_FAULTS:
+        plan["failure"] = failure.model_dump_json()
+    return plan
 
 
 def _to_lease(fields: Fields) -> Lease:
