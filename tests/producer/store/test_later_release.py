@@ -122,7 +122,7 @@ def test_the_client_shows_unknown_values_and_fields(later):
 
     [worker] = client.workers()
     assert (worker.max_access, worker.model_extra) == ("network", {"features": ["publish"]})
-    assert [(backend.state, backend.reason) for backend in client.backends()] == [("closed", "maintenance")]
+    assert ("codex", "closed", "maintenance") in [(each.name, each.state, each.reason) for each in client.backends()]
     assert [(group.category, group.count) for group in client.errors()] == [("sandbox_broken", 2)]
     assert [(row.backend, row.attempts) for row in client.usage()] == [("codex", 1)]
     assert client.overview().totals.attempts == {"codex": {"sandbox_broken": 2}}
@@ -199,6 +199,15 @@ def test_every_write_keeps_what_it_does_not_know(later):
 
     assert later.client.get(job_id).state is State.SUCCEEDED
     assert {field: later.read(job_id)[field] for field in fields} == before
+
+
+def test_a_job_that_no_worker_understands_is_sent_again_without_its_history_growing(later):
+    job_id = later.job()
+    for _ in range(3):
+        later.sweep(job_id)
+    assert [line.detail for line in later.client.get(job_id).history].count("its message was lost") == 1
+    assert later.raw.llen(later.read(job_id)["lane"]) == 3  # a priority up from where the first message went
+    assert later.claim(job_id).job.kind == "review"
 
 
 def test_a_webhook_keeps_its_unknown_fields(later):

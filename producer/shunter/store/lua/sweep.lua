@@ -71,6 +71,18 @@ local function take_over(job)
   taken_over[#taken_over + 1] = dump(job.id)
 end
 
+-- Celery drops every message of a kind that its worker does not know. One line of history covers such a run of
+-- losses, or the record would grow until the deadline.
+local function send_again(job)
+  local detail = 'its message was lost'
+  local _, _, last_detail = unpack(cjson.decode(read_field(job.id, 'event:' .. job.events)))
+  if last_detail == detail then
+    send(job)
+  else
+    send(job, 'queued', detail)
+  end
+end
+
 local function look_at(job)
   if job.state == 'running' then
     take_over(job)
@@ -81,7 +93,7 @@ local function look_at(job)
   elseif job.state == 'queued' and redis_is_full then -- no worker can claim it, and each new message costs memory
     look_again(job, now + CLAIM_SECONDS)
   elseif job.state == 'queued' then
-    send(job, 'queued', 'its message was lost')
+    send_again(job)
   elseif job.reason == 'backoff' then
     send(job, 'queued', 'its retry is due')
   elseif WAITING_REASONS[job.reason] then

@@ -111,6 +111,7 @@ local function leave_lines(job)
 end
 
 -- Changes the job's state. Every move takes a new ticket, so each message sent before it is stale.
+-- With no `event`, it leaves no line in the history.
 local function move(job, state, event, detail, fields)
   leave_lines(job)
   if job.state ~= state then
@@ -125,7 +126,11 @@ local function move(job, state, event, detail, fields)
   end
   fields.state = state
   fields.ticket = (job.ticket or 0) + 1
-  note(job, event, detail, fields)
+  if event then
+    note(job, event, detail, fields)
+  else
+    save(job, fields)
+  end
 end
 
 -- Holds the job back. `wake_at` is only what callers are told: `look_again` or a waiting line must end the wait.
