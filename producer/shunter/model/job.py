@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from shunter.model.failures import Failure
+from shunter.model.kinds import KindName
 from shunter.model.tolerance import OpenEnum, OrUnknown
 
 Model = TypeVar("Model", bound=BaseModel)
-Kind = Literal["prompt", "tracker", "search"]
 Access = Literal["read-only", "edit", "unsafe"]
 """What an agent may do: only read, also edit its folder, or run with its CLI's safeguards off."""
 ACCESS_LEVELS: tuple[Access, ...] = ("read-only", "edit", "unsafe")
@@ -179,7 +179,7 @@ class Job(StoredRecord):
 
     id: str
     """Hexadecimal. Wherever an id is asked for, the start of one will do."""
-    kind: Annotated[Kind, OrUnknown] = "prompt"
+    kind: Annotated[KindName, OrUnknown] = "prompt"
     """Decides how the prompt is put to the agent, and how the answer is checked."""
     agent: str | None = None
     """The team agent whose instructions it runs with."""
