@@ -8,9 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from shunter.cli.durations import seconds as seconds
-from shunter.cli.durations import time_or_duration as time_or_duration
-from shunter.cli.job_flags import job_options as job_options
+from shunter.cli.durations import time_or_duration
 from shunter.cli.job_flags import typer_option
 from shunter.errors import InvalidInput
 from shunter.model.kinds import KINDS

@@ -4,7 +4,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from shunter.cli.options import including, job_options
+from shunter.cli.job_flags import job_options
+from shunter.cli.options import including
 
 
 def options_from(line, **choice):

@@ -11,7 +11,8 @@ from shunter.acceptance.junit import NO_SCENARIOS, to_junit
 from shunter.acceptance.runner import ScenarioResult, SpecRun
 from shunter.acceptance.spec import Scenario, read_scenarios
 from shunter.cli import output
-from shunter.cli.options import Access, AsJson, Chain, Policy, Repo, seconds
+from shunter.cli.durations import seconds
+from shunter.cli.options import Access, AsJson, Chain, Policy, Repo
 from shunter.cli.session import Session, open_session
 from shunter.errors import InvalidInput
 from shunter.model.job import Job

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from shunter.cli import output, views
-from shunter.cli.options import AsJson, time_or_duration
+from shunter.cli.durations import time_or_duration
+from shunter.cli.options import AsJson
 from shunter.client.sync import Client
 from shunter.model.fleet import BackendStatus, ErrorGroup, UsageRow
 from shunter.text import preview

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from shunter.cli import output, views
-from shunter.cli.options import ROUTING_FLAGS, AsJson, including, job_options, read_stdin
+from shunter.cli.job_flags import job_options
+from shunter.cli.options import ROUTING_FLAGS, AsJson, including, read_stdin
 from shunter.cli.session import open_session
 from shunter.text import preview
 

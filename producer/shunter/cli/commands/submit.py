@@ -9,7 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from shunter.cli import output, views
-from shunter.cli.options import AsJson, JobId, including, job_options, read_stdin, seconds
+from shunter.cli.durations import seconds
+from shunter.cli.job_flags import job_options
+from shunter.cli.options import AsJson, JobId, including, read_stdin
 from shunter.cli.session import open_session
 from shunter.client.sync import Client
 from shunter.errors import InvalidInput, ShunterError

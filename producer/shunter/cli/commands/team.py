@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from shunter.cli import output, views
-from shunter.cli.options import AsJson, including, job_options, read_stdin
+from shunter.cli.job_flags import job_options
+from shunter.cli.options import AsJson, including, read_stdin
 from shunter.cli.session import on_termination, open_session
 from shunter.cli.team_shell import TeamShell
 from shunter.errors import InvalidInput
