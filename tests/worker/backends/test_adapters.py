@@ -7,8 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from shunter.settings.sections import BackendSettings
-from shunter_worker.backends import adapter_for, stdin
-from shunter_worker.backends.codex.reader import sandbox_problem
+from shunter_worker.backends import adapter_for
+from shunter_worker.backends.claude.adapter import takes_schema as claude_takes
+from shunter_worker.backends.codex.adapter import takes_schema as codex_takes
+from shunter_worker.backends.codex.sandbox import sandbox_problem
 from shunter_worker.backends.reading import json_lines
 from shunter_worker.process.types import Ending, Exit
 from tests.worker.backends.replay import answering, category, failing, fed, lines, read, request_for
@@ -165,7 +167,7 @@ def closed(**properties):
     ],
 )
 def test_a_schema_goes_natively_only_where_it_can_be_taken(schema, codex, claude):
-    assert (stdin.codex_takes(schema), stdin.claude_takes(schema)) == (codex, claude)
+    assert (codex_takes(schema), claude_takes(schema)) == (codex, claude)
 
 
 def test_a_host_without_user_namespaces_has_a_sandbox_problem():

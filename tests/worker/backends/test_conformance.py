@@ -1,4 +1,4 @@
-"""What every adapter must do. A new one is added to TYPES, and to `answering` and `failing` in replay.py."""
+"""What every adapter must do. A new one is tested here once it is in `answering` and `failing` in replay.py."""
 
 import json
 import tracemalloc
@@ -8,13 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shunter.model.backend_types import BACKEND_TYPES
 from shunter.settings.sections import Rule
 from shunter_worker.backends import adapter_for, key_variables
+from shunter_worker.backends.base import InstalledBackend
 from shunter_worker.process.types import Ending, Exit
+from shunter_worker.redaction import Redactor
 from tests.worker.backends.replay import answering, category, failing, fed, lines, read, request_for
 
-CLIS = ("codex", "claude", "gemini")
-TYPES = (*CLIS, "command")
+TYPES = tuple(BACKEND_TYPES)
+CLIS = tuple(name for name, info in BACKEND_TYPES.items() if info.program)
 every_type = pytest.mark.parametrize("type", TYPES)
 every_cli = pytest.mark.parametrize("type", CLIS)
 
@@ -120,7 +123,7 @@ def test_a_flood_takes_bounded_memory(type, piece):
 def test_a_message_previews_little_and_holds_no_key(type):
     env = {"HOME": "/nonexistent", "SOME_API_KEY": "sk-made-up-secret"}
     for stderr in ("Invalid API key sk-made-up-secret " + "z" * 5000, "z" * 5000 + "sk-made-up-secret" + "z" * 190):
-        message = read(type, "", stderr, 1, env=env).failure.message
+        message = read(type, "", stderr, 1, env=env, redactor=Redactor([env["SOME_API_KEY"]])).failure.message
         assert message.count("z") <= 200
         assert "secret" not in message
 
@@ -190,3 +193,12 @@ def test_the_credential_is_named_and_never_shown(type, tmp_path):
     assert variable in credential.description
     assert login[type] in credential.warning
     assert "made-up-secret" not in repr(credential)
+
+
+@every_type
+def test_the_first_check_is_named_for_the_backend_and_a_cli_says_how_to_install_it(type, tmp_path):
+    backend = request_for(type).backend.model_copy(update={"command": ("/bin/echo",)})
+    first, *rest = adapter_for(type).checks(InstalledBackend("mine", backend, {"HOME": str(tmp_path)}, "/bin/echo"))
+    assert (first.name, first.status) == ("mine", "ok")
+    assert all(check.name.startswith("mine ") for check in rest)
+    assert bool(adapter_for(type).install_hint) == (type in CLIS)

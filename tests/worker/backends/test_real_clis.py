@@ -12,7 +12,7 @@ import pytest
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.base import AgentRequest
-from shunter_worker.backends.codex.reader import sandbox_problem
+from shunter_worker.backends.codex.sandbox import sandbox_problem
 from shunter_worker.process import Supervisor
 from shunter_worker.process.types import Bounds, Ending
 from tests.support.mock_apis import claude, codex, gemini

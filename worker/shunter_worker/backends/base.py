@@ -1,9 +1,9 @@
-"""What every adapter offers: build the command, read the outcome."""
+"""What every adapter offers: build the command, read the outcome, and say whether the backend is ready."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from shunter.model.failures import Failure
 from shunter.model.job import Access, Source, Usage
@@ -17,26 +17,44 @@ class AgentRequest:
     """One run of one agent."""
 
     name: str
+    """The backend's name in settings. Several backends may have the same type."""
     backend: BackendSettings
+    """That backend's settings."""
     prompt: str
+    """All that the agent is told, apart from what the adapter adds for its CLI."""
     env: Mapping[str, str]
     """The allow-listed environment. The adapter adds its own variables."""
     cwd: Path
+    """The folder in which the agent works."""
     scratch: Path
     """A folder outside `cwd` for the adapter's own files. It may not exist yet, and goes when the attempt ends."""
     access: Access = "read-only"
+    """What the agent may change. The adapter turns it into the CLI's own permissions."""
     model: str | None = None
+    """The job's choice of model, which comes before the backend's."""
     schema: Mapping[str, Any] | None = None
-    """The adapter passes it natively if its CLI can take it, and in the prompt otherwise."""
+    """The answer's JSON Schema. The adapter passes it natively if its CLI can take it, and in the prompt otherwise."""
     search: bool = False
+    """Whether the job is a web search: the CLI's search tool is switched on, and a looping search is ended."""
     allow_hooks: bool = False
+    """Whether the CLI may load the folder's own settings, which can run commands."""
     max_cost_usd: float | None = None
+    """What is left of the job's cap on cost, for a CLI that can enforce one."""
     max_tokens: int | None = None
+    """What is left of the job's cap on tokens. The reader ends a run that passes it."""
     silence_seconds: float = 600
+    """How long the CLI may print nothing."""
     answer_bytes: int = 16 * 1024 * 1024
+    """The longest answer that is accepted, which also bounds the reader's memory."""
     rules: Sequence[Rule] = ()
+    """The settings' rules for classifying errors. The reader picks those that apply to this backend."""
     redactor: Redactor = field(default_factory=lambda: Redactor(()))
     """Masks the worker's secrets in the messages and warnings that quote the CLI."""
+
+    @property
+    def chosen_model(self) -> str | None:
+        """The model to ask for, or None to leave the choice to the CLI."""
+        return self.model or self.backend.model
 
 
 @dataclass(frozen=True)
@@ -44,20 +62,28 @@ class AgentOutcome:
     """What really happened: an answer that is not blank, or a failure."""
 
     text: str = ""
+    """The agent's final answer. It is empty if there is a failure."""
     failure: Failure | None = None
+    """Why there is no answer."""
     usage: Usage | None = None
+    """What the run used, if the CLI said. A failed run has a cost too."""
     session_id: str | None = None
+    """The CLI's own name for the conversation."""
     warnings: tuple[str, ...] = ()
+    """What went wrong without ending the run, such as a denied command."""
     sources: tuple[Source, ...] = ()
+    """The pages that web searches returned."""
     searches: int | None = None
     """How many web searches worked; None if this backend cannot tell."""
     failed_searches: int = 0
+    """How many web searches ended in an error."""
 
 
 class Reader(Protocol):
     """Reads one run's output as it comes, in bounded memory."""
 
-    def feed(self, stream: Stream, data: bytes) -> None: ...
+    def feed(self, stream: Stream, data: bytes) -> None:
+        """Take the next piece of output, cut at any byte."""
 
     @property
     def answered(self) -> bool:
@@ -67,7 +93,8 @@ class Reader(Protocol):
     def should_abort(self) -> bool:
         """The run should be ended now: it is stuck in its own retries, looping, or over a limit."""
 
-    def finish(self, exit: Exit) -> AgentOutcome: ...
+    def finish(self, exit: Exit) -> AgentOutcome:
+        """Say what the run came to. It is called once, after the last of the output."""
 
 
 @dataclass(frozen=True)
@@ -75,17 +102,64 @@ class Credential:
     """Which credential a run would be billed to. It never holds the secret itself."""
 
     description: str
+    """Where the credential is, or how to get one if none was found."""
     found: bool
+    """False is no proof that a run would fail, since a login can be kept in a keychain."""
     warning: str | None = None
+    """Set if the account that is billed may not be the one that the user expects."""
+
+
+CheckStatus = Literal["ok", "warning", "error"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One row of `shunter doctor`."""
+
+    name: str
+    """What was checked."""
+    status: CheckStatus
+    """An error makes the command fail; a warning does not."""
+    detail: str
+    """What was found, and what to do about it."""
+
+
+@dataclass(frozen=True)
+class InstalledBackend:
+    """A backend whose program was found on this host."""
+
+    name: str
+    """The backend's name in settings."""
+    settings: BackendSettings
+    """That backend's settings."""
+    env: Mapping[str, str]
+    """The environment that its runs would get."""
+    program: str
+    """The path at which its program was found."""
 
 
 class Adapter(Protocol):
+    """All that Shunter knows about one type of backend. It keeps no state, since all slots share it."""
+
     @property
     def key_variables(self) -> tuple[str, ...]:
         """The environment variables from which the CLI takes a key, the preferred one first."""
 
-    def command(self, request: AgentRequest) -> Command: ...
+    @property
+    def install_hint(self) -> str:
+        """A sentence on how to install the CLI. It is empty if Shunter cannot know."""
 
-    def reader(self, request: AgentRequest) -> Reader: ...
+    def command(self, request: AgentRequest) -> Command:
+        """What to run. Any file that the command needs is written under `request.scratch`."""
 
-    def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential: ...
+    def reader(self, request: AgentRequest) -> Reader:
+        """A new reader for that command's output."""
+
+    def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
+        """Which credential a run would use, found without running the CLI."""
+
+    def checks(self, installed: InstalledBackend) -> Iterator[Check]:
+        """The backend's rows in `shunter doctor`. None of them may call a model.
+
+        The row that has the backend's own name says whether it runs here.
+        """

@@ -6,20 +6,21 @@ from collections.abc import Mapping, Sequence
 
 from shunter.settings.sections import BackendSettings, Settings
 from shunter_worker import environment
+from shunter_worker.backends.registry import adapter_for
 
 
 def find_program(backend: BackendSettings, env: Mapping[str, str]) -> str | None:
+    """The path of the backend's program, as its own PATH finds it."""
     return shutil.which(os.path.expanduser(backend.command[0]), path=env.get("PATH", os.defpath))
 
 
 def no_usable_backend(settings: Settings, chain: Sequence[str]) -> str | None:
     """A warning if no backend of the chain looks usable. A login can hide in a keychain, so the job still runs."""
-    from shunter_worker.backends import adapter_for
-
     troubles = []
     for name in chain:
-        if not (backend := settings.backends.get(name)):
-            return None
+        backend = settings.backends.get(name)
+        if backend is None:
+            return None  # submitting the job reports an unknown name better
         env = environment.for_backend(backend, os.environ)
         if not find_program(backend, env):
             troubles.append(f"{name} is not installed")
@@ -35,4 +36,5 @@ def anchored(backend: BackendSettings) -> BackendSettings:
     program, *arguments = backend.command
     if os.sep not in program:
         return backend
-    return backend.model_copy(update={"command": (os.path.abspath(os.path.expanduser(program)), *arguments)})
+    absolute = os.path.abspath(os.path.expanduser(program))
+    return backend.model_copy(update={"command": (absolute, *arguments)})

@@ -2,27 +2,31 @@
 
 import re
 import signal
-import time
 from abc import ABC, abstractmethod
 from datetime import UTC, datetime
 
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Source, Usage
+from shunter.model.job import Usage
 from shunter.text import PREVIEW_CHARS, preview
 from shunter_worker.backends.base import AgentOutcome, AgentRequest
-from shunter_worker.backends.reading.buffers import Ends, well_formed
+from shunter_worker.backends.events import AgentEvent, Searched
+from shunter_worker.backends.reading.buffers import HeadAndTail
+from shunter_worker.backends.searches import SearchTally
+from shunter_worker.backends.surrogates import well_formed
 from shunter_worker.classify import classify, guess
 from shunter_worker.process.types import Ending, Exit, Stream
 
 KEPT_BYTES = 16 * 1024
+"""How much of each end of stdout and of stderr is kept, to explain a failure."""
 SHORT_STDOUT_BYTES = 2048
 """A failed program's stdout may be its error message if it is this short; a longer one is a half-made answer."""
-MOST_NOTES = 100
-"""Of warnings, and of sources."""
+MOST_WARNINGS = 100
+"""Later warnings are not kept."""
 
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
-_SIGNALS = {number.value: number.name for number in signal.Signals}
+_SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
+# A shell or a wrapper script reports its child's death by a signal as 128 plus the signal's number.
 _SHELL_SIGNALS = {128 + number: number for number in (1, 2, 4, 6, 9, 11, 15)}
+_SHELL_CANNOT_RUN = (126, 127)
 # Lines about a tool, a side service or a deprecation say nothing of why the run failed.
 _NOISE = re.compile(
     r"^(?:Error executing tool|Error during (?:web search|discovery)|\(node:\d|\(Use `node|\[STARTUP\]"
@@ -34,29 +38,43 @@ _NOISE = re.compile(
 )
 
 
+def ran_to_its_end(exit: Exit) -> bool:
+    """Whether the program had done all that it was going to do, as against being cut short."""
+    return exit.ending in (Ending.EXITED, Ending.LINGERED)
+
+
+def exited_with_zero(exit: Exit) -> bool:
+    """Whether the program ended by itself, and claimed success."""
+    return exit.ending is Ending.EXITED and exit.code == 0
+
+
 class BaseReader(ABC):
-    """A subclass takes in stdout and says what a run that ended by itself came to."""
+    """A subclass takes in stdout, and says what outcome it states. This class explains every other ending."""
 
     def __init__(self, request: AgentRequest) -> None:
         self.request = request
         self.answered = False
+        """Whether the CLI's terminal event has come."""
         self.usage: Usage | None = None
+        """The run's total so far."""
         self.session_id = ""
-        self.searches: int | None = None
-        self.failed_searches = 0
-        self.stdout, self.stderr = Ends(KEPT_BYTES), Ends(KEPT_BYTES)
+        """The CLI's own name for the conversation, once it has said."""
+        self.searches = SearchTally()
+        """What the events so far say of web searches."""
+        self.stdout = HeadAndTail(KEPT_BYTES)
+        self.stderr = HeadAndTail(KEPT_BYTES)
         self.stuck_on: Failure | None = None
         """What the CLI was last retrying, if it has made no progress since."""
-        self._warnings: dict[str, None] = {}
-        self._sources: dict[str, Source] = {}
-        self._ending: tuple[float, Failure] | None = None
+        self._warnings: dict[str, None] = {}  # a set that keeps its order
+        self._abort_reason: Failure | None = None
         self._rules = [rule for rule in request.rules if rule.backend in (None, request.name, request.backend.type)]
 
     @abstractmethod
-    def read_stdout(self, data: bytes) -> None: ...
+    def read_stdout(self, data: bytes) -> None:
+        """Take the next piece of stdout, cut at any byte."""
 
     @abstractmethod
-    def outcome(self, exit: Exit) -> str | Failure | None:
+    def stated_outcome(self, exit: Exit) -> str | Failure | None:
         """The answer or the failure that the output states; None if it states neither."""
 
     def feed(self, stream: Stream, data: bytes) -> None:
@@ -68,28 +86,64 @@ class BaseReader(ABC):
 
     @property
     def should_abort(self) -> bool:
-        return not self.answered and self._ending is not None and time.monotonic() >= self._ending[0]
+        return self._abort_reason is not None and not self.answered
 
-    def give_up(self, failure: Failure) -> None:
-        if self._ending is None:
-            self._ending = (time.monotonic(), failure)
+    def finish(self, exit: Exit) -> AgentOutcome:
+        text, failure = "", None
+        outcome = self._answer_or_failure(exit)
+        if isinstance(outcome, str):
+            text = outcome
+        elif outcome.category is Category.UNKNOWN and exit.ending is not Ending.STOPPED:
+            failure = self._with_guessed_category(outcome)
+        else:
+            failure = outcome
+        return AgentOutcome(
+            text=text,
+            failure=failure,
+            usage=self.usage,
+            session_id=preview(self.session_id) or None,
+            warnings=tuple(self._warnings),
+            sources=self.searches.sources,
+            searches=self.searches.worked,
+            failed_searches=self.searches.failed,
+        )
+
+    def emit(self, event: AgentEvent) -> None:
+        """Report something that the agent did."""
+        self.searches = self.searches.after(event)
+        if not isinstance(event, Searched):
+            return
+        if event.error is not None:
+            self.warn(f"A web search failed: {event.error}")
+        if self.request.search:
+            looping = self.searches.looping(self.quote)
+            if looping:
+                self.abort(looping)
+
+    def abort(self, reason: Failure) -> None:
+        """Ask for the run to be ended. The first reason given becomes its failure."""
+        if self._abort_reason is None:
+            self._abort_reason = reason
 
     def warn(self, warning: str) -> None:
-        if len(self._warnings) < MOST_NOTES:
-            self._warnings[preview(self._without_secrets(warning))] = None
+        """Note something that went wrong without ending the run."""
+        if len(self._warnings) < MOST_WARNINGS:
+            self._warnings[self.quote(warning)] = None
 
-    def cite(self, title: str, url: str) -> None:
-        if len(self._sources) < MOST_NOTES and re.fullmatch(r"https?://[!-~\xa1-\ud7ff]{1,4000}", url):
-            self._sources.setdefault(url, Source(title=preview(title or url), url=url))
+    def warn_denied(self, action: str) -> None:
+        """Note that the job's access level kept the agent from doing something."""
+        self.warn(f"Denied at {self.request.access} access: {action}")
 
     def cause(self, text: str, *, category: Category | None = None, status: int | None = None) -> Failure | None:
-        text = self._without_secrets(text)
-        return classify(text, now=datetime.now(UTC), rules=self._rules, category=category, status=status)
+        """The failure that an error's text names, or None. `category` and `status` come from structured fields."""
+        return classify(self._masked(text), now=datetime.now(UTC), rules=self._rules, category=category, status=status)
 
     def quote(self, text: str) -> str:
-        return preview(self._without_secrets(text))
+        """The start of some output, fit to be part of a message."""
+        return preview(self._masked(text))
 
     def too_long(self) -> Failure:
+        """The failure for an answer over the limit."""
         message = f"The answer is over the limit of {self.request.answer_bytes:,} bytes (limits.answer_bytes)"
         return Failure.of(Category.LIMIT, message)
 
@@ -98,86 +152,96 @@ class BaseReader(ABC):
         """stderr without its noise."""
         return _NOISE.sub("", self.stderr.text).strip()
 
-    def finish(self, exit: Exit) -> AgentOutcome:
-        outcome = self._judge(exit)
-        if isinstance(outcome, Failure) and outcome.category is Category.UNKNOWN and exit.ending is not Ending.STOPPED:
-            outcome = self._guessed(outcome)
-        return AgentOutcome(
-            text=outcome if isinstance(outcome, str) else "",
-            failure=outcome if isinstance(outcome, Failure) else None,
-            usage=self.usage,
-            session_id=preview(self.session_id) or None,
-            warnings=tuple(self._warnings),
-            sources=tuple(self._sources.values()),
-            searches=self.searches,
-            failed_searches=self.failed_searches,
-        )
+    def explain_exit_code(self, code: int) -> Failure:
+        """The failure of a run that stated no outcome, and exited with a code other than zero."""
+        error_text = self.complaints
+        if not error_text and self.stdout.size <= SHORT_STDOUT_BYTES:
+            error_text = self.stdout.text.strip()
+        named = self.cause(error_text)
+        if named:
+            return named
+        category = Category.CONFIG if code in _SHELL_CANNOT_RUN else Category.UNKNOWN
+        # Once its start is cut off, nothing could tell that a key is one, so all that looks like one is masked now.
+        ending = preview(self.request.redactor.mask_all(error_text)[-PREVIEW_CHARS:]) or "no message"
+        return Failure.of(category, f"Exit code {code}: {ending}")
 
-    def _guessed(self, unknown: Failure) -> Failure:
-        topic = guess(unknown.message) or (None if self.answered else guess(self.complaints[-SHORT_STDOUT_BYTES:]))
-        if topic is None:
-            return unknown
-        hint = f"{Failure.of(topic, '').hint} This cause is a guess; a rule under [[rules]] in settings can correct it."
-        return Failure.of(topic, unknown.message, hint=hint)
-
-    def _judge(self, exit: Exit) -> str | Failure:
+    def _answer_or_failure(self, exit: Exit) -> str | Failure:
         if exit.ending is Ending.NOT_STARTED:
-            start = f"Cannot start {self.request.backend.command[0]!r}: "
-            message = start + (exit.detail.removeprefix(start) or "it is not installed")
-            hint = "Install it or fix the backend's command; `shunter doctor` checks. `shunter demo` needs no agent."
-            return Failure.of(Category.CONFIG, message, hint=hint)
-        outcome = self.outcome(exit)
+            return self._not_started(exit)
+        outcome = self.stated_outcome(exit)
+        if outcome is None and ran_to_its_end(exit):
+            return self._unexplained(exit)
         if outcome is None:
-            return self._unexplained(exit) if exit.ending in (Ending.EXITED, Ending.LINGERED) else self._cut_short(exit)
+            return self._cut_short(exit)
         if isinstance(outcome, Failure):
             return outcome
         answer = well_formed(outcome)
         if len(answer.encode()) > self.request.answer_bytes:
             return self.too_long()
-        return answer if answer.strip() else self._empty()
+        if not answer.strip():
+            return self._empty()
+        return answer
+
+    def _not_started(self, exit: Exit) -> Failure:
+        prefix = f"Cannot start {self.request.backend.command[0]!r}: "
+        reason = exit.detail.removeprefix(prefix) or "it is not installed"
+        hint = "Install it or fix the backend's command; `shunter doctor` checks. `shunter demo` needs no agent."
+        return Failure.of(Category.CONFIG, prefix + reason, hint=hint)
 
     def _cut_short(self, exit: Exit) -> Failure:
+        """The program was ended. If it was stuck in its own retries, their cause says more than the ending does."""
         detail = f": {exit.detail}" if exit.detail else ""
-        match exit.ending:
-            case Ending.FLOODED:
-                return Failure.of(Category.LIMIT, f"Printed more than limits.output_bytes allows{detail}")
-            case Ending.SILENT:
-                return self.stuck_on or Failure.of(Category.TIMEOUT, f"Timed out in silence{detail}")
-            case Ending.TIMED_OUT:
-                return self.stuck_on or Failure.of(Category.TIMEOUT, f"Timed out{detail}", retryable=False)
-            case Ending.STOPPED if self._ending:
-                return self._ending[1]
-            case _:
-                return self.stuck_on or Failure.of(Category.INTERRUPTED, f"Stopped before it answered{detail}")
+        if exit.ending is Ending.FLOODED:
+            return Failure.of(Category.LIMIT, f"Printed more than limits.output_bytes allows{detail}")
+        if exit.ending is Ending.STOPPED and self._abort_reason:
+            return self._abort_reason
+        if self.stuck_on:
+            return self.stuck_on
+        if exit.ending is Ending.SILENT:
+            return Failure.of(Category.TIMEOUT, f"Timed out in silence{detail}")
+        if exit.ending is Ending.TIMED_OUT:
+            return Failure.of(Category.TIMEOUT, f"Timed out{detail}", retryable=False)
+        return Failure.of(Category.INTERRUPTED, f"Stopped before it answered{detail}")
 
     def _empty(self) -> Failure:
-        failure = self.cause(self.complaints)
-        if failure and failure.category is not Category.EMPTY_OUTPUT:
-            return failure
-        said = f"; stderr: {self.quote(self.complaints)}" if self.complaints else ""
-        return Failure.of(Category.EMPTY_OUTPUT, f"Empty response from {self.request.name}{said}")
+        complaints = self.complaints
+        named = self.cause(complaints)
+        if named and named.category is not Category.EMPTY_OUTPUT:
+            return named
+        message = f"Empty response from {self.request.name}"
+        if complaints:
+            message += f"; stderr: {self.quote(complaints)}"
+        return Failure.of(Category.EMPTY_OUTPUT, message)
 
     def _unexplained(self, exit: Exit) -> Failure:
         """The program ended by itself, and its output states no outcome."""
-        code = exit.code or 0
-        if number := -code if code < 0 else _SHELL_SIGNALS.get(code):
-            named = self.cause(self.complaints)
-            if named and (code > 0 or named.category is Category.CRASHED):
-                return named
-            return self.stuck_on or Failure.of(Category.CRASHED, f"Killed by {_SIGNALS.get(number, number)}")
-        return self.explain(code) if code else self._empty()
+        if not exit.code:
+            return self._empty()
+        if exit.code < 0:
+            return self._killed(-exit.code, certain=True)
+        if exit.code in _SHELL_SIGNALS:
+            return self._killed(_SHELL_SIGNALS[exit.code], certain=False)
+        return self.explain_exit_code(exit.code)
 
-    def explain(self, code: int) -> Failure:
-        """A failure for an exit code other than zero."""
-        printed = self.stdout.text if self.stdout.size <= SHORT_STDOUT_BYTES else ""
-        said = self.complaints or printed.strip()
-        category = Category.CONFIG if code in (126, 127) else Category.UNKNOWN
-        last_words = preview(self._without_secrets(said)[-PREVIEW_CHARS:]) or "no message"
-        return self.cause(said) or Failure.of(category, f"Exit code {code}: {last_words}")
+    def _killed(self, signal_number: int, *, certain: bool) -> Failure:
+        """A code above 128 may also be the program's own, so then any cause on stderr is believed."""
+        named = self.cause(self.complaints)
+        if named and (named.category is Category.CRASHED or not certain):
+            return named
+        if self.stuck_on:
+            return self.stuck_on
+        return Failure.of(Category.CRASHED, f"Killed by {_SIGNAL_NAMES.get(signal_number, signal_number)}")
 
-    def _without_secrets(self, text: str) -> str:
+    def _with_guessed_category(self, unknown: Failure) -> Failure:
+        category = guess(unknown.message)
+        if category is None and not self.answered:
+            category = guess(self.complaints[-SHORT_STDOUT_BYTES:])
+        if category is None:
+            return unknown
+        usual_hint = Failure.of(category, "").hint
+        hint = f"{usual_hint} This cause is a guess; a rule under [[rules]] in settings can correct it."
+        return Failure.of(category, unknown.message, hint=hint)
+
+    def _masked(self, text: str) -> str:
         """Done before the text is cut, as half a key would escape any later search for the whole."""
-        for name, value in self.request.env.items():
-            if len(value) >= 8 and _SECRET_NAME.search(name) and not value.isdigit():
-                text = text.replace(value, "[redacted]")
-        return text
+        return self.request.redactor.mask_known(text)

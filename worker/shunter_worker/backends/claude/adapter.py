@@ -1,0 +1,104 @@
+"""Runs Claude Code as `claude -p --output-format stream-json`."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Mapping
+
+from shunter.settings.sections import BackendSettings
+from shunter_worker.backends import stdin
+from shunter_worker.backends.base import AgentRequest, Check, Credential, InstalledBackend
+from shunter_worker.backends.checks import credential_check, version_check
+from shunter_worker.backends.claude.reader import RETRIES, ClaudeReader
+from shunter_worker.backends.cli_files import home, key_or_login, login_in, read_small
+from shunter_worker.backends.native_schemas import COMMON_KEYWORDS, Schema, is_object_within, is_plain, subschemas
+from shunter_worker.backends.reading.value import Value
+from shunter_worker.process.types import Command
+
+_CLOUD_SWITCHES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+_KEYS_BY_PRECEDENCE = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
+_SCHEMA_KEYWORDS = COMMON_KEYWORDS | {"default", "examples", "minLength", "maxLength", "uniqueItems"}
+_SCHEMA_BYTES = 64 * 1024  # it goes in one argument, which Linux caps at 128 KiB
+_TOOL_PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+
+
+class Claude:
+    """The adapter for `type = "claude"`."""
+
+    key_variables: tuple[str, ...] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+    install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
+
+    def command(self, request: AgentRequest) -> Command:
+        defaults = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES), "DISABLE_AUTOUPDATER": "1"}
+        env = {**defaults, **request.env, "TZ": "UTC", "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
+
+        argv = [*request.backend.command, "-p", "--output-format", "stream-json", "--verbose", *_permissions(request)]
+        prompt = stdin.not_a_command(request.prompt)
+        if not request.allow_hooks:
+            # Beside hooks, a project's settings can name a command that fetches a key, and redirect the API.
+            argv += ["--setting-sources", "user", "--settings", '{"disableAllHooks":true}']
+            prompt = stdin.with_pointer(prompt, request.cwd, "CLAUDE.md", ".claude/CLAUDE.md")
+        if not request.allow_hooks or request.access == "read-only":
+            argv.append("--strict-mcp-config")
+        if request.chosen_model:
+            argv += ["--model", request.chosen_model]
+        if request.max_cost_usd is not None:
+            argv += ["--max-budget-usd", _positive_decimal(request.max_cost_usd)]
+        if request.schema is not None and takes_schema(request.schema):
+            argv += ["--json-schema", json.dumps(request.schema)]
+        else:
+            prompt = stdin.with_schema(prompt, request.schema)
+        return Command(argv, env, request.cwd, stdin.encode(prompt))
+
+    def reader(self, request: AgentRequest) -> ClaudeReader:
+        return ClaudeReader(request)
+
+    def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
+        for switch in _CLOUD_SWITCHES:
+            if env.get(switch, "") not in ("", "0", "false"):
+                return Credential(f"the cloud account that {switch} selects", found=True)
+
+        folder = home(env, "CLAUDE_CONFIG_DIR", ".claude")
+        settings_file = folder / "settings.json"
+        settings = Value.parse(read_small(settings_file))
+        login = login_in(folder / ".credentials.json")
+        advice = "run `claude auth login`, or add ANTHROPIC_API_KEY to pass_env"
+        for variable in _KEYS_BY_PRECEDENCE:
+            if env.get(variable) or settings["env"][variable]:
+                return key_or_login(variable, login, advice)
+        if settings["apiKeyHelper"]:
+            return Credential(f"the key from apiKeyHelper in {settings_file}", found=True)
+        if login is None and sys.platform == "darwin":
+            login = "any login in the macOS keychain"
+        return key_or_login(None, login, advice)
+
+    def checks(self, installed: InstalledBackend) -> Iterator[Check]:
+        yield version_check(installed)
+        yield credential_check(installed, self)
+
+
+def takes_schema(schema: Schema) -> bool:
+    """Whether claude can be handed the schema. It becomes a tool's input, so it must describe an object."""
+    if not is_object_within(schema, _SCHEMA_BYTES):
+        return False
+    if not all(is_plain(node, _SCHEMA_KEYWORDS) for node, _ in subschemas(schema)):
+        return False
+    return all(_TOOL_PROPERTY_NAME.fullmatch(name) for name in schema.get("properties", {}))
+
+
+def _permissions(request: AgentRequest) -> list[str]:
+    web_tools = ["WebSearch", "WebFetch"] if request.search else []
+    if request.access == "unsafe":
+        return ["--permission-mode", "bypassPermissions"]
+    if request.access == "edit":
+        return ["--permission-mode", "acceptEdits", "--allowedTools", ",".join(["Bash", *web_tools])]
+    # Naming the tools, and not only the mode, keeps a user's allow rules from letting a write through.
+    flags = ["--permission-mode", "dontAsk", "--tools", ",".join(["Read", "Grep", "Glob", *web_tools])]
+    if web_tools:
+        flags += ["--allowedTools", ",".join(web_tools)]
+    return flags
+
+
+def _positive_decimal(amount: float) -> str:
+    """At least a millionth, written without an exponent or trailing zeros."""
+    return f"{max(amount, 1e-6):.6f}".rstrip("0").rstrip(".")

@@ -1,0 +1,28 @@
+"""Where gemini keeps its settings, login and sessions."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from shunter_worker.backends.cli_files import home, read_small
+from shunter_worker.backends.reading.value import Value
+
+_SESSION_ID = re.compile(r"[\w-]{8,64}")  # it comes from the CLI's output, and goes into a glob
+
+
+def gemini_home(env: Mapping[str, str]) -> Path:
+    """The folder that gemini would use in this environment."""
+    return home(env, "GEMINI_CLI_HOME") / ".gemini"
+
+
+def find_session_file(env: Mapping[str, str], cwd: Path, session_id: str) -> Path | None:
+    """The file of a session that ran in `cwd`. gemini calls it a chat."""
+    if not _SESSION_ID.fullmatch(session_id):
+        return None
+    folder = gemini_home(env)
+    projects = Value.parse(read_small(folder / "projects.json"))["projects"]
+    project = projects[str(cwd.resolve())].text or "*"
+    try:
+        return next((folder / "tmp").glob(f"{project}/chats/session-*-{session_id[:8]}.jsonl"), None)
+    except (OSError, ValueError):
+        return None
