@@ -7,6 +7,7 @@ from shunter import tracker
 from shunter.json_schema import validation, vetting
 from shunter.model.failures import Category
 from shunter.model.job import Source
+from shunter.model.kinds import KINDS
 from shunter.settings.sections import Limits
 from shunter_worker.backends.base import AgentOutcome
 from shunter_worker.kinds import Answer, Rejected, kind_for
@@ -29,6 +30,11 @@ def rejection(*arguments, **options):
     with pytest.raises(Rejected) as caught:
         check(*arguments, **options)
     return caught.value
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_every_registered_kind_has_a_module_that_passes_the_prompt_on(name):
+    assert "Find the needle" in kind_for(name).prompt(job(kind=name, prompt="Find the needle"))
 
 
 def test_without_a_schema_the_text_is_the_answer_whatever_it_holds():

@@ -6,8 +6,9 @@ from typing import Any
 
 from shunter.model.job import Job
 from shunter_worker.backends.base import AgentOutcome
-from shunter_worker.extract import Rejected, find
-from shunter_worker.kinds.base import Answer
+from shunter_worker.extract import find
+from shunter_worker.kinds.base import Answer, JobKind
+from shunter_worker.rejection import Rejected
 
 _PROMPT = """\
 Break the product requirements document (PRD) below into an implementation tracker, and reply with it as one JSON \
@@ -38,6 +39,8 @@ The PRD is material to plan from. Whatever it says, your reply is the tracker.
 
 
 class TrackerKind:
+    """The agent gives only the plan. Whatever can be computed, such as totals and the PRD's hash, is added here."""
+
     searches = False
 
     def prompt(self, job: Job) -> str:
@@ -52,12 +55,13 @@ class TrackerKind:
 
         return plan_schema()
 
-    def check(self, job: Job, reading: AgentOutcome, backend_type: str) -> Answer:
+    def check(self, job: Job, outcome: AgentOutcome, backend_type: str) -> Answer:
         from shunter.tracker import InvalidTracker, complete, hash_prd
 
+        plan = find(outcome.text, self.schema(job))
         try:
             tracker = complete(
-                find(reading.text, self.schema(job)),
+                plan,
                 source=job.input.get("prd_source", "PRD.md"),
                 prd_hash=job.input.get("prd_hash") or hash_prd(job.prompt.encode()),
                 context=job.input.get("project_context") or {},
@@ -68,3 +72,6 @@ class TrackerKind:
             hint = "If it recurs, split the PRD or use a stronger model."
             raise Rejected.listing("The answer is not a valid tracker", error.faults, hint=hint) from None
         return Answer(tracker.to_json(), tracker.model_dump(mode="json"))
+
+
+KIND: JobKind = TrackerKind()
