@@ -12,6 +12,7 @@ from shunter.model.job import Job, State
 from shunter.settings.loading import load_settings
 from shunter.settings.sections import Settings
 
+# What each backend does at a job's first attempt, its second, and so on.
 _SCRIPTS = {
     "scripted-flaky": ["nothing", "nothing", "answer"],
     "scripted-spent": ["quota"],
@@ -48,23 +49,29 @@ def demo(as_json: AsJson = False) -> None:
 
 def _retry(session: Session) -> Job:
     output.note("\n1. Retry: the agent twice exits 0 with nothing printed, and the waits grow.", "bold")
-    return _finish(session, session.client.submit("Summarise the changelog", chain=["scripted-flaky"], tags=["demo"]))
+    return _run(session, "Summarise the changelog", ["scripted-flaky"])
 
 
 def _fallback(session: Session) -> Job:
     output.note("\n2. Fallback: the first backend is out of quota, so it closes and the second answers.", "bold")
-    chain = ["scripted-spent", "scripted-steady"]
-    return _finish(session, session.client.submit("Review the diff", chain=chain, tags=["demo"]))
+    return _run(session, "Review the diff", ["scripted-spent", "scripted-steady"])
 
 
 def _operator_retry(session: Session) -> Job:
     output.note("\n3. Failure: the only backend is logged out, so the job fails and says why.", "bold")
-    job = _finish(session, session.client.submit("Draft release notes", chain=["scripted-logged-out"], tags=["demo"]))
+    job = _run(session, "Draft release notes", ["scripted-logged-out"])
     output.note(f"\n4. An operator logs in again, and runs `shunter retry {views.short(job.id)}`.", "bold")
-    return _finish(session, session.client.retry(job.id, by="the demo") if job.error else job)
+    if job.error:
+        job = session.client.retry(job.id, by="the demo")
+    return _finish(session, job)
+
+
+def _run(session: Session, prompt: str, chain: list[str]) -> Job:
+    return _finish(session, session.client.submit(prompt, chain=chain, tags=["demo"]))
 
 
 def _finish(session: Session, job: Job) -> Job:
+    """Waits for the job, and shows its answer or the hint for its failure."""
     [job] = session.wait([job])
     if job.result:
         output.note(job.result.text.strip(), "")

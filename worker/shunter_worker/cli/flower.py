@@ -1,21 +1,14 @@
-from importlib.util import find_spec
+"""flower: Celery's monitor, which is an optional extra and so is imported only when it is asked for."""
+
 from typing import Annotated
 
 import typer
 
-from shunter.errors import InvalidInput
 from shunter.settings.loading import load_settings
+from shunter_worker.cli.extras import require_extra
 
 FLOWER_PORT = 5555
-
-
-def require_extra(extra: str, module: str, needed_by: str) -> None:
-    if not find_spec(module):
-        raise InvalidInput(
-            f"{needed_by} needs the `{extra}` extra, which is not installed",
-            hint=f"In Shunter's folder, run: pip install '.[{extra}]'",
-            code="missing_extra",
-        )
+"""The port that Flower has by default everywhere."""
 
 
 def flower(

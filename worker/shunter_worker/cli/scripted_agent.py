@@ -6,9 +6,10 @@ import time
 
 if __name__ == "__main__":
     steps = sys.argv[1:]
-    step = steps[min(int(os.environ["JOB_ATTEMPT"]), len(steps)) - 1]
+    attempt = int(os.environ["JOB_ATTEMPT"])
+    step = steps[min(attempt, len(steps)) - 1]  # the last step repeats
     prompt = sys.stdin.read()
-    time.sleep(0.3)
+    time.sleep(0.3)  # long enough to be seen running
     if step == "answer":
         print(f"(scripted answer to: {prompt})")
     elif step == "quota":

@@ -1,8 +1,11 @@
+"""up: a whole installation on this machine, under one command."""
+
 from typing import Annotated
 
 import typer
 
-from shunter_worker.cli.flower import FLOWER_PORT, require_extra
+from shunter_worker.cli.extras import require_extra
+from shunter_worker.cli.flower import FLOWER_PORT
 from shunter_worker.cli.worker import Concurrency, Queues, worker_settings
 
 

@@ -1,3 +1,5 @@
+"""worker: runs jobs, or says whether this host has a worker that does."""
+
 import socket
 from typing import Annotated, Any
 
@@ -16,8 +18,13 @@ Check = Annotated[bool, typer.Option("--check", help="Start nothing. Exit 0 if t
 
 
 def worker_settings(concurrency: int | None, queues: list[str] | None) -> Settings:
-    given: dict[str, Any] = {"concurrency": concurrency, "queues": queues and ",".join(queues)}
-    given = {name: value for name, value in given.items() if value}
+    """The settings, with these flags in place of their values. The flags are validated as settings are."""
+    given: dict[str, Any] = {}
+    if concurrency:
+        given["concurrency"] = concurrency
+    queue_list = ",".join(queues or ())  # each flag may be a list itself
+    if queue_list:
+        given["queues"] = queue_list
     try:
         checked = Settings.model_validate(given)
     except ValidationError as error:
@@ -43,4 +50,7 @@ def _check_health() -> None:
     if not here:
         raise ShunterError(f"No live worker on {host}")
     for info in here:
-        output.say(f"{info.name}: {info.running} of {info.concurrency} slots busy{', draining' * info.draining}")
+        line = f"{info.name}: {info.running} of {info.concurrency} slots busy"
+        if info.draining:
+            line += ", draining"
+        output.say(line)

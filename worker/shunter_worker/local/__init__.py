@@ -1,4 +1,7 @@
-"""What a command starts for itself when no Redis URL is set."""
+"""Shunter on one machine: what a command starts for itself when no Redis URL is set, and `shunter up`.
+
+`shunter.cli.session` loads this package by name, and uses the three names below.
+"""
 
 from shunter_worker.backends.readiness import no_usable_backend
 from shunter_worker.local.fake_redis import memory_redis

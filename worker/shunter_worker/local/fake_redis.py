@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+_SHUTDOWN_POLL_SECONDS = 0.05
+
 
 class _WholeWrites:
     """fakeredis makes its sockets non-blocking, and would drop the rest of a reply that does not fit at once."""
@@ -30,16 +32,19 @@ class _WholeWrites:
 
 
 def _server(path: str) -> Any:
+    """fakeredis's TCP server, made to listen on a Unix socket, which other users cannot reach."""
     from fakeredis import TcpFakeServer
 
-    ports = itertools.count(1)
+    made_up_ports = itertools.count(1)
 
     class Server(TcpFakeServer):
         address_family = socket.AF_UNIX
         request_queue_size = 128
 
         def get_request(self) -> tuple[socket.socket, tuple[str, int]]:
-            return self.socket.accept()[0], ("local", next(ports))  # it tells clients apart by address
+            # It tells clients apart by address, and those of a Unix socket have none.
+            connection, _ = self.socket.accept()
+            return connection, ("local", next(made_up_ports))
 
         def handle_error(self, *_: Any) -> None:
             pass  # a client that hangs up is no news
@@ -58,11 +63,12 @@ def _server(path: str) -> Any:
 
 @contextmanager
 def memory_redis() -> Iterator[tuple[str, Path]]:
-    """Yields the URL, and a private folder that lasts as long."""
-    with tempfile.TemporaryDirectory(prefix="shunter-", dir=min(tempfile.gettempdir(), "/tmp", key=len)) as folder:
+    """Runs the server in a thread. Yields its URL, and a private folder that lasts as long."""
+    parent = min(tempfile.gettempdir(), "/tmp", key=len)  # a socket's path may have only about 100 bytes
+    with tempfile.TemporaryDirectory(prefix="shunter-", dir=parent) as folder:
         path = f"{folder}/redis.sock"
         with _server(path) as server:
-            threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+            threading.Thread(target=server.serve_forever, args=[_SHUTDOWN_POLL_SECONDS], daemon=True).start()
             try:
                 yield f"unix://{quote(path)}", Path(folder)
             finally:
