@@ -14,10 +14,16 @@ from shunter.model.failures import Category
 
 @dataclass(frozen=True)
 class Cause:
+    """One reason why a run fails, and the ways in which CLIs and providers say it."""
+
     category: Category
+    """What the failure is classified as."""
     hint: str
+    """What an operator can do about it."""
     phrases: tuple[str, ...]
+    """Patterns, written as described above. Any one of them is enough."""
     statuses: tuple[int, ...] = ()
+    """HTTP statuses that mean this cause even if no phrase matches."""
     ambiguous: bool = False
     """Providers use these words for a minute's limit and for a day's: a stated wait decides."""
     daily: bool = False
@@ -25,8 +31,11 @@ class Cause:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        source = "|".join(self.phrases).replace(" ", r"[\s_-]{0,4}+").replace("~", r"[^\n]{0,60}?")
-        return re.compile(rf"(?:(?<![a-z])|(?![a-z]))(?:{source})")
+        """All the phrases as one regular expression. It is compiled on first use, which keeps the start quick."""
+        source = "|".join(self.phrases)
+        source = source.replace(" ", r"[\s_-]{0,4}+").replace("~", r"[^\n]{0,60}?")
+        not_within_a_word = r"(?:(?<![a-z])|(?![a-z]))"
+        return re.compile(f"{not_within_a_word}(?:{source})")
 
 
 CAUSES = (

@@ -1,11 +1,14 @@
-"""The JSON answer in an agent's reply, or the reason why there is none. In doubt there is none: a retry costs less
-than a wrong value."""
+"""The JSON answer in an agent's reply, or the reason why there is none.
+
+In doubt there is none: a retry costs less than a wrong value. `scan` lists the candidates in a reply, `choose` picks
+one by its place and the `wording` around it, and `answer` validates it.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 from shunter_worker.extract.answer import find, find_valid
-from shunter_worker.extract.in_subprocess import find_valid_apart, has_patterns
+from shunter_worker.extract.in_subprocess import find_valid_in_subprocess, has_patterns
 from shunter_worker.extract.scan import visible
 from shunter_worker.rejection import Rejected
 
@@ -14,4 +17,6 @@ __all__ = ["Rejected", "extract", "find", "visible"]
 
 def extract(reply: str, schema: Mapping[str, Any]) -> Any:
     """The answer, valid under the schema. Raises Rejected."""
-    return find_valid_apart(reply, schema) if has_patterns(schema) else find_valid(reply, schema)
+    if has_patterns(schema):
+        return find_valid_in_subprocess(reply, schema)
+    return find_valid(reply, schema)

@@ -1,3 +1,5 @@
+"""Finding a reply's answer, and validating it, in this process."""
+
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +19,9 @@ def find(reply: str, schema: Mapping[str, Any]) -> Any:
 
 
 def find_valid(reply: str, schema: Mapping[str, Any]) -> Any:
+    """The answer, if it is valid under the schema. Raises Rejected."""
     value = find(reply, schema)
-    if found := faults(value, schema):
+    found = faults(value, schema)
+    if found:
         raise Rejected.listing("The answer does not match the schema", found)
     return value

@@ -18,14 +18,17 @@ from shunter_worker.extract.answer import find_valid
 from shunter_worker.rejection import Rejected
 
 CPU_SECONDS = 10
+"""For any reply. A long one gets more."""
 _CPU_SECONDS_PER_CHAR = 2e-6
 
 
 def has_patterns(schema: Mapping[str, Any]) -> bool:
+    """Whether validating under the schema may run a regular expression of the caller's."""
     return bool(re.search(r'"pattern": "|"patternProperties": \{', json.dumps(schema, default=dict)))
 
 
-def find_valid_apart(reply: str, schema: Mapping[str, Any]) -> Any:
+def find_valid_in_subprocess(reply: str, schema: Mapping[str, Any]) -> Any:
+    """Does what `find_valid` does, within a limit on CPU time."""
     seconds = CPU_SECONDS + len(reply) * _CPU_SECONDS_PER_CHAR
     command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
     request = json.dumps([reply, schema, seconds], default=dict)
@@ -48,6 +51,7 @@ def find_valid_apart(reply: str, schema: Mapping[str, Any]) -> Any:
 
 
 def _serve() -> None:
+    """The child's side: one request on stdin, and its outcome on stdout."""
     reply, schema, seconds = json.load(sys.stdin)
     signal.setitimer(signal.ITIMER_PROF, seconds)  # counts CPU time, and ends this process even if the worker is gone
     try:

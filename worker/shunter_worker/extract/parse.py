@@ -12,8 +12,10 @@ from shunter.text import preview
 STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
 COMMENT = r"//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+\*/"
 
+# These two match strings as well, in their first group, so that nothing inside a string is mended.
 _COMMENTS = re.compile(rf"({STRING})|{COMMENT}")
 _TRAILING_COMMAS = re.compile(rf"({STRING}|[\[{{,]\s*+,)|,(?=\s*+[\]}}])")
+# A comment that stands for missing content, such as `// ... 20 more`.
 _ELISION = re.compile(
     r"\.\.\.|…|\b(?:omitted|truncated|elided|brevity|etc|remaining|rest of|so on)\b|(?:/|\*|\d|and|add) *more\b", re.I
 )
@@ -26,7 +28,8 @@ def parse(source: str) -> Any:
     try:
         value = _DECODER.decode(source)
     except json.JSONDecodeError:
-        mended = _TRAILING_COMMAS.sub(lambda match: match[1] or " ", _COMMENTS.sub(_without_comment, source))
+        mended = _COMMENTS.sub(_without_comment, source)
+        mended = _TRAILING_COMMAS.sub(_without_comma, mended)
         value = _DECODER.decode(mended)
     if _MAYBE_SURROGATE.search(source) and _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
         raise ValueError("a string holds half of a surrogate pair")
@@ -34,12 +37,21 @@ def parse(source: str) -> Any:
 
 
 def _without_comment(match: re.Match[str]) -> str:
-    if not match[1] and _ELISION.search(match[0]):
-        raise ValueError(f"a comment stands for content that was left out: {preview(match[0], 60)}")
-    return match[1] or " " + "\n" * match[0].count("\n")
+    if match[1]:
+        return match[1]
+    comment = match[0]
+    if _ELISION.search(comment):
+        raise ValueError(f"a comment stands for content that was left out: {preview(comment, 60)}")
+    return " " + "\n" * comment.count("\n")  # later errors keep their line numbers
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_comma(match: re.Match[str]) -> str:
+    if match[1]:
+        return match[1]
+    return " "
+
+
+def _object_without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value = dict(pairs)
     if len(value) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -47,15 +59,26 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _float(source: str) -> float:
+def _float_in_range(source: str) -> float:
     value = float(source)
-    if math.isinf(value) or (value == 0 and source.lower().partition("e")[0].strip("-0.")):
+    if math.isinf(value) or (value == 0 and not _spells_zero(source)):
         raise ValueError(f"the number {preview(source, 30)} is out of range")
     return value
 
 
-def _constant(name: str) -> NoReturn:
+def _spells_zero(number: str) -> bool:
+    """False for a number such as 1e-999, which only rounds to zero."""
+    digits = number.lower().partition("e")[0]
+    return not digits.strip("-0.")
+
+
+def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float, parse_constant=_constant, strict=False)
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object_without_duplicates,
+    parse_float=_float_in_range,
+    parse_constant=_refuse_constant,
+    strict=False,
+)

@@ -8,7 +8,9 @@ from shunter_worker.extract.parse import COMMENT, STRING
 MAX_DEPTH = 128
 """Deeper values could not be validated, stored or read back by every library on the way."""
 
+# A run of JSON's tokens other than brackets.
 _TO_BRACKET = re.compile(rf"(?:[\s,:0-9.eE+-]++|{STRING}|true|false|null|{COMMENT})*+")
+# What is left where sound JSON is cut off: an open string or comment, or a part of a word.
 _LAST_TOKEN = re.compile(r'"|/\*|(?:t|tr|tru|f|fa|fal|fals|n|nu|nul|/)?\Z')
 # A string that is not closed on its line is skipped to the line's end.
 _LOOSE_TOKEN = re.compile(
@@ -16,14 +18,19 @@ _LOOSE_TOKEN = re.compile(
     r"""|\\.|"(?:[^"\\\n]++|\\.)*+"?|(?<!\w)'(?:[^'\\\n]++|\\.)*+'?""",
     re.MULTILINE,
 )
+# What comes before a value that is nested in another.
 _VALUE_POSITION = re.compile(r"""(?:[\[{,}\]]|["'”]\s*:?|[{,]\s*\w+\s*:|\n[ \t]+\w+:|\*/|//[^\n]*)\s*\Z""")
 _FRESH_START = re.compile(r'\{\s*+"|(?<=\n)\[')
 _LOOKBEHIND_CHARS = 80
 
 
 class Span(NamedTuple):
+    """A stretch of text that starts with a bracket."""
+
     end: int
+    """The position just after it."""
     closed: bool
+    """Whether its first bracket is ever closed."""
     fault: str | None = None
     """None if it is made of JSON's tokens. Such a span that is not closed runs to the end of the text."""
     read_to: int = 0
@@ -33,13 +40,16 @@ class Span(NamedTuple):
 
 
 def span_at(text: str, start: int, max_steps: int) -> Span:
-    depth, position = 0, start
+    """The span that the bracket at `start` opens. At most `max_steps` tokens of broken JSON are read."""
+    depth = 0
+    position = start
     while position < len(text) and text[position] in "{}[]":
         depth += 1 if text[position] in "{[" else -1
         if depth == 0:
             return Span(position + 1, closed=True)
         if depth > MAX_DEPTH:
-            opened, closed = (sum(text.count(bracket, start) for bracket in pair) for pair in ("{[", "}]"))
+            opened = text.count("{", start) + text.count("[", start)
+            closed = text.count("}", start) + text.count("]", start)
             return Span(len(text), closed=closed >= opened, fault=f"nested over {MAX_DEPTH} levels deep")
         tokens = _TO_BRACKET.match(text, position + 1)
         assert tokens  # it also matches nothing
@@ -48,12 +58,16 @@ def span_at(text: str, start: int, max_steps: int) -> Span:
         return Span(len(text), closed=False)
     end, is_closed, steps = _loose_end(text, start, max_steps)
     line = text.count("\n", start, position) + 1
-    return Span(end, is_closed, f"unexpected {text[position : position + 20]!r} on its line {line}", position, steps)
+    fault = f"unexpected {text[position : position + 20]!r} on its line {line}"
+    return Span(end, is_closed, fault, read_to=position, steps=steps)
 
 
 def _loose_end(text: str, start: int, max_steps: int) -> tuple[int, bool, int]:
-    """Broken JSON is skipped whole, so that no part of it is taken for the answer. It may never close (a draft that
-    was given up, a brace in a sentence), so it also ends where other JSON starts that cannot be a part of it."""
+    """Where broken JSON ends, whether it closed, and how many tokens it had.
+
+    It is skipped whole, so that no part of it is taken for the answer. It may never close (a draft that was given up,
+    a brace in a sentence), so it also ends where other JSON starts that cannot be a part of it.
+    """
     depth = steps = 0
     for steps, token in enumerate(_LOOSE_TOKEN.finditer(text, start)):
         at = token.start()
