@@ -32,6 +32,6 @@ def test_nothing_released_has_gained_a_required_argument(released, current):
     assert sorted(fact for fact in newly_required if fact.startswith(released_callables)) == []
 
 
-def test_a_method_that_goes_is_noticed(released, monkeypatch):
-    monkeypatch.delattr("shunter.Client.cancel")
+def test_an_argument_that_goes_is_noticed(released, monkeypatch):
+    monkeypatch.setattr("shunter.Client.cancel", lambda self, job_id, *, by=None: None)
     assert "python shunter.Client.cancel(wait=)" in released - set(surface.python_facts())
