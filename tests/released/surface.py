@@ -50,11 +50,10 @@ def _class(path, cls):
 
 
 def _own_members(cls):
-    for base in cls.__mro__:
-        if base.__module__.startswith("shunter"):
-            for name, member in vars(base).items():
-                if name in _SPECIAL_METHODS or not name.startswith(("_", "model_")):
-                    yield name, member
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("shunter")]
+    for name in {name for base in ours for name in vars(base)}:
+        if name in _SPECIAL_METHODS or not name.startswith(("_", "model_")):
+            yield name, inspect.getattr_static(cls, name)
 
 
 _SPECIAL_METHODS = ("__init__", "__enter__", "__exit__", "__aenter__", "__aexit__")
