@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from shunter.json_schema.validation import MAX_FAULTS
-from shunter.model.failures import Category, Failure
+from shunter.model.failures import Category, Failure, HostFault
 from shunter.text import preview
 
 
@@ -17,9 +17,17 @@ class Rejected(Exception):
         self.feedback = feedback
 
     @classmethod
-    def of(cls, category: Category, message: str, feedback: str | None = None, *, hint: str | None = None) -> Self:
-        """With the category's usual hint, unless one is given."""
-        return cls(Failure.of(category, message, hint=hint), feedback)
+    def of(
+        cls,
+        category: Category,
+        message: str,
+        feedback: str | None = None,
+        *,
+        hint: str | None = None,
+        host_fault: HostFault | None = None,
+    ) -> Self:
+        """With the category's usual hint, unless one is given. `host_fault` blames this host, and not the job."""
+        return cls(Failure.of(category, message, hint=hint, host_fault=host_fault), feedback)
 
     @classmethod
     def listing(cls, headline: str, faults: Sequence[str], *, hint: str | None = None) -> Self:

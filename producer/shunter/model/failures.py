@@ -1,7 +1,7 @@
 """Why an attempt or a job failed."""
 
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -84,6 +84,9 @@ _DEFAULTS: dict[Category, tuple[bool, str]] = {
 }
 _DEFAULT_IF_UNKNOWN = (False, "A later release of Shunter recorded this failure. Upgrade for advice on it.")
 
+HostFault = Literal["backend", "repo", "host"]
+"""What a worker's host cannot serve: the attempt's backend, the job's repository, or any job at all."""
+
 
 class Failure(BaseModel):
     """What went wrong, and what to do about it."""
@@ -100,6 +103,8 @@ class Failure(BaseModel):
     """Whether repeating the same run on the same backend, soon, could succeed."""
     retry_at: datetime | None = None
     """The reset that the provider stated."""
+    host_fault: Annotated[HostFault, OrUnknown] | None = None
+    """Set if the fault lies with the worker's host, so that another host may well succeed."""
 
     @classmethod
     def of(
@@ -110,6 +115,7 @@ class Failure(BaseModel):
         hint: str | None = None,
         retryable: bool | None = None,
         retry_at: datetime | None = None,
+        host_fault: HostFault | None = None,
     ) -> Self:
         """A failure with its category's usual hint and retryability, unless they are given."""
         usually_retryable, usual_hint = _DEFAULTS.get(category, _DEFAULT_IF_UNKNOWN)
@@ -121,4 +127,5 @@ class Failure(BaseModel):
             hint=hint or usual_hint,
             retryable=retryable,
             retry_at=retry_at,
+            host_fault=host_fault,
         )
