@@ -36,11 +36,13 @@ class InvalidTracker(InvalidInput):
 
     code = "invalid_tracker"
 
-    def __init__(self, faults: Sequence[str]) -> None:
-        message = f"Not a valid tracker: {faults[0]}"
+    def __init__(
+        self, faults: Sequence[str], *, headline: str = "Not a valid tracker", hint: str | None = None
+    ) -> None:
+        message = f"{headline}: {faults[0]}"
         if len(faults) > 1:
             message += f" (and {len(faults) - 1} more)"
-        super().__init__(message)
+        super().__init__(message, hint=hint)
         self.faults = tuple(faults)
 
 

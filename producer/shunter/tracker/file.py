@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from shunter.errors import InvalidInput
-from shunter.text import decode, preview
+from shunter.text import decode, preview, read_bytes
 from shunter.tracker.checks import InvalidTracker, parse
 from shunter.tracker.models import Tracker
+from shunter.tracker.progress import holds_progress_on
 
 MAX_BYTES = 1024 * 1024
 """The largest tracker file that is read or written."""
@@ -68,6 +69,29 @@ def saved(path: Path) -> Tracker | None:
         return load(path)
     except InvalidInput:
         return None
+
+
+def saved_unless_at_risk(path: Path, prd_hash: str) -> Tracker | None:
+    """As `saved`, but raises InvalidTracker for a damaged file that holds progress on this PRD.
+
+    A file that cannot be read may hold some too, and raises InvalidInput.
+    """
+    if not os.path.isfile(path):
+        return None
+    try:
+        return load(path)
+    except InvalidTracker as error:
+        faults = error.faults
+    except InvalidInput:
+        faults = ("$: cannot be read as UTF-8 or UTF-16 text",)
+    raw = read_bytes(path)
+    if not holds_progress_on(raw.decode(json.detect_encoding(raw), errors="replace"), prd_hash):
+        return None
+    raise InvalidTracker(
+        faults,
+        headline=f"{path} holds progress, so it was left alone, but it is not a valid tracker",
+        hint="Mend its faults, or replace it with --force, which keeps a backup.",
+    )
 
 
 def check_writable(path: Path) -> None:

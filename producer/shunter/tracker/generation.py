@@ -58,10 +58,11 @@ def generate(
     """Writes the repository's tracker, unless it already has one for this PRD and `force` is off.
 
     `run` submits the job and returns it once it has ended. A dry run gives a placeholder instead of calling it.
+    Without `force`, it raises InvalidTracker if the saved file holds progress on this PRD but is not valid.
     """
     text, prd_hash = _read_prd(prd)
     path = file.locate(repo)
-    saved = file.saved(path)
+    saved = file.saved(path) if force else file.saved_unless_at_risk(path, prd_hash)
     reason = _reason(saved, prd_hash, force)
     if reason == "tracker_current":
         return TrackerOutcome(reason=reason, tracker=saved, path=path, dry_run=dry_run)
@@ -79,6 +80,10 @@ def generate(
     job = run(TrackerRequest(text=text, source=source, prd_hash=prd_hash, context=context, file_tree=tree))
     if job.result is None:
         return TrackerOutcome(reason=reason, tracker=None, job=job, path=path)
+    if not force:  # another run may have written a tracker meanwhile, and work on it may have begun
+        saved = file.saved_unless_at_risk(path, prd_hash)
+        if saved and saved.has_progress and _reason(saved, prd_hash, force) == "tracker_current":
+            return TrackerOutcome(reason="tracker_current", tracker=saved, job=job, path=path)
     tracker = parse(job.result.data)
     backup = _save(tracker, path, job)
     return TrackerOutcome(reason=reason, tracker=tracker, job=job, path=path, backup=backup)

@@ -40,7 +40,12 @@ def tracker(
         raise InvalidInput("Give one of a PRD, --check FILE and --schema", hint="See `shunter tracker --help`.")
     if prd:
         _check_options(options)
-        outcome = generate(prd, repo, force=force, dry_run=dry_run, run=lambda request: _run(request, options))
+        try:
+            outcome = generate(prd, repo, force=force, dry_run=dry_run, run=lambda request: _run(request, options))
+        except InvalidTracker as error:
+            for fault in error.faults:
+                output.note(fault)
+            raise
         _conclude(outcome, as_json=as_json)
     elif check:
         _check(check, as_json=as_json)
@@ -71,7 +76,9 @@ def _conclude(outcome: TrackerOutcome, *, as_json: bool) -> None:
         views.explain(outcome.job)
     if outcome.tracker is None:
         raise typer.Exit(output.FAILED)
-    if outcome.reason == "tracker_current":
+    if outcome.reason == "tracker_current" and outcome.job:
+        output.note(f"{outcome.path} gained progress while the agent ran, so it was left alone.", "yellow")
+    elif outcome.reason == "tracker_current":
         output.note(f"{outcome.path} is current, so no agent was called. --force generates it again.")
     elif outcome.dry_run:
         output.note(f"This is a placeholder. A real run would write {outcome.path}: {_REASONS[outcome.reason]}.")
