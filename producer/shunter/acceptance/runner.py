@@ -128,11 +128,13 @@ class SpecRun:
     def _judge(self, scenario: Scenario, progress: _Progress) -> str:
         """Returns why the scenario passed."""
         if not scenario.commands:
-            raise _NotPassed("no_command", "No step enters a team command", "skipped")
+            raise _NotPassed("no_command", ". ".join(["No step enters a team command", *scenario.not_run]), "skipped")
         names = [name for agent, info in self._roster.agents.items() for name in (agent, *info.aliases)]
         stand_in = placeholder(scenario, names)
         if stand_in:
             raise _NotPassed("placeholder", f"`{preview(stand_in, 80)}` is a placeholder, not a command", "skipped")
+        if scenario.not_run:  # it could not pass, so no agent is paid for the rest of it
+            raise _NotPassed("step_not_run", ". ".join(scenario.not_run), "skipped")
 
         expected = expected_error(scenario)
         background = []

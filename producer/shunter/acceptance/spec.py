@@ -5,13 +5,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from shunter.text import strip_escapes
-
-# Authors put `---` straight under a scenario's last line, and mean a rule by it, not a heading.
-_MARKDOWN = MarkdownIt("commonmark").disable("lheading")
+from shunter.acceptance.steps import MARKDOWN, read_steps
+from shunter.text import preview, strip_escapes
 
 # The heading over all of the scenarios, perhaps numbered.
 _SECTION = re.compile(r"[\W\d]*acceptance (?:test )?scenarios?\b", re.IGNORECASE)
@@ -34,6 +31,8 @@ _FIELDS = {
     "then": "expected",
     "verification": "verification",
 }
+# The fields that are not run, although an author may give input in them.
+_MAY_HIDE_STEPS = ("preconditions", "expected", "verification")
 # A line that starts with a label, which may be a list item, a heading, bold, plural or followed by a colon.
 _LABEL = re.compile(
     rf" {{0,3}}(?:[-*+] +|\#+ +)?[*_]{{0,2}}(?P<name>{'|'.join(_FIELDS)})s?(?:[*_]{{0,2}} ?:|\*\*|__|\s*$)"
@@ -41,19 +40,6 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _HORIZONTAL_RULE = re.compile(r" {0,3}([-*_] *){3,}")
-# An `@name` with a task after it.
-_COMMAND = re.compile(r"@[^\W\d_]\S*\s+\S")
-# Verbs with which a step enters text, except as nouns: "the input is", "the input box".
-_ENTERS = re.compile(
-    r"\b(?:(?:re-?)?enter|type|run|send|submit|execute|issue|input|try|trie|retry)s?\b(?![ -](?:is|are|has|box)\b)",
-    re.IGNORECASE,
-)
-# Verbs with which a step only looks for text.
-_OBSERVES = re.compile(
-    r"\b(?:observe|verif(?:y|ie)|confirm|check|expect|see|show|display|print|wait)s?\b", re.IGNORECASE
-)
-# The languages of a fence that may hold what a person types.
-_TYPED_LANGUAGES = ("", "text", "txt", "plaintext", "console", "shell", "sh", "bash")
 
 
 @dataclass(frozen=True)
@@ -73,6 +59,8 @@ class Scenario:
     """What should happen, from which it is read whether an error is expected."""
     verification: str = ""
     """How to tell; it may say more about that error."""
+    not_run: tuple[str, ...] = ()
+    """A sentence for each step whose input `commands` does not hold as it is written."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +80,7 @@ class _Line:
 def read_scenarios(text: str) -> list[Scenario]:
     """A spec's scenarios, in order. `text` has Unix line ends, as `shunter.text.read_text` gives them."""
     text = _repaired(text)
-    tokens = _MARKDOWN.parse(text)
+    tokens = MARKDOWN.parse(text)
     lines = _lines(text, tokens)
     return [
         _scenario(heading["id"], heading["title"], lines[body])
@@ -164,7 +152,8 @@ def _scenario_bodies(headings: Iterator[_Heading], line_count: int) -> Iterator[
 def _scenario(scenario_id: str, title: str, body: Sequence[_Line]) -> Scenario:
     """Fields are found by line: to Markdown, a label under a list is only more text of its last item."""
     blocks_by_field: dict[str, list[list[str]]] = {}  # a label may come more than once
-    block: list[str] = []  # the lines since the latest label; those before the first belong to no field
+    unlabelled: list[str] = []  # the lines before the first label
+    block = unlabelled  # the lines since the latest label
     for line in body:
         if line.fenced:
             block.append(line.text)
@@ -178,8 +167,20 @@ def _scenario(scenario_id: str, title: str, body: Sequence[_Line]) -> Scenario:
             block.append(line.text)
 
     fields = {field: "\n\n".join(map(_joined, blocks)) for field, blocks in blocks_by_field.items()}
-    commands = tuple(_commands(fields.get("steps", "")))
-    return Scenario(scenario_id, title, commands, **fields)
+    steps = read_steps(fields.get("steps", ""))
+    commands = tuple(command for step in steps for command in step.commands)
+    not_run = [step.fault for step in steps if step.fault]
+    for text in ("\n".join(unlabelled), *(fields.get(name, "") for name in _MAY_HIDE_STEPS)):
+        not_run += _misplaced_steps(text, commands)
+    return Scenario(scenario_id, title, commands, **fields, not_run=tuple(not_run))
+
+
+def _misplaced_steps(text: str, commands: Sequence[str]) -> Iterator[str]:
+    """Such as "And I enter `@pm go`" after a "Then"."""
+    for step in read_steps(text):
+        for command in step.commands:
+            if step.says_to_enter and command not in commands:
+                yield f"`{preview(command, 80)}` is entered outside the scenario's steps"
 
 
 def _joined(block: Sequence[str]) -> str:
@@ -187,38 +188,3 @@ def _joined(block: Sequence[str]) -> str:
     first, *rest = block
     below = textwrap.dedent("\n".join(rest))
     return f"{first}\n{below}".strip()
-
-
-def _commands(steps: str) -> Iterator[str]:
-    """The commands that the steps enter. Text that a step only looks for, such as `@pm: running`, is not one."""
-    step_text = ""  # the last words of the current step
-    for token in _MARKDOWN.parse(steps):
-        if token.type == "list_item_open" and token.level <= 1:
-            step_text = ""
-        elif token.type == "fence" and token.info.strip() in _TYPED_LANGUAGES and _intent(step_text) == "enter":
-            yield from _fenced_commands(token.content)
-        for child in token.children or ():
-            if child.type == "text":
-                step_text = f"{step_text} {child.content}"[-200:]
-            elif child.type == "code_inline":
-                code = child.content.strip()
-                if _COMMAND.match(code) and _intent(step_text) != "observe":
-                    yield code
-
-
-def _intent(step_text: str) -> str | None:
-    """What the step's latest verb does: `enter`, `observe`, or None if it has no such verb."""
-    verbs = [(match.start(), "enter") for match in _ENTERS.finditer(step_text)]
-    verbs += [(match.start(), "observe") for match in _OBSERVES.finditer(step_text)]
-    if not verbs:
-        return None
-    _, intent = max(verbs)
-    return intent
-
-
-def _fenced_commands(content: str) -> list[str]:
-    """A command in a fence runs on to the next line that starts with `@`."""
-    parts = [part.strip() for part in re.split(r"\n(?=@)", textwrap.dedent(content).strip())]
-    if all(_COMMAND.match(part) for part in parts):
-        return parts
-    return []  # the fence holds something else, such as sample output

@@ -101,6 +101,9 @@ def _list(scenarios_by_spec: Mapping[str, Sequence[Scenario]], *, as_json: bool)
         output.print_json({"scenarios": [_not_run(spec, scenario) for spec, scenario in found]})
     elif found:
         output.table(("id", "commands"), [(scenario.id, "\n".join(scenario.commands)) for _, scenario in found])
+        for _, scenario in found:
+            if scenario.not_run:
+                output.note(f"{scenario.id} will be skipped. {'. '.join(scenario.not_run)}", "yellow")
 
 
 def _not_run(spec: str, scenario: Scenario) -> dict[str, object]:
@@ -108,7 +111,7 @@ def _not_run(spec: str, scenario: Scenario) -> dict[str, object]:
     return {
         "id": scenario.id,
         "status": "pending",
-        "reason": "Not run",
+        "reason": ". ".join(["Not run", *scenario.not_run]),
         "title": scenario.title,
         "spec": spec,
         "commands": scenario.commands,
