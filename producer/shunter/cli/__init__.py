@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Annotated
@@ -114,10 +115,16 @@ def _usage_error(error: Exception, help_command: str) -> InvalidInput:
     return InvalidInput(message, hint=hint)
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """Python's own form quotes a line of source, which tells the user of a command nothing."""
+    output.note(f"warning: {message}", "yellow")
+
+
 def main() -> None:
     """The entry point. A refusal, Ctrl-C or a closed pipe ends in an exit code, never in a traceback."""
     arguments = sys.argv[1:] or ["--help"]
     output.never_fail_to_encode()
+    warnings.showwarning = _show_warning
     try:
         code = _dispatch(arguments)
         sys.stdout.flush()

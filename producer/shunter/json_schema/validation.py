@@ -12,6 +12,7 @@ from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from shunter.json_schema.dialect import Dialect
 from shunter.text import preview
 
 if TYPE_CHECKING:
@@ -20,17 +21,20 @@ if TYPE_CHECKING:
 MAX_FAULTS = 50
 """The most faults that are reported for one value."""
 
+FORMATS = ("date", "date-time", "email", "ipv4", "ipv6", "uuid")
+"""The values of `format` that are enforced. The set is fixed, whichever optional packages a worker has."""
+
 _PLAIN_KEY = re.compile(r"[A-Za-z_][\w-]{0,59}")
 
 
-def faults(value: Any, schema: Mapping[str, Any]) -> list[str]:
+def faults(value: Any, schema: Mapping[str, Any], dialect: Dialect = "ecma") -> list[str]:
     """Each way in which the value breaks the schema, as `path: what is wrong`; at most MAX_FAULTS."""
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
-    # A `$ref` to a root that names its draft would switch back to the stock validator.
+    # `draft_of` has read `$schema`, and is more forgiving than a `$ref` to the root would be.
     rules = {key: rule for key, rule in schema.items() if key != "$schema"}
-    validator_class = _extended(draft_of(schema))
+    validator_class = _extended(draft_of(schema), dialect)
     # With an empty registry, a remote `$ref` is an error instead of a download.
     validator = validator_class(rules, registry=Registry(), format_checker=_formats())
     try:
@@ -77,10 +81,9 @@ def describe_fault(error: "ValidationError") -> str:
 
 @cache
 def _formats() -> "FormatChecker":
-    """A fixed set, so that what a worker accepts does not depend on which optional packages it has."""
     from jsonschema import FormatChecker
 
-    checker = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+    checker = FormatChecker(name for name in FORMATS if name != "date-time")
     checker.checks("date-time", raises=ValueError)(_is_date_time)
     return checker
 
@@ -93,9 +96,11 @@ def _is_date_time(value: Any) -> bool:
 
 
 @cache
-def _extended(draft: Any) -> Any:
-    """The draft's validator class, with better checks for two keywords."""
+def _extended(draft: Any, dialect: Dialect) -> Any:
+    """The draft's validator class, with better checks for some keywords."""
     from jsonschema import ValidationError, validators
+
+    from shunter.json_schema.patterns import PatternKeywords
 
     def multiple_of(validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:
         # In binary floats, 19.99 is not a multiple of 0.01.
@@ -110,8 +115,38 @@ def _extended(draft: Any) -> Any:
         if len(distinct) < len(value):
             yield ValidationError("has non-unique elements")
 
+    def model_keys(validator: Any, rule: Any, value: Any, _: Any) -> Iterator[ValidationError]:
+        # For an enum of numbers as keys, pydantic asks that the keys be numbers, which no JSON key is.
+        if not validator.is_type(value, "object"):
+            return
+        for key in value:
+            errors = list(validator.descend(key, rule))
+            if errors and list(validator.descend(_decoded(key), rule)):
+                yield from errors
+
+    def evolve(validator: Any, **changes: Any) -> Any:
+        # A subschema that names its draft switches to that draft's stock validator, which lacks these checks.
+        evolved = stock_evolve(validator, **changes)
+        if type(evolved) is extended:
+            return evolved
+        other_draft: Any = type(evolved)
+        return _extended(other_draft, dialect)(evolved.schema, format_checker=_formats(), _resolver=evolved._resolver)
+
+    checks = {"multipleOf": multiple_of, "uniqueItems": unique_items, **PatternKeywords(dialect).by_name()}
+    if dialect == "pydantic":
+        checks["propertyNames"] = model_keys
     extend: Any = validators.extend
-    return extend(draft, {"multipleOf": multiple_of, "uniqueItems": unique_items})
+    extended = extend(draft, {keyword: check for keyword, check in checks.items() if keyword in draft.VALIDATORS})
+    stock_evolve = extended.evolve
+    extended.evolve = evolve
+    return extended
+
+
+def _decoded(key: str) -> Any:
+    try:
+        return json.loads(key)
+    except ValueError:
+        return key
 
 
 def _hashable(value: Any) -> Any:

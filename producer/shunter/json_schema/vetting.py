@@ -5,7 +5,6 @@
 
 import graphlib
 import json
-import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError
 
 from shunter.errors import InvalidInput
+from shunter.json_schema.dialect import Dialect
 from shunter.json_schema.validation import describe_fault, draft_of
 from shunter.settings.sections import Limits
 from shunter.text import preview
@@ -25,7 +25,9 @@ _Applications = dict[int, list[int]]
 """For each subschema, those that it applies to the very same value. Dicts cannot be keys, so each is its `id()`."""
 
 
-def check_schema(schema: Mapping[str, Any] | type[BaseModel], limits: Limits) -> dict[str, Any]:
+def check_schema(
+    schema: Mapping[str, Any] | type[BaseModel], limits: Limits, dialect: Dialect = "ecma"
+) -> dict[str, Any]:
     """The schema as plain JSON, or InvalidInput if no answer could be checked against it."""
     if isinstance(schema, type) and issubclass(schema, BaseModel):
         text = _model_text(schema)
@@ -33,7 +35,7 @@ def check_schema(schema: Mapping[str, Any] | type[BaseModel], limits: Limits) ->
         text = _mapping_text(schema, limits.schema_depth)
     else:
         raise _invalid(f"expected a JSON object or a pydantic model class, not {type(schema).__name__}")
-    _check_text(text, limits.schema_bytes, limits.schema_depth)
+    _check_text(text, limits.schema_bytes, limits.schema_depth, dialect)
     checked: dict[str, Any] = json.loads(text)
     return checked
 
@@ -78,7 +80,7 @@ def _mapping_text(schema: Mapping[str, Any], max_depth: int) -> str:
 
 
 @lru_cache(maxsize=64)
-def _check_text(text: str, max_bytes: int, max_depth: int) -> None:
+def _check_text(text: str, max_bytes: int, max_depth: int, dialect: Dialect) -> None:
     """Takes text so that it can be cached: the jobs of a batch usually share one schema."""
     try:
         size = len(text.encode())
@@ -90,7 +92,7 @@ def _check_text(text: str, max_bytes: int, max_depth: int) -> None:
         schema = json.loads(text)
         if _depth(schema) > max_depth:
             raise _too_deep(max_depth)
-        _check_expansion(_check_subschemas(schema))
+        _check_expansion(_check_subschemas(schema, dialect))
     except RecursionError:
         raise _too_deep(max_depth) from None
 
@@ -118,7 +120,7 @@ def _check_keywords(schema: Any, draft: Any) -> None:
         raise _invalid(describe_fault(error))
 
 
-def _check_subschemas(root: dict[str, Any]) -> _Applications:
+def _check_subschemas(root: dict[str, Any], dialect: Dialect) -> _Applications:
     """Checks the keywords, patterns and references of every subschema that is nested in the root or referred to."""
     from referencing import Registry
     from referencing.jsonschema import specification_with
@@ -146,7 +148,7 @@ def _check_subschemas(root: dict[str, Any]) -> _Applications:
                 continue
             # A `$ref` may point where the metaschema does not look, such as `#/components/x`.
             _check_keywords(schema, draft)
-        _check_patterns(schema)
+        _check_patterns(schema, dialect)
 
         applies[id(schema)] = [id(subschema) for subschema in _applied_in_place(schema)]
         for keyword in _REFERENCES:
@@ -186,13 +188,15 @@ def _resolve(reference: Any, resolver: Any) -> Any:
         raise _refused(f"has a remote $ref, which is never fetched: {shown!r}", "Copy it into $defs.") from None
 
 
-def _check_patterns(schema: dict[str, Any]) -> None:
+def _check_patterns(schema: dict[str, Any], dialect: Dialect) -> None:
+    from shunter.json_schema.patterns import matcher
+
     for pattern in (schema.get("pattern", ""), *schema.get("patternProperties", ())):
         try:
-            re.compile(pattern)
-        except (re.error, OverflowError) as error:
+            matcher(pattern, dialect)
+        except ValueError as error:
             reason = f"has a bad regex, {preview(pattern, 80)!r}: {preview(str(error), 80)}"
-            raise _refused(reason, "Patterns are read by Python's `re` module.") from None
+            raise _refused(reason, "Patterns are ECMA-262 regular expressions, as in JavaScript.") from None
 
 
 def _check_expansion(applies: _Applications) -> None:

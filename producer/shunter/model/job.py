@@ -1,9 +1,10 @@
 """A job as callers see it. Its JSON is what `--json` and the HTTP API give."""
 
+import json
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from shunter.model.failures import Failure
 from shunter.model.kinds import KindName
@@ -103,7 +104,11 @@ class Result(StoredRecord):
 
     def parse(self, model: type[Model]) -> Model:
         """The answer as an instance of the pydantic model that was given as the job's schema."""
-        return model.model_validate(self.data)
+        try:
+            return model.model_validate(self.data)
+        except ValidationError:
+            pass  # a strict model takes text for a date, or a list for a tuple, only from JSON
+        return model.model_validate_json(json.dumps(self.data))
 
 
 class Attempt(StoredRecord):
@@ -217,6 +222,10 @@ class Job(StoredRecord):
     """The model to use on a backend, where it is not that backend's own setting."""
     json_schema: dict[str, Any] | None = None
     """The JSON Schema that the answer must satisfy."""
+    pydantic_rules: str | None = None
+    """For workers, if the schema came from a pydantic model: what else it asks of the answer. Its form may change."""
+    warnings: tuple[str, ...] = ()
+    """What was doubtful in the request, such as a schema that checks nothing."""
     input: dict[str, Any] = {}
     """What a ready-made job needs besides its prompt."""
     access: Annotated[Access, OrUnknown] = "read-only"

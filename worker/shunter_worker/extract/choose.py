@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from shunter.json_schema.dialect import Dialect
 from shunter.json_schema.validation import faults
 from shunter.model.failures import Category
 from shunter.text import preview
@@ -22,19 +23,25 @@ _KEY_SEARCH_CHARS = 4096
 _KEY_LIKE = re.compile(r"[\w$@.-]+")
 _ONE_VALUE = "Reply with exactly one JSON value that matches the schema, and nothing else."
 
+_Check = Callable[[Any], bool]
 
-def choose(candidates: list[Candidate], text: str, schema: Mapping[str, Any]) -> Any:
+
+def choose(candidates: list[Candidate], text: str, schema: Mapping[str, Any], dialect: Dialect) -> Any:
     """The value of the candidate that the reply `text` gives as its answer. Raises Rejected."""
+
+    def is_valid(value: Any) -> bool:
+        return not faults(value, schema, dialect)
+
     shape = Shape.of(schema)
     candidates = [_decoded(each, shape) for each in candidates]
     if candidates and _cuts_answer_short(candidates[-1], shape):
         raise _unusable(candidates[-1])
 
     offered = [each for each in candidates if not _is_echo(each, schema, shape) and not wording.is_mention(each, shape)]
-    attempts = _attempts(offered, schema, shape)
+    attempts = _attempts(offered, is_valid, shape)
     if not attempts:
         # Of the wrong type, but the schema's own complaint about it is the most useful thing to say.
-        misfits = [each for each in offered if each.stands_alone and _is_misfit(each, text, schema)]
+        misfits = [each for each in offered if each.stands_alone and _is_misfit(each, text, is_valid)]
         attempts = misfits[-1:]
     if not attempts:
         raise _no_answer(text, shape)
@@ -102,12 +109,12 @@ def _is_echo(candidate: Candidate, schema: Mapping[str, Any], shape: Shape) -> b
     return "properties" not in shape.keys and properties.keys() <= shape.keys
 
 
-def _attempts(offered: list[Candidate], schema: Mapping[str, Any], shape: Shape) -> list[Candidate]:
+def _attempts(offered: list[Candidate], is_valid: _Check, shape: Shape) -> list[Candidate]:
     """Those that try to be the answer, rightly or not."""
     of_right_type = [each for each in offered if shape.admits(each.type)]
     with_a_key = [each for each in of_right_type if _names_a_key(each, shape)]
     if not with_a_key:
-        return [each for each in of_right_type[-_MAX_RIVALS:] if _is_attempt_without_keys(each, schema, shape)]
+        return [each for each in of_right_type[-_MAX_RIVALS:] if _is_attempt_without_keys(each, is_valid, shape)]
     attempts = with_a_key[-_MAX_RIVALS:]
     # A last value with none of the keys is the answer gone wrong if the reply says so, and noise otherwise.
     last = offered[-1]
@@ -116,14 +123,14 @@ def _attempts(offered: list[Candidate], schema: Mapping[str, Any], shape: Shape)
     return attempts
 
 
-def _is_attempt_without_keys(candidate: Candidate, schema: Mapping[str, Any], shape: Shape) -> bool:
+def _is_attempt_without_keys(candidate: Candidate, is_valid: _Check, shape: Shape) -> bool:
     if candidate.stands_alone or wording.is_labelled(candidate):
         return True
     if candidate.state != "whole":
         return wording.is_final(candidate)
     if shape.keys and candidate.type == "object":
         return False  # inside a sentence, and with none of the schema's keys: it is about something else
-    return not faults(candidate.value, schema)
+    return is_valid(candidate.value)
 
 
 def _names_a_key(candidate: Candidate, shape: Shape) -> bool:
@@ -134,13 +141,13 @@ def _names_a_key(candidate: Candidate, shape: Shape) -> bool:
     return not shape.keys.isdisjoint(_KEY_LIKE.findall(candidate.source[:_KEY_SEARCH_CHARS]))
 
 
-def _is_misfit(candidate: Candidate, text: str, schema: Mapping[str, Any]) -> bool:
+def _is_misfit(candidate: Candidate, text: str, is_valid: _Check) -> bool:
     """Whether a value of the wrong type was still meant as the answer."""
     if candidate.source == text:
         return True
     if candidate.type not in ("object", "array"):
         return False
-    return candidate.state != "whole" or bool(faults(candidate.value, schema))
+    return candidate.state != "whole" or not is_valid(candidate.value)
 
 
 def _the_one_meant(attempts: list[Candidate]) -> Candidate:

@@ -1,6 +1,6 @@
 """Checking an answer in a process of its own.
 
-A pattern such as `^(\\w+ ?)+$` can take years over one sentence, and `re` holds the interpreter's lock meanwhile. In
+A pattern such as `^(\\w+ ?)+$` can take years over one sentence, and holds the interpreter's lock meanwhile. In
 the worker's process, that would stop every slot and every lease.
 """
 
@@ -22,16 +22,18 @@ CPU_SECONDS = 10
 _CPU_SECONDS_PER_CHAR = 2e-6
 
 
-def has_patterns(schema: Mapping[str, Any]) -> bool:
-    """Whether validating under the schema may run a regular expression of the caller's."""
+def may_be_slow(schema: Mapping[str, Any], pydantic_rules: str | None) -> bool:
+    """Whether validating may run a regular expression of the caller's, or work out a fraction such as 1e999999999."""
+    if pydantic_rules and re.search("pattern|fraction", pydantic_rules):
+        return True
     return bool(re.search(r'"pattern": "|"patternProperties": \{', json.dumps(schema, default=dict)))
 
 
-def find_valid_in_subprocess(reply: str, schema: Mapping[str, Any]) -> Any:
+def find_valid_in_subprocess(reply: str, schema: Mapping[str, Any], pydantic_rules: str | None) -> Any:
     """Does what `find_valid` does, within a limit on CPU time."""
     seconds = CPU_SECONDS + len(reply) * _CPU_SECONDS_PER_CHAR
     command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
-    request = json.dumps([reply, schema, seconds], default=dict)
+    request = json.dumps([reply, schema, pydantic_rules, seconds], default=dict)
     # Its own session keeps a Ctrl-C that is meant for the worker away from it.
     child = subprocess.run(command, input=request, capture_output=True, text=True, start_new_session=True)
     if child.returncode == -signal.SIGPROF:
@@ -52,10 +54,10 @@ def find_valid_in_subprocess(reply: str, schema: Mapping[str, Any]) -> Any:
 
 def _serve() -> None:
     """The child's side: one request on stdin, and its outcome on stdout."""
-    reply, schema, seconds = json.load(sys.stdin)
+    reply, schema, pydantic_rules, seconds = json.load(sys.stdin)
     signal.setitimer(signal.ITIMER_PROF, seconds)  # counts CPU time, and ends this process even if the worker is gone
     try:
-        outcome = {"value": find_valid(reply, schema)}
+        outcome = {"value": find_valid(reply, schema, pydantic_rules)}
     except Rejected as rejected:
         outcome = {"failure": rejected.failure.model_dump(mode="json"), "feedback": rejected.feedback}
     print(json.dumps(outcome))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shunter.json_schema.model_rules.check import gaps
 from shunter.model.failures import Category
 from shunter.model.job import Job
 from shunter_worker.backends.base import AgentOutcome
@@ -23,7 +24,9 @@ class PromptKind:
 
     def check(self, job: Job, outcome: AgentOutcome, backend_type: str) -> Answer:
         if job.json_schema is not None:
-            return Answer(outcome.text, extract(outcome.text, job.json_schema))
+            data = extract(outcome.text, job.json_schema, job.pydantic_rules)
+            unchecked = gaps(job.pydantic_rules) if job.pydantic_rules else []
+            return Answer(outcome.text, data, (*job.warnings, *unchecked))
         if not visible(outcome.text):
             raise Rejected.of(Category.EMPTY_OUTPUT, "Empty response")
         return Answer(outcome.text)

@@ -45,7 +45,7 @@ class SearchKind:
                 hint="Check that this backend's account and model may use web search.",
             )
         answer = PromptKind().check(job, outcome, backend_type)
-        return replace(answer, warnings=tuple(_doubts(outcome, backend_type)))
+        return replace(answer, warnings=(*answer.warnings, *_doubts(outcome, backend_type)))
 
 
 def _doubts(outcome: AgentOutcome, backend_type: str) -> list[str]:
