@@ -36,6 +36,15 @@ def look_up_backend(context: AttemptContext) -> None:
     context.backend = backends[context.backend_name]
 
 
+def check_team_agent(context: AttemptContext) -> None:
+    """Refuses a job for a team agent that this worker lacks, since it would run without its instructions."""
+    agent = context.job.agent
+    agents = context.settings.agents
+    if agent is not None and agent not in agents:
+        message = unknown_name("agent", agent, agents).message
+        raise Rejected.of(Category.CONFIG, message, hint="Give all of a queue's workers the same agents.")
+
+
 def load_upstream_jobs(context: AttemptContext) -> None:
     """Reads the jobs that this one comes after or refers to. One that has been purged is left out."""
     ids = context.job.upstream_ids

@@ -18,6 +18,7 @@ STAGES: tuple[Stage, ...] = (
     preparation.look_up_kind,
     preparation.check_access,
     preparation.look_up_backend,
+    preparation.check_team_agent,
     preparation.load_upstream_jobs,
     preparation.make_folder,
     repository.check_out,
