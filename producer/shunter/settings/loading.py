@@ -5,13 +5,15 @@ it, and `SHUNTER_BACKENDS__CODEX__ENV__OPENAI_BASE_URL` needs both. And importin
 """
 
 import difflib
+import functools
 import json
+import logging
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -50,6 +52,8 @@ def _read_file(file: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
         raise InvalidSettings(f"{file} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise InvalidSettings(f"{file} is nested too deep") from None
     except InvalidInput as error:
         raise InvalidSettings(error.message, hint=error.hint) from None
 
@@ -61,8 +65,8 @@ def _read_environment(environment: Mapping[str, str]) -> dict[str, Any]:
         if not variable.startswith(_PREFIX) or not text:
             continue
         path = _setting_path(variable)
-        if path[0] not in Settings.model_fields:
-            _refuse_near_miss(variable, path[0])
+        if not _is_setting(path):
+            _warn_of_unknown(variable)
             continue
         value = _json_or_text(text)
         for part in reversed(path):
@@ -83,11 +87,30 @@ def _setting_path(variable: str) -> list[str]:
     return path
 
 
-def _refuse_near_miss(variable: str, name: str) -> None:
-    """Other programs set SHUNTER_* too (Kubernetes does, for each service), so only a near miss is an error."""
+def _is_setting(path: Sequence[str]) -> bool:
+    """False if some key of the path is one that its section does not have."""
+    section: Any = Settings
+    for key in path:
+        if get_origin(section) is dict:
+            section = get_args(section)[1]
+        elif isinstance(section, type) and issubclass(section, BaseModel):
+            if key not in section.model_fields:
+                return False
+            section = section.model_fields[key].annotation
+    return True
+
+
+@functools.cache  # one warning a process, however often it loads its settings
+def _warn_of_unknown(variable: str) -> None:
+    """Other programs set SHUNTER_* too (Kubernetes does, for each service), so only a likely slip is mentioned."""
+    name = _setting_path(variable)[0]
     nearest = difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=_NEAR_MISS)
-    if nearest:
-        raise InvalidSettings(f"Unknown setting {variable}. Did you mean {_PREFIX}{nearest[0].upper()}?")
+    if not nearest:
+        return
+    message = f"warning: {variable} is not a setting, and is ignored."
+    if nearest[0] != name:
+        message += f" Did you mean {_PREFIX}{nearest[0].upper()}?"
+    logging.getLogger(__name__).warning(message)
 
 
 def _json_or_text(text: str) -> Any:
@@ -96,7 +119,7 @@ def _json_or_text(text: str) -> Any:
         return text
     try:
         return json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return text
 
 

@@ -22,6 +22,21 @@ def load(tmp_path, monkeypatch):
     return load
 
 
+@pytest.mark.parametrize(
+    ("name", "warning"),
+    [
+        ("TOKEN", "SHUNTER_TOKEN is not a setting"),
+        ("REDIS_URI", "Did you mean SHUNTER_REDIS_URL?"),
+        ("BACKENDS__CODEX__MODLE", "SHUNTER_BACKENDS__CODEX__MODLE is not a setting"),
+    ],
+)
+def test_an_unknown_variable_is_one_warning_that_leaves_out_its_value(load, caplog, name, warning):
+    assert load(**{name: "s3cret"}) == load()
+    [logged] = caplog.messages
+    assert warning in logged
+    assert "s3cret" not in logged
+
+
 def test_no_file_is_needed(load):
     assert (load().chain, list(load().backends)) == (("codex", "claude"), ["codex", "claude", "gemini"])
 
@@ -68,7 +83,6 @@ def test_variables_override_the_file(load):
         ("[[rules]]\npattern='('\ncategory='auth'", {}, "not a regular expression"),
         ("chain = [", {}, "shunter.toml is not valid TOML"),
         (b"chain = '\xff'", {}, "shunter.toml is not UTF-8"),
-        (None, {"REDIS_URI": "x"}, "Did you mean SHUNTER_REDIS_URL?"),
         (None, {"RETRY__ATTEMPTS": "many"}, "retry.attempts"),
         (None, {"CONFIG": "absent.toml"}, "Cannot read absent.toml"),
     ],
