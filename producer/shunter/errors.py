@@ -55,7 +55,7 @@ class StoreUnavailable(ShunterError, ConnectionError):
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str | None:
     """A hint with the valid name that is nearest to a misspelt one, if any is near."""
-    nearest = difflib.get_close_matches(name, list(valid), n=1)
+    nearest = difflib.get_close_matches(name[:_MAX_NAME_CHARS], list(valid), n=1)
     if not nearest:
         return None
     return f"Did you mean '{nearest[0]}'?"
@@ -82,7 +82,7 @@ def _plural(noun: str) -> str:
 def describe(error: ValidationError) -> str:
     """One line for a pydantic error, without the rejected values, which may be large or secret."""
     faults = []
-    for fault in error.errors()[:_MAX_FAULTS]:
+    for fault in error.errors(include_url=False, include_input=False)[:_MAX_FAULTS]:
         text = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
             text = "unknown field"

@@ -5,11 +5,15 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
+from typing import BinaryIO
 
 from shunter.errors import InvalidInput
 
 PREVIEW_CHARS = 200
 """How much of a text `preview` shows, unless it is told otherwise."""
+
+MOST_FILE_BYTES = 32 * 1024 * 1024
+"""The most that is read of a file or of standard input, unless it has a limit of its own. Either may be endless."""
 
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
@@ -19,10 +23,22 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def read_bytes(path: Path) -> bytes:
+def read_stream(stream: BinaryIO, source: str, limit: int = MOST_FILE_BYTES) -> bytes:
+    """All of the stream, or `InvalidInput` as soon as it passes the limit. `source` names it in an error."""
+    start = stream.read(8)
+    if start == bytes(8):  # an empty device or disk image, of which there is no need to read more
+        raise InvalidInput(f"{source} is not text: it starts with zero bytes")
+    rest = stream.read(max(0, limit + 1 - len(start)))
+    if len(start) + len(rest) > limit:
+        raise InvalidInput(f"{source} is too large: the limit is {limit:,} bytes", code="too_large")
+    return start + rest
+
+
+def read_bytes(path: Path, limit: int = MOST_FILE_BYTES) -> bytes:
     """The file's content, or `InvalidInput` that says why it cannot be read."""
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return read_stream(file, str(path), limit)
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}") from None
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Collection
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 import typer
 
@@ -12,7 +12,7 @@ from shunter.cli.durations import time_or_duration
 from shunter.cli.job_flags import typer_option
 from shunter.errors import InvalidInput
 from shunter.model.kinds import KINDS
-from shunter.text import alternatives, decode
+from shunter.text import alternatives, decode, read_stream
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 JobId = Annotated[str, typer.Argument(metavar="ID", help="A job's id, or the start of it.")]
@@ -38,11 +38,16 @@ ROUTING_FLAGS = (
 """The flags of `run` that also make sense for a ready-made job, such as a tracker or a search."""
 
 
-def read_stdin(what: str) -> str:
-    """All that was piped in. At a terminal it refuses instead of waiting, and says that `what` is missing."""
+def piped_input(what: str) -> BinaryIO:
+    """Standard input. At a terminal it refuses instead of waiting, and says that `what` is missing."""
     if sys.stdin is None or sys.stdin.isatty():
         raise InvalidInput(f"No {what} given", hint="Pass it as an argument, or on standard input.")
-    return decode(sys.stdin.buffer.read(), "Standard input")
+    return sys.stdin.buffer
+
+
+def read_stdin(what: str) -> str:
+    """All the text that was piped in."""
+    return decode(read_stream(piped_input(what), "Standard input"), "Standard input")
 
 
 def including(

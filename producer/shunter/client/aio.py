@@ -72,6 +72,11 @@ class AsyncClient:
     findings = _threaded(Client.findings)
     close = _threaded(Client.close)
 
+    async def _holds_key(self, idempotency_key: str) -> bool:
+        """For the HTTP API alone: whether a stored job has this key."""
+        fingerprint = await asyncio.to_thread(lambda: self._client._store.jobs.fingerprint_of(idempotency_key))
+        return fingerprint is not None
+
     async def wait(self, job_id: str, timeout: float | timedelta | None = None) -> Job:
         """See `Client.wait`."""
         async for job in self.watch(job_id, timeout):

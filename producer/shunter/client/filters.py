@@ -12,6 +12,10 @@ from shunter.model.kinds import KINDS
 Moment = datetime | timedelta | float
 """A time, or how long ago (a number is seconds)."""
 
+# As many tags as a job can have, and as long. More could match nothing.
+MOST_FILTER_VALUES = 32
+_LONGEST_VALUE = 256
+
 # The filters that the store answers from an index of `name:value` labels.
 _LABELS = ("state", "category", "backend", "tag", "kind", "queue", "team", "agent", "webhook")
 # For these, a value that no job can have is a mistake, and must not pass for "no such jobs".
@@ -62,6 +66,8 @@ def to_labels(filters: Filters) -> list[str]:
         if not given:
             continue
         values = given if isinstance(given, list | tuple) else [given]
+        if len(values) > MOST_FILTER_VALUES:
+            raise InvalidInput(f"The {name} filter takes at most {MOST_FILTER_VALUES} values, not {len(values):,}")
         labels += [_label(name, str(value)) for value in values]
     return labels
 
@@ -69,6 +75,8 @@ def to_labels(filters: Filters) -> list[str]:
 def _label(name: str, value: str) -> str:
     if name in _VALID_VALUES and value not in _VALID_VALUES[name]:
         raise unknown_name(name, value, map(str, _VALID_VALUES[name]))
+    if len(value) > _LONGEST_VALUE:
+        raise InvalidInput(f"The {name} filter takes at most {_LONGEST_VALUE} characters, not {len(value):,}")
     if not value.isprintable():
         raise InvalidInput(f"The {name} filter holds a control character")
     return f"{name}:{value}"

@@ -14,6 +14,7 @@ from shunter.model.job import Job
 from shunter.store.records import NewJob
 from shunter.submission import batch
 from shunter.submission.request import JobOptions, JobRequest
+from shunter.submission.tracker_input import tracker_input
 from shunter.team import AgentStatus, TeamRun, dispatch, roster
 
 if TYPE_CHECKING:  # the tracker is imported on use, because most callers never need its models
@@ -77,12 +78,7 @@ class SubmittingMethods(ReadingMethods):
         request = JobRequest.parse({**options, "prompt": prd_text})
         if not prd_hash:
             prd_hash = hash_prd(prd_text.encode(errors="replace"))
-        job_input = {
-            "prd_source": source,
-            "prd_hash": prd_hash,
-            "project_context": dict(context or {}),
-            "file_tree": file_tree,
-        }
+        job_input = tracker_input(source, prd_hash, context, file_tree)
         return self._store_one(self._intake.prepare(request, kind="tracker", input=job_input))
 
     def tracker(

@@ -1,6 +1,7 @@
 """Request bodies. They are read only once the caller is known, and the client checks what is in them."""
 
 import codecs
+import re
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Header, Request
@@ -8,36 +9,41 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
 from shunter.errors import InvalidInput, describe
+from shunter.http.dependencies import SharedClient
 from shunter.http.problems import Refusal
+from shunter.model.bounds import AtMost, BoundedRequest
 from shunter.settings.sections import Chain
 from shunter.submission.request import OPTIONS, JobRequest, Line
+from shunter.submission.tracker_input import MOST_CONTEXT_ENTRIES, FileTree
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class SearchRequest(BaseModel):
+class SearchRequest(BoundedRequest):
     """A web search."""
 
     query: str = Field(description="What to find out, in 2 to 2,000 characters.")
 
 
-class TrackerRequest(BaseModel):
+class TrackerRequest(BoundedRequest):
     """A document to break into features and tasks."""
 
     prd_text: str = Field(description="The product requirements document.")
     source: Line = Field(default="PRD.md", description="The document's name, as the tracker should record it.")
     prd_hash: Line | None = Field(default=None, description="The hash to record, if not that of `prd_text`.")
-    context: dict[Line, Line] = Field(default={}, description="The project's `language`, `framework` and the like.")
-    file_tree: str = Field(default="", description="An outline of the repository.")
+    context: Annotated[dict[Line, Line], AtMost(MOST_CONTEXT_ENTRIES)] = Field(
+        default={}, description="The project's `language`, `framework` and the like."
+    )
+    file_tree: FileTree = Field(default="", description="An outline of the repository.")
 
 
-class TeamRequest(BaseModel):
+class TeamRequest(BoundedRequest):
     """Tasks for the team's agents."""
 
     line: str = Field(description="A team line, such as `@pm plan it -> @builder-1 build it`.")
 
 
-class RetryRequest(BaseModel):
+class RetryRequest(BoundedRequest):
     """How to run an ended job again."""
 
     model_config = ConfigDict(extra="forbid")
@@ -69,12 +75,27 @@ Body = Annotated[dict[str, Any], Depends(_json_object)]
 _KeyHeader = Header(alias="Idempotency-Key", description="A repeat gets the first request's job, and stores nothing.")
 
 
-async def _with_key(body: Body, key: Annotated[str | None, _KeyHeader] = None) -> dict[str, Any]:
+# The header's standard writes a key as a string of RFC 8941: in quotes, with `\"` and `\\` as its only escapes.
+_QUOTED_KEY = re.compile(r'"((?:[^"\\]|\\["\\])*+)"')
+
+
+async def _with_key(body: Body, client: SharedClient, key: Annotated[str | None, _KeyHeader] = None) -> dict[str, Any]:
     if key is None:
         return body
-    if body.get("idempotency_key", key) != key:
+    unquoted = _unquoted(key)
+    if body.get("idempotency_key", key) not in (key, unquoted):
         raise InvalidInput("The Idempotency-Key header and idempotency_key in the body differ", hint="Send only one.")
-    return body | {"idempotency_key": key}
+    # Earlier releases kept the quotes, and a repeat of such a request must still find its job.
+    if unquoted != key and await client._holds_key(key):
+        return body | {"idempotency_key": key}
+    return {"idempotency_key": unquoted} | body
+
+
+def _unquoted(key: str) -> str:
+    quoted = _QUOTED_KEY.fullmatch(key)
+    if quoted is None:
+        return key
+    return re.sub(r"\\(.)", r"\1", quoted[1])
 
 
 Submission = Annotated[dict[str, Any], Depends(_with_key)]

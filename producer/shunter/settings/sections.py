@@ -19,6 +19,7 @@ from pydantic import (
 
 from shunter.errors import unknown_name
 from shunter.model.backend_types import BACKEND_TYPES, BackendTypeName
+from shunter.model.bounds import AtMost, ShortText
 from shunter.model.failures import Category
 from shunter.model.job import Access
 from shunter.model.kinds import KINDS
@@ -67,7 +68,7 @@ AgentName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$"
 """A name that can follow `@` or `$` in a team line."""
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)]
 """A list, or one text with commas."""
-Chain = Annotated[tuple[str, ...], Field(min_length=1, max_length=32), BeforeValidator(_expand_policy)]
+Chain = Annotated[tuple[ShortText, ...], Field(min_length=1), AtMost(32), BeforeValidator(_expand_policy)]
 """Backends in the order in which they are tried: a list, one text with commas, or the name of a policy."""
 Argv = Annotated[tuple[str, ...], Field(min_length=1)]
 """A program and its arguments, run without a shell."""
@@ -225,6 +226,8 @@ class Limits(Section):
     """All that one attempt may print before it is ended."""
     repo_cache_bytes: Count = 20 * 1024 * MIB
     """One worker's mirrors of repositories."""
+    job_file_bytes: Count = 256 * MIB
+    """A job file, or all the prompts of a folder. It is read whole, since it is checked before any job is stored."""
     jobs_per_file: Count = 100_000
     """The jobs of one job file, or of one call of `submit_many`."""
     jobs_per_team_line: Count = 64

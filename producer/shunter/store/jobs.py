@@ -36,6 +36,14 @@ class Jobs:
             raise _not_found(missing_id)
         return [to_job(to_fields(record)) for record in reply]
 
+    def fingerprint_of(self, idempotency_key: str) -> str | None:
+        """The fingerprint of the job that holds the key, or None if the key is free."""
+        [job_id] = self._database.pipeline(("GET", f"key:{idempotency_key}"))
+        if job_id is None:
+            return None
+        fingerprint: str | None = self._database.pipeline(("HGET", f"job:{job_id}", "fingerprint"))[0]
+        return fingerprint
+
     def get(self, id_or_prefix: str) -> Job:
         """The job with this id, or the only one whose id starts so."""
         prefix = str(id_or_prefix).strip().lower()

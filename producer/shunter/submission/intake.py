@@ -1,7 +1,5 @@
 """From a request to a job that can be stored: every check that can be made before a worker sees it."""
 
-import hashlib
-import json
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +16,7 @@ from shunter.settings.sections import LOCAL_QUEUE_PREFIX, YEAR_SECONDS, Settings
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.records import NewJob
+from shunter.submission.fingerprints import fingerprint, in_any_zone
 from shunter.submission.known_names import KnownNamesCache, resolve_agent
 from shunter.submission.request import JobRequest
 from shunter.submission.webhook_hosts import check_webhook
@@ -30,6 +29,8 @@ _CHUNK_CHARS = 4_000_000
 _RESTART_SECONDS = 30
 # A later deadline is as good as none, and could overflow a date.
 _LONGEST_LIFETIME_SECONDS = 100 * YEAR_SECONDS
+# For a repeat whose deadline has passed. It is used only if the first job is purged in the same instant.
+_NO_TIME_LEFT_SECONDS = 0.001
 
 _REPO_HINT = "Name it under [repos] in the workers' settings. A path works only with the embedded worker, as in `run`."
 
@@ -61,11 +62,22 @@ class Intake:
         except InvalidInput:  # a worker may have published the name a moment ago
             job = self._resolve(request, kind, input, queue, self.known_names.get(queue, fresh=True))
 
+        hash_of = partial(fingerprint, kind=kind, input=input)
         if request.idempotency_key:
-            return replace(job, idempotency_key=request.idempotency_key, fingerprint=_fingerprint(request, kind, input))
+            return replace(job, idempotency_key=request.idempotency_key, fingerprint=self.fingerprint(request, hash_of))
         if kind_info.shared:
-            return replace(job, flight=_fingerprint(request, kind, input))
+            return replace(job, flight=self.fingerprint(request, hash_of))
         return job
+
+    def fingerprint(self, request: JobRequest, hash_of: Callable[[JobRequest], str]) -> str:
+        """What `hash_of` gives for the request, made the same for every way of writing its deadline."""
+        return in_any_zone(request, hash_of, self._first_fingerprint(request))
+
+    def _first_fingerprint(self, request: JobRequest) -> str | None:
+        """That of the job which holds the request's key. Only an absolute deadline makes it worth a look-up."""
+        if request.idempotency_key and isinstance(request.deadline, datetime):
+            return self.store.jobs.fingerprint_of(request.idempotency_key)
+        return None
 
     def submit_all(self, jobs: Sequence[NewJob], progress: Callable[[int], object] | None = None) -> list[Job]:
         """Checks the whole batch against the store, then stores it chunk by chunk, riding out a Redis restart.
@@ -160,6 +172,8 @@ class Intake:
         else:
             seconds_left = request.deadline
         if seconds_left <= request.delay:
+            if self._first_fingerprint(request) is not None:
+                return _NO_TIME_LEFT_SECONDS
             raise InvalidInput("The deadline comes before the job could start")
         return min(seconds_left - request.delay, _LONGEST_LIFETIME_SECONDS)
 
@@ -208,13 +222,6 @@ def _check_repo(repo: str, known: KnownNames) -> None:
 
 def _unique(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
-
-
-def _fingerprint(request: JobRequest, kind: str, input: Mapping[str, Any] | None) -> str:
-    """A hash of what was asked for, without defaults, so that neither new settings nor a new option changes it."""
-    asked = request.model_dump(exclude_defaults=True, exclude={"idempotency_key", "chain", "policy"})
-    asked |= {"chain": request.asked_chain, "kind": kind, "input": input}
-    return hashlib.sha256(json.dumps(asked, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def _chunks(jobs: Sequence[NewJob]) -> Iterator[list[NewJob]]:

@@ -98,7 +98,7 @@ def resolve_agent(known: KnownNames, name: str) -> str:
     if name in agents_by_name:
         return agents_by_name[name]
     raise InvalidInput(
-        f"Unknown agent: '{name}'. Valid agents: {', '.join(sorted(known.agents))}",
+        f"Unknown agent: '{name[:200]}'. Valid agents: {', '.join(sorted(known.agents))}",
         hint=did_you_mean(name[:200].lower(), agents_by_name),
         code="unknown_agent",
     )

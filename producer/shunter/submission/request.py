@@ -25,6 +25,7 @@ from pydantic.fields import FieldInfo
 
 from shunter.errors import InvalidInput, describe, did_you_mean, unknown_name
 from shunter.json_schema.vetting import schema_of
+from shunter.model.bounds import AtMost, BoundedRequest, ShortText
 from shunter.model.job import Access
 from shunter.settings.sections import POLICIES, YEAR_SECONDS, Chain, Name
 from shunter.submission.option import Option
@@ -64,16 +65,16 @@ Duration = Annotated[float, Field(gt=0, le=YEAR_SECONDS), BeforeValidator(_timed
 
 _Delay = Annotated[float, Field(ge=0, le=YEAR_SECONDS), BeforeValidator(_timedelta_as_seconds)]
 _Priority = Annotated[int, Field(ge=0, le=9)]
-_Tags = Annotated[tuple[Line, ...], Field(max_length=32), BeforeValidator(_one_or_many)]
-_JobIds = Annotated[tuple[Line, ...], Field(max_length=256), BeforeValidator(_one_or_many)]
+_Tags = Annotated[tuple[Line, ...], AtMost(32), BeforeValidator(_one_or_many)]
+_JobIds = Annotated[tuple[Line, ...], AtMost(256), BeforeValidator(_one_or_many)]
 _Repo = Annotated[str, StringConstraints(min_length=1, max_length=4096), AfterValidator(_check_printable)]
 _Url = Annotated[str, StringConstraints(max_length=2048), AfterValidator(_check_printable)]
 _Tokens = Annotated[int, Field(gt=0, le=10**12)]
 _Dollars = Annotated[float, Field(gt=0, le=10**9)]
 
 
-class JobRequest(BaseModel):
-    """The arguments of `Client.submit`, a line of a job file, and the body of `POST /v1/jobs`."""
+class JobRequest(BoundedRequest):
+    """The arguments of `Client.submit`, a row of a job file, and the body of `POST /v1/jobs`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -85,7 +86,7 @@ class JobRequest(BaseModel):
     chain: Annotated[Chain | None, Option("Backends to try, in order.", form="text", metavar="A,B", copied=False)] = (
         None
     )
-    policy: Annotated[str | None, Option(f"{alternatives(POLICIES)}.", copied=False)] = None
+    policy: Annotated[ShortText | None, Option(f"{alternatives(POLICIES)}.", copied=False)] = None
     model: Annotated[
         Word | None,
         Option(
@@ -98,8 +99,9 @@ class JobRequest(BaseModel):
     ] = None
     models: Annotated[
         dict[Line, Word],
+        AtMost(32),
         Option("Models, by the name of their backend.", flag="model", form="named_models", copied=False),
-    ] = {}
+    ] = Field(default={})
     # The field has another name because `BaseModel` has a method `schema`.
     json_schema: Annotated[
         dict[str, Any] | None, Option("A JSON Schema for the answer.", form="schema_file", copied=False)
@@ -129,7 +131,7 @@ class JobRequest(BaseModel):
     # How it relates to other jobs
     tags: Annotated[_Tags, Option("A label to filter and sum by.", flag="tag", copied=False)] = ()
     after: Annotated[_JobIds, Option("Run once this job succeeds.", metavar="ID", copied=False)] = ()
-    agent: Annotated[str | None, Option("A team agent, whose instructions and chain apply.", copied=False)] = None
+    agent: Annotated[ShortText | None, Option("A team agent, whose instructions and chain apply.", copied=False)] = None
     team: Annotated[Name | None, Option("The team that the agent's output belongs to.", copied=False)] = None
 
     # What it may cost, and who is told of its end

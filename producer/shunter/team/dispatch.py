@@ -4,20 +4,26 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from shunter.errors import InvalidInput
 from shunter.store import Store
 from shunter.store.records import NewJob
+from shunter.submission.fingerprints import fingerprint
 from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
-from shunter.team.grammar import Line, Stage, parse
+from shunter.team.grammar import Line, Stage, has_more_stages, parse
 from shunter.team.models import TeamRun
 from shunter.team.roster import latest_job_id
 
 NO_TASK = "Continue from the output above."
 """The prompt of a last stage that gives no task."""
+
+_MOST_LINE_CHARS = 8_000_000
+# Up to here a line is parsed whole, so that its error can say how many jobs it has.
+_MOST_STAGES_PARSED = 1000
 
 
 def submit_line(intake: Intake, text: str, options: Mapping[str, Any]) -> TeamRun:
@@ -26,6 +32,7 @@ def submit_line(intake: Intake, text: str, options: Mapping[str, Any]) -> TeamRu
     if request.agent is not None:
         raise InvalidInput("A team line names its own agents", hint="Leave out `agent`, and start the line with @name.")
     known_names = intake.known_names.get(request.queue or "default", fresh=True)
+    _check_length(text, intake.settings.limits.jobs_per_team_line)
     line = parse(text, known_names)
     _check_size(line, intake.settings.limits.jobs_per_team_line)
 
@@ -38,7 +45,8 @@ def submit_line(intake: Intake, text: str, options: Mapping[str, Any]) -> TeamRu
         prepared.append([intake.prepare(_request_for(agent, stage, team, request)) for agent in stage.agents])
     jobs = _linked(line, prepared, earlier)
     if request.idempotency_key:
-        jobs = _keyed(line, jobs, request.idempotency_key)
+        line_fingerprint = intake.fingerprint(request, partial(_fingerprint, line, team))
+        jobs = _keyed(jobs, request.idempotency_key, line_fingerprint)
 
     stored = iter(intake.store.jobs.submit(jobs))
     stages = tuple(tuple(islice(stored, len(stage.agents))) for stage in line.stages)
@@ -89,6 +97,15 @@ def _circular(agents: Sequence[str]) -> InvalidInput:
     )
 
 
+def _check_length(text: str, most_jobs: int) -> None:
+    """Refuses a line that would take long even to parse."""
+    if len(text) > _MOST_LINE_CHARS:
+        raise InvalidInput(f"The line is too large: the limit is {_MOST_LINE_CHARS:,} characters", code="too_large")
+    if has_more_stages(text, max(most_jobs, _MOST_STAGES_PARSED)):
+        message = f"The line has far more jobs than the limit of {most_jobs} (limits.jobs_per_team_line)"
+        raise InvalidInput(message, code="too_large")
+
+
 def _check_size(line: Line, limit: int) -> None:
     count = sum(len(stage.agents) for stage in line.stages)
     if count > limit:
@@ -125,16 +142,19 @@ def _linked(line: Line, prepared: Sequence[Sequence[NewJob]], earlier: Mapping[s
     return linked
 
 
-def _keyed(line: Line, jobs: Sequence[NewJob], key: str) -> list[NewJob]:
-    """Every job carries the fingerprint of the whole line as written, not of what its references mean today.
-
-    The first job has the key itself, so that any other use of that key is a conflict.
-    """
-    job_fingerprints = [job.fingerprint for job in jobs]
+def _fingerprint(line: Line, team: str, request: JobRequest) -> str:
+    """Of the whole line as written, not of what its references mean today."""
+    job_fingerprints = []
+    for stage in line.stages:
+        job_fingerprints += [fingerprint(_request_for(agent, stage, team, request)) for agent in stage.agents]
     shape = [(stage.agents, stage.references) for stage in line.stages]
-    fingerprint = hashlib.sha256(json.dumps([job_fingerprints, shape]).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([job_fingerprints, shape]).encode()).hexdigest()
+
+
+def _keyed(jobs: Sequence[NewJob], key: str, line_fingerprint: str) -> list[NewJob]:
+    """Every job carries the line's fingerprint. The first has the key itself, so any other use of it is a conflict."""
     keyed = []
     for number, job in enumerate(jobs, 1):
         job_key = key if number == 1 else f"{key}#{number}"
-        keyed.append(replace(job, idempotency_key=job_key, fingerprint=fingerprint))
+        keyed.append(replace(job, idempotency_key=job_key, fingerprint=line_fingerprint))
     return keyed

@@ -7,6 +7,7 @@ stage = "@" name { "," name } [ "--model" NAME ] task
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from shunter.errors import InvalidInput
 from shunter.model.fleet import KnownNames
@@ -83,6 +84,11 @@ def parse(text: str, known_names: KnownNames) -> Line:
             names = "@" + ",".join(stage.agents)
             raise InvalidInput(f"A task is required after {names}", hint=f"Write `{names} TASK`.", code="missing_task")
     return Line(stages, background=text.endswith("&"))
+
+
+def has_more_stages(text: str, most: int) -> bool:
+    """Whether the line has more than so many stages. It reads no further than it must."""
+    return next(islice(_split_at_arrows(text), most, None), None) is not None
 
 
 def _split_at_arrows(text: str) -> Iterator[str]:

@@ -18,6 +18,8 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Only list the jobs.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before acting on a filter.")]
 Everything = Annotated[bool, typer.Option("--all", help="Every job that this can apply to.")]
 
+_LONGEST_ANSWER = 100  # standard input may be one endless line
+
 
 @including(filter_options)
 def list_jobs(
@@ -105,7 +107,7 @@ def _full_ids(client: Client, ids: Sequence[str]) -> list[str]:
 def _confirm(question: str) -> None:
     if sys.stdin.isatty():
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline().strip().lower()
+    answer = sys.stdin.readline(_LONGEST_ANSWER).strip().lower()
     if answer not in ("y", "yes"):
         raise InvalidInput(
             f"{question} Not confirmed, so nothing was done", hint="Add --yes, or see them with --dry-run."

@@ -6,10 +6,12 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from shunter.client.filters import MOST_FILTER_VALUES
 from shunter.http import bodies, problems
 from shunter.http.auth import AnyCaller, Operator, require_caller
 from shunter.http.bodies import Body, RetryRequest, SearchRequest, Submission, TeamRequest, TrackerRequest
 from shunter.http.dependencies import JobId, SharedClient, disconnected, first_of, stopping
+from shunter.model.bounds import BoundedRequest, ShortText
 from shunter.model.failures import Category
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, Page, State
@@ -29,24 +31,26 @@ _SUBMIT_PROBLEMS = problems.documented(400, 404, 409, 413, 415)
 _LOOKUP_PROBLEMS = problems.documented(404)
 
 
-class JobQuery(BaseModel):
+class JobQuery(BoundedRequest):
     """The parameters of the job list: the client's filters, and which page to give."""
 
     model_config = ConfigDict(extra="forbid")  # a misspelt filter would otherwise match every job
 
     state: State | None = Field(default=None, description="The job is in this state.")
     category: Category | None = Field(default=None, description="The job, or one of its attempts, failed in this way.")
-    backend: str | None = Field(default=None, description="The job had an attempt on this backend.")
-    tag: list[str] = Field(default=[], max_length=32, description="The job has every one of these tags.")
+    backend: ShortText | None = Field(default=None, description="The job had an attempt on this backend.")
+    tag: Annotated[list[ShortText], Field(max_length=MOST_FILTER_VALUES, fail_fast=True)] = Field(
+        default=[], description="The job has every one of these tags."
+    )
     kind: KindName | None = Field(default=None, description="The job is of this kind.")
-    queue: str | None = Field(default=None, description="The job was submitted to this queue.")
-    team: str | None = Field(default=None, description="The job belongs to this team.")
-    agent: str | None = Field(default=None, description="The job was given to this agent of a team.")
+    queue: ShortText | None = Field(default=None, description="The job was submitted to this queue.")
+    team: ShortText | None = Field(default=None, description="The job belongs to this team.")
+    agent: ShortText | None = Field(default=None, description="The job was given to this agent of a team.")
     webhook: Literal["failed"] | None = Field(default=None, description="The job's webhook was given up on.")
     since: AwareDatetime | None = Field(default=None, description="The job was submitted since this time.")
     before: AwareDatetime | None = Field(default=None, description="The job was submitted before this time.")
     limit: int = Field(default=50, description="Jobs a page, from 1 to 1,000.")
-    cursor: str | None = Field(default=None, description="The `next_cursor` of the page before.")
+    cursor: ShortText | None = Field(default=None, description="The `next_cursor` of the page before.")
 
 
 class Logs(BaseModel):
