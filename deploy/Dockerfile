@@ -19,7 +19,7 @@ RUN python -m venv /opt/shunter \
 FROM python:3.11-slim-bookworm
 # Add what your repositories need to build and test, here or in an image built on this one.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl git libstdc++6 openssh-client procps ripgrep tini \
+    && apt-get install --yes --no-install-recommends ca-certificates curl git git-lfs libstdc++6 openssh-client procps ripgrep tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home --shell /bin/bash shunter
 # All owned by root, so that neither an agent nor a CLI's updater can change them.

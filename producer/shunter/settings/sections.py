@@ -118,6 +118,10 @@ class RepoSettings(Section):
     """Variables that `verify` inherits from the worker."""
     allow_hooks: bool = False
     """Whether the agent's CLI may use the repository's own hooks, MCP servers and CLI settings."""
+    submodules: bool = True
+    """Whether checkouts have their submodules' files. If so, a job fails unpaid when one cannot be fetched."""
+    lfs: bool = True
+    """Whether checkouts have the data of LFS files, or only pointers. If so, a job fails unpaid without it."""
 
 
 class AgentSettings(Section):
