@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from shunter.model.failures import Category, Failure
 from shunter.settings.sections import Rule
 from shunter.text import PREVIEW_CHARS, preview, strip_escapes
+from shunter_worker.classify.doubts import CLI_ADVICE, INTERCEPTED, WEB_PAGE, instead_of_auth
 from shunter_worker.classify.resets import reset_time
 from shunter_worker.classify.rules import CAUSES, Cause
 from shunter_worker.classify.topics import TOPICS
@@ -18,6 +19,7 @@ BRIEF_WAIT = timedelta(minutes=5)
 LONG_WAIT = timedelta(hours=1)
 """A limit that lasts longer is a quota, even if the provider calls it a rate limit."""
 
+_FORBIDDEN = 403
 _LEAD_CHARS = 60  # quoted before a match that is far into its line
 _ROOM_FOR_MATCH_CHARS = 50
 _CATEGORIES_WITH_RESETS = (Category.QUOTA, Category.RATE_LIMIT, Category.OVERLOADED)
@@ -35,6 +37,7 @@ _STATUS = re.compile(
     r"([45]\d\d)(?![\w,.-]\d|\w| tokens| bytes| files| lines)",
     re.MULTILINE,
 )
+_REFUSAL = re.compile(r"\b40[137]\b|forbidden|denied|authori[sz]|authenticat|(?:log|sign) ?in")
 _JSON_MESSAGE = re.compile(r'"(?:message|detail)": ?"([^"{\n][^"\n]{0,400})')
 
 
@@ -68,7 +71,7 @@ def guess(message: str) -> Category | None:
     words = _words(_tidy(message))
     for topic in TOPICS:
         if topic.pattern.search(words):
-            return topic.category
+            return _made_sure(topic, words).category
     if _STACK_FRAME.search(message):
         return Category.CRASHED
     return None
@@ -100,15 +103,35 @@ def _first_cause(text: str, category: Category | None, status: int | None) -> tu
     status_position = 0
     if status is None:
         status, status_position = _last_status(words)
+    page = WEB_PAGE.search(words)
+    # Without a status, the page may be only something that the program printed before it failed.
+    is_reply = page is not None and (status is not None or _REFUSAL.search(words))
+    if page and is_reply and category in (None, Category.AUTH):
+        return _cause_of_page(status), _position_in_text(words, min(status_position, page.start()))
+    words = CLI_ADVICE.sub(lambda advice: " " * len(advice[0]), words)
     for cause in CAUSES:
         if category not in (None, cause.category):
             continue
         match = cause.pattern.search(words)
         if match:
-            return cause, _position_in_text(words, match.start())
+            return _made_sure(cause, words), _position_in_text(words, match.start())
         if status in cause.statuses:
-            return cause, _position_in_text(words, status_position)
+            return _made_sure(cause, words), _position_in_text(words, status_position)
     return None
+
+
+def _made_sure(cause: Cause, words: str) -> Cause:
+    if cause.category is Category.AUTH or _FORBIDDEN in cause.statuses:
+        return instead_of_auth(words) or cause
+    return cause
+
+
+def _cause_of_page(status: int | None) -> Cause:
+    """A page's words are not the provider's, so only its status counts, and says nothing of the account."""
+    for cause in CAUSES:
+        if status in cause.statuses and cause.category not in (Category.AUTH, Category.QUOTA, Category.NETWORK):
+            return cause
+    return INTERCEPTED
 
 
 def _last_status(words: str) -> tuple[int | None, int]:

@@ -10,8 +10,8 @@ _PHRASES_BY_CATEGORY = {
     ),
     Category.RATE_LIMIT: (r"\(429\)|too (fast|quickly|frequent|many)|request rate|cool down|back off",),
     Category.AUTH: (
-        r"o?auth(?!ors?\b)|(log|sign)(ged|ed)? (in|out)\b|credential|api key|token data|licen[cs]e|identity",
-        r"your (account|organization)|expired|revoked|(no|lacks?|have) (access|permission)|administrator",
+        # Narrower than the others, since a wrong guess here would close the backend for everyone.
+        r"(your|api|oauth) (credential|key|token|login)|(logged|signed) out\b|(log|sign) in (to|with|first)\b",
     ),
     Category.CONTEXT_OVERFLOW: (r"token limit|compact|(reduce|shorten)~(prompt|input|length)",),
     Category.TIMEOUT: (r"time outs?\b|stall|took too long|no (response|activity|data)~(after|for|within)",),

@@ -1,0 +1,48 @@
+"""Errors that read like a refused login, and are not. `auth` closes a backend for everyone, so it must be sure."""
+
+import re
+
+from shunter.model.failures import Category
+from shunter_worker.classify.rules import Cause
+
+WEB_PAGE = re.compile(r"<!doctype html|<(?:html|head|body|title|h1|center|script|meta|div)[\s>]", re.IGNORECASE)
+"""The start of a page. Providers answer in JSON, so a page is from something that stands before them."""
+
+CLI_ADVICE = re.compile(r"(?:failed to authenticate\.|please run /login ·)(?= api error)|(?<=\()authentication_failed")
+"""What claude adds to any 401 or 403, whoever sent it."""
+
+INTERCEPTED = Cause(
+    Category.NETWORK,
+    "A proxy, firewall or CDN answered in the provider's place: check the worker's route and the base URL.",
+    (
+        r"proxy(?! server token)|fire wall|tunnel|captive portal|\b(waf|vpn|cdn)\b|web filter",
+        r"cloud flare|cloud front|akamai|zscaler|netskope|forti(guard|gate|net)|\bsquid\b|incapsula",
+        r"just a moment|attention required|captcha|enable (java script|cookies)|have been blocked|error code: 10\d\d",
+        r"(host|domain|url|site|page|category)\b~(blocked|not allowed|allow list)|blocked by|network (policy|settings)",
+        r"\b40[13] authorization required|\brbac\b",
+    ),
+)
+"""The words of those who stand between a CLI and its provider."""
+
+_UNAVAILABLE_MODEL = Cause(
+    Category.CONFIG,
+    "This account cannot use that model: check the job's or the backend's `model`.",
+    (
+        r"(access|permission|authori[sz]ed|allowed|entitled|eligible) (denied )?(to|for|on) "
+        r"(\b(use|access|call|invoke|the|this|that|requested|selected|specified)\b ){0,4}models?\b",
+        r"\bmodel\b(?!\.request)~(not (enabled|allowed|permitted|accessible|authori[sz]ed)|unavailable|restricted)",
+        r"\bmodel (access|is disabled|requires)|publisher model|no access to (claude|gpt|gemini) [\w.-]{0,12}\d",
+        r"(not|n't) have access to\W{1,3}((claude|gpt|gemini)-|opus|sonnet)",
+    ),
+)
+_NAMED_KEY = re.compile(r"(?:invalid|incorrect|expired|revoked|missing)[ _](?:x-)?api[ _-]key|api key not valid")
+
+
+def instead_of_auth(words: str) -> Cause | None:
+    """The real cause of an error that reads as `auth`, or None if nothing speaks against that."""
+    if _NAMED_KEY.search(words):
+        return None
+    for cause in (_UNAVAILABLE_MODEL, INTERCEPTED):
+        if cause.pattern.search(words):
+            return cause
+    return None
