@@ -22,6 +22,7 @@ from shunter.submission.known_names import known_names_of
 from shunter_worker import logs
 from shunter_worker.attempt import Executor
 from shunter_worker.attempt.services import WorkerServices
+from shunter_worker.backends.readiness import dropped_variables
 from shunter_worker.background.periodic import Periodic
 from shunter_worker.background.sweeper import Sweeper
 from shunter_worker.background.webhooks import WebhookSender, signing_key
@@ -63,6 +64,8 @@ class Worker:
             services = WorkerServices.open(self._settings, self._store)
             stack.callback(services.close)
             logs.configure(self._settings, services.redactor)
+            for warning in dropped_variables(self._settings, self._settings.backends):
+                log.warning("variables_dropped", detail=warning)
             self._executor = Executor(services, self._name, probe_auth=self._private)
             controller = self._build_controller()
             stack.callback(self._leave)

@@ -6,7 +6,7 @@ import secrets
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
@@ -44,6 +44,9 @@ class LocalRuntime(Protocol):
 
     def no_usable_backend(self, settings: Settings, chain: Sequence[str]) -> str | None:
         """A warning if no backend of the chain seems to be installed and logged in."""
+
+    def dropped_variables(self, settings: Settings, names: Iterable[str]) -> list[str]:
+        """Warnings of variables that are set for these backends' CLIs, and will not reach them."""
 
 
 def _local_runtime() -> LocalRuntime:
@@ -159,6 +162,7 @@ class Session:
         self._workers.append(self._stack.enter_context(runtime.EmbeddedWorker(settings, self._worker_log)))
         self._stack.push(before_draining)
         if is_first:
+            self._warnings += runtime.dropped_variables(settings, jobs[0].chain)
             trouble = runtime.no_usable_backend(settings, jobs[0].chain)
             if trouble:
                 self._warnings.append(f"{trouble} {views.FIRST_STEPS}")

@@ -11,12 +11,32 @@ class BackendTypeInfo:
     program: str | None = None
     """The CLI's executable. A type that has one is also a backend of the same name, without any settings.
     A backend of a type that has none must give its own `command`."""
+    home_variable: str | None = None
+    """Names the folder of the CLI's login and settings. A run inherits it, as it does HOME."""
+    steering_variables: str | None = None
+    """A regular expression for the variables that choose its account, provider or model.
+    A run inherits those only if its settings say so, and the user is warned of the rest."""
 
 
 BACKEND_TYPES = {
-    "codex": BackendTypeInfo(program="codex"),
-    "claude": BackendTypeInfo(program="claude"),
-    "gemini": BackendTypeInfo(program="gemini"),
+    "codex": BackendTypeInfo(
+        program="codex",
+        home_variable="CODEX_HOME",
+        steering_variables=r"CODEX_(API_KEY|ACCESS_TOKEN|CA_CERTIFICATE|SQLITE_HOME|OSS_\w+)"
+        r"|OPENAI_(BASE_URL|ORGANIZATION|PROJECT)",
+    ),
+    "claude": BackendTypeInfo(
+        program="claude",
+        home_variable="CLAUDE_CONFIG_DIR",
+        steering_variables=r"ANTHROPIC_\w+|CLOUD_ML_REGION|MAX_THINKING_TOKENS"
+        r"|CLAUDE_CODE_(USE_\w+|SKIP_\w+_AUTH|OAUTH_TOKEN|CLIENT_\w+|SUBAGENT_MODEL|MAX_\w+)",
+    ),
+    "gemini": BackendTypeInfo(
+        program="gemini",
+        home_variable="GEMINI_CLI_HOME",
+        steering_variables=r"GEMINI_(API_KEY\w*|MODEL|SYSTEM_MD|CLI_SYSTEM_\w+|CLI_CUSTOM_HEADERS)"
+        r"|GOOGLE_(API_KEY|GENAI_\w+|CLOUD_(PROJECT\w*|LOCATION)|\w+_BASE_URL|APPLICATION_CREDENTIALS)",
+    ),
     "command": BackendTypeInfo(),
 }
 

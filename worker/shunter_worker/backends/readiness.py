@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from shunter.settings.sections import BackendSettings, Settings
 from shunter_worker import environment
@@ -29,6 +29,16 @@ def no_usable_backend(settings: Settings, chain: Sequence[str]) -> str | None:
         else:
             return None
     return f"No agent is ready: {', and '.join(troubles)}."
+
+
+def dropped_variables(settings: Settings, names: Iterable[str]) -> list[str]:
+    """A warning for each of these backends that is installed, and does not get variables that were meant for it."""
+    warnings = []
+    for name in names:
+        backend = settings.backends.get(name)
+        if backend and find_program(backend, environment.for_backend(backend, os.environ)):
+            warnings.append(environment.dropped(settings, name, os.environ))
+    return [warning for warning in warnings if warning]
 
 
 def anchored(backend: BackendSettings) -> BackendSettings:

@@ -17,7 +17,7 @@ from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.store.connection import address
 from shunter.store.local_redis.server import find_server
-from shunter_worker.backends.readiness import no_usable_backend
+from shunter_worker.backends.readiness import dropped_variables, no_usable_backend
 from shunter_worker.local.child import ChildProcess
 from shunter_worker.local.fake_redis import memory_redis
 from shunter_worker.worker import check_chains
@@ -157,6 +157,8 @@ class _Stack:
         output.say("Shunter is up. Ctrl-C stops it.", "bold green")
         for name, where in addresses.items():
             output.say(f"  {name:<10} {where}")
+        for warning in dropped_variables(self._settings, self._settings.chain):
+            _tell(warning, "yellow")
         trouble = no_usable_backend(self._settings, self._settings.chain)
         if trouble:
             _tell(f"{trouble} See `shunter doctor`.", "yellow")
