@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from shunter.errors import InvalidInput, StoreUnavailable, unknown_name
-from shunter.json_schema.vetting import check_schema
 from shunter.model.fleet import KnownNames
 from shunter.model.job import Job
 from shunter.model.kinds import KINDS
@@ -16,6 +15,7 @@ from shunter.settings.sections import LOCAL_QUEUE_PREFIX, YEAR_SECONDS, Settings
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.records import NewJob
+from shunter.submission.answer_schema import schema_fields
 from shunter.submission.fingerprints import fingerprint, in_any_zone
 from shunter.submission.known_names import KnownNamesCache, resolve_agent
 from shunter.submission.request import JobRequest
@@ -141,7 +141,7 @@ class Intake:
         if request.require_changes:
             spec.setdefault("access", "edit")
         if request.json_schema is not None:
-            spec["json_schema"] = check_schema(request.json_schema, self.settings.limits)
+            spec |= schema_fields(request.json_schema, request.answer_model, self.settings.limits)
 
         # Filters find a job by its labels.
         labelled = {"kind": kind, "queue": queue, "agent": agent, "team": team}

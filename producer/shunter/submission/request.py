@@ -139,6 +139,9 @@ class JobRequest(BoundedRequest):
     max_cost_usd: Annotated[_Dollars | None, Option("A cap over all attempts.")] = None
     webhook: Annotated[_Url | None, Option("Called when the job ends.", metavar="URL", copied=False)] = None
 
+    # Not a field, so that it is no part of the API, nor of what an idempotency key compares.
+    _answer_model: type[BaseModel] | None = None
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.chain and self.policy:
@@ -152,9 +155,17 @@ class JobRequest(BoundedRequest):
         """Raises `InvalidInput`. A null means the default, and `schema` may be a pydantic model."""
         given = _as_plain_values(values)
         try:
-            return cls.model_validate(given)
+            request = cls.model_validate(given)
         except ValidationError as error:
             raise InvalidInput(f"Invalid job: {describe(error)}", hint=_spelling_hint(given)) from None
+        if isinstance(values.get("schema"), type):
+            request._answer_model = values["schema"]
+        return request
+
+    @property
+    def answer_model(self) -> type[BaseModel] | None:
+        """The pydantic model that `json_schema` was made from, if it was."""
+        return self._answer_model
 
     @property
     def asked_chain(self) -> tuple[str, ...] | None:
