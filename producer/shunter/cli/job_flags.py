@@ -18,7 +18,7 @@ from shunter.text import read_text
 
 
 @dataclass(frozen=True)
-class _Reader:
+class Reader:
     """How a flag becomes an option's value."""
 
     flag_type: Any
@@ -50,49 +50,50 @@ def _named_models(entries: list[str]) -> dict[str, str] | None:
     return models or None
 
 
-_READERS_BY_FORM: dict[FlagForm, _Reader] = {
-    "text": _Reader(str),
-    "duration": _Reader(str, seconds, "DURATION"),
-    "time_or_duration": _Reader(str, time_or_duration, "DURATION"),
-    "schema_file": _Reader(Path, _read_schema, "FILE"),
-    "first_model": _Reader(list[str], _first_model),
-    "named_models": _Reader(list[str], _named_models),
+_READERS_BY_FORM: dict[FlagForm, Reader] = {
+    "text": Reader(str),
+    "duration": Reader(str, seconds, "DURATION"),
+    "time_or_duration": Reader(str, time_or_duration, "DURATION"),
+    "schema_file": Reader(Path, _read_schema, "FILE"),
+    "first_model": Reader(list[str], _first_model),
+    "named_models": Reader(list[str], _named_models),
 }
 
 # A choice is read as text, so that `JobRequest` refuses a wrong one in the same words at every entry point.
-_READERS_BY_TYPE: dict[Any, _Reader] = {
-    bool: _Reader(bool),
-    int: _Reader(int),
-    float: _Reader(float),
-    str: _Reader(str),
-    Literal: _Reader(str),
-    tuple: _Reader(list[str]),
+_READERS_BY_TYPE: dict[Any, Reader] = {
+    bool: Reader(bool),
+    int: Reader(int),
+    float: Reader(float),
+    str: Reader(str),
+    Literal: Reader(str),
+    tuple: Reader(list[str]),
 }
 
 
-def _plain_type(annotation: Any) -> Any:
+def plain_type(annotation: Any) -> Any:
     """The type without its constraints, its parameters and its `| None`."""
     origin = get_origin(annotation)
     if origin in (Annotated, Union, UnionType):
         first = next(member for member in get_args(annotation) if member is not NoneType)
-        return _plain_type(first)
+        return plain_type(first)
     return origin or annotation
 
 
-def _reader(declared: DeclaredOption) -> _Reader:
+def reader_of(declared: DeclaredOption) -> Reader:
+    """How the option's flag is read, and so its cell in a job file."""
     if declared.option.form is not None:
         return _READERS_BY_FORM[declared.option.form]
-    plain_type = _plain_type(declared.field.annotation)
-    if plain_type not in _READERS_BY_TYPE:
+    option_type = plain_type(declared.field.annotation)
+    if option_type not in _READERS_BY_TYPE:
         raise TypeError(f"No flag can be made from the type of the option {declared.name}: give it a `form`")
-    return _READERS_BY_TYPE[plain_type]
+    return _READERS_BY_TYPE[option_type]
 
 
 def typer_option(name: str) -> Any:
     """The `typer.Option` of a job option, also for a command that takes just that one."""
     declared = OPTIONS[name]
     option = declared.option
-    reader = _reader(declared)
+    reader = reader_of(declared)
     help_text = option.flag_help or option.meaning
     if reader is _READERS_BY_TYPE[tuple]:
         help_text += " Repeatable."
@@ -109,7 +110,7 @@ def job_options(**flags: Any) -> dict[str, Any]:
     for name, declared in OPTIONS.items():
         given = flags.get(declared.flag)
         if given is not None:
-            options[name] = _reader(declared).convert(given)
+            options[name] = reader_of(declared).convert(given)
     return options
 
 
@@ -119,7 +120,7 @@ def _flag_parameters() -> list[inspect.Parameter]:
     for name, declared in OPTIONS.items():
         if declared.flag in parameters:
             continue
-        annotation = Annotated[_reader(declared).flag_type | None, typer_option(name)]  # type: ignore[valid-type]
+        annotation = Annotated[reader_of(declared).flag_type | None, typer_option(name)]  # type: ignore[valid-type]
         # An absent flag is None whatever the option's default, so that only `JobRequest` applies defaults.
         parameters[declared.flag] = inspect.Parameter(
             declared.flag, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

@@ -6,7 +6,7 @@ import secrets
 import signal
 import time
 from collections import deque
-from collections.abc import Iterable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType

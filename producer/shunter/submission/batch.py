@@ -1,7 +1,6 @@
-"""Checking many requests as a whole, and reading them from a JSON Lines file."""
+"""Checking many requests as a whole."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from shunter.errors import Conflict, InvalidInput, JobNotFound
@@ -17,9 +16,12 @@ _MAX_FAULTS = 20
 
 
 class InvalidBatch(InvalidInput):
-    """Nothing was stored. `faults` maps the place of each bad item, counted from 1, to its cause."""
+    """Nothing was stored. `faults` maps the place of each bad item, counted from 1, to its cause.
 
-    def __init__(self, faults: Mapping[int, str], noun: str = "job") -> None:
+    For a folder of prompts, the place is a file's name.
+    """
+
+    def __init__(self, faults: Mapping[Any, str], noun: str = "job") -> None:
         place, cause = next(iter(faults.items()))
         message = f"{noun} {place}: {cause}"
         if len(faults) > 1:
@@ -32,7 +34,7 @@ class InvalidBatch(InvalidInput):
 def prepare_all(intake: Intake, items: Iterable[Item | InvalidInput], defaults: Mapping[str, Any]) -> list[NewJob]:
     """Checks every item and stores nothing. Raises `InvalidBatch` with the faults of all the bad ones.
 
-    An item that is an error stands for a line that could not be read, and is reported with the other faults.
+    An item that is an error stands for a row that could not be read, and is reported with the other faults.
     """
     jobs: list[NewJob] = []
     faults: dict[int, str] = {}
@@ -80,23 +82,3 @@ def _request(item: Item | InvalidInput, defaults: Mapping[str, Any]) -> JobReque
     if "chain" in values or "policy" in values:
         defaults = {**defaults, "chain": None, "policy": None}
     return JobRequest.parse({**defaults, **values})
-
-
-def read_lines(text: str) -> Iterator[tuple[int, Mapping[str, Any] | InvalidInput]]:
-    """Each job of a JSON Lines file with its line number, or what is wrong with that line."""
-    for number, line in enumerate(text.split("\n"), 1):
-        content = line.lstrip("\ufeff").strip()  # files joined with `cat` keep their byte order marks
-        if content:
-            yield number, _read_line(content)
-
-
-def _read_line(line: str) -> Mapping[str, Any] | InvalidInput:
-    try:
-        value = json.loads(line)
-    except json.JSONDecodeError as error:
-        return InvalidInput(f"not valid JSON: {error.msg} at column {error.colno}")
-    except (ValueError, RecursionError):
-        return InvalidInput("not valid JSON: a number is too long, or the nesting too deep")
-    if not isinstance(value, dict):
-        return InvalidInput('not a JSON object such as {"prompt": "..."}')
-    return value

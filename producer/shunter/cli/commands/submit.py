@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,8 +16,10 @@ from shunter.cli.session import open_session
 from shunter.client.sync import Client
 from shunter.errors import InvalidInput, ShunterError
 from shunter.model.job import Job
-from shunter.submission.batch import InvalidBatch, read_lines
-from shunter.text import read_text
+from shunter.submission.batch import InvalidBatch
+
+if TYPE_CHECKING:
+    from shunter.cli.job_files import Row
 
 Prompt = Annotated[str | None, typer.Argument(metavar="PROMPT", help="Read from standard input if absent or `-`.")]
 
@@ -43,13 +45,16 @@ def run(prompt: Prompt = None, as_json: AsJson = False, *, options: dict[str, An
 def submit(
     prompt: Prompt = None,
     file: Annotated[
-        Path | None, typer.Option(metavar="JOBS.jsonl", help="One job a line; `-` reads standard input.")
+        Path | None,
+        typer.Option(
+            metavar="JOBS", help="JSON Lines, JSON, YAML, CSV, or a folder of Markdown prompts; `-` is standard input."
+        ),
     ] = None,
     as_json: AsJson = False,
     *,
     options: dict[str, Any],
 ) -> None:
-    """Queue a job, or a file of jobs, and print the ids. With a file, the options are defaults for its lines."""
+    """Queue a job, or a file of jobs, and print the ids. With a file, the options are defaults for its jobs."""
     if file and prompt is not None:
         raise InvalidInput("Give a prompt or --file, not both")
     with Client() as client:
@@ -62,15 +67,13 @@ def submit(
 
 
 def _submit_file(client: Client, file: Path, defaults: dict[str, Any]) -> list[Job]:
-    text = read_stdin("job file") if str(file) == "-" else read_text(file)
-    lines = list(read_lines(text))
-    if not lines:
-        raise InvalidInput(f"{file} holds no jobs")
-    line_numbers = [number for number, _ in lines]
-    items: list[Any] = [item for _, item in lines]
+    from shunter.cli.job_files import read_jobs  # on use, since it loads YAML
+
+    rows = read_jobs(file, client.settings.limits)
+    items: list[Any] = [row.job for row in rows]
 
     try:
-        with _stoppable(line_numbers) as count_stored, output.progress_bar("Submitting", len(items)) as advance_bar:
+        with _stoppable(rows) as count_stored, output.progress_bar("Submitting", len(items)) as advance_bar:
 
             def on_chunk_stored(size: int) -> None:
                 advance_bar(size)
@@ -78,13 +81,13 @@ def _submit_file(client: Client, file: Path, defaults: dict[str, Any]) -> list[J
 
             return client.submit_many(items, progress=on_chunk_stored, **defaults)
     except InvalidBatch as error:
-        # The client counts jobs, and the file may hold blank lines.
-        faults_by_line = {line_numbers[place - 1]: cause for place, cause in error.faults.items()}
-        raise InvalidBatch(faults_by_line, "line") from None
+        # The client counts jobs, and the file has places of its own.
+        faults = {rows[number - 1].place: cause for number, cause in error.faults.items()}
+        raise InvalidBatch(faults, rows[0].noun) from None
 
 
 @contextmanager
-def _stoppable(line_numbers: Sequence[int]) -> Iterator[Callable[[int], None]]:
+def _stoppable(rows: Sequence["Row"]) -> Iterator[Callable[[int], None]]:
     """Counts stored jobs. Once there are some, Ctrl-C waits for the chunk in flight, so that the count is exact."""
     stored = 0
     stop_requested = False
@@ -100,14 +103,14 @@ def _stoppable(line_numbers: Sequence[int]) -> Iterator[Callable[[int], None]]:
         if stored == 0 and usual_handler is not signal.SIG_IGN:
             signal.signal(signal.SIGINT, request_stop)
         stored += size
-        if stop_requested and stored < len(line_numbers):
+        if stop_requested and stored < len(rows):
             raise _Stopped
 
     try:
         yield count_stored
     except _Stopped:
-        rest = line_numbers[stored]
-        output.note(f"Interrupted. The first {stored} jobs are stored and will run; from line {rest} on, none is.", "")
+        rest = f"{rows[stored].noun} {rows[stored].place}"
+        output.note(f"Interrupted. The first {stored} jobs are stored and will run; from {rest} on, none is.", "")
         raise
     except KeyboardInterrupt:
         output.note(f"Interrupted. {stored} jobs are stored, and the next few may be: see `shunter list`.", "")
