@@ -38,6 +38,7 @@ _REPOSITORY_VARIABLES = frozenset(
     {
         "GIT_ALTERNATE_OBJECT_DIRECTORIES",
         "GIT_COMMON_DIR",
+        "GIT_DIR",
         "GIT_GRAFT_FILE",
         "GIT_INDEX_FILE",
         "GIT_NAMESPACE",
@@ -49,6 +50,7 @@ _REPOSITORY_VARIABLES = frozenset(
     }
 )
 _NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+_REFS_AS_FILES = {"GIT_DEFAULT_REF_FORMAT": "files"}  # a checkout is given its refs as a packed-refs file
 # Checkouts borrow the cache's objects, so nothing may ever prune it.
 _OVERRIDES = ("core.hooksPath=/dev/null", "core.fsmonitor=", "gc.auto=0", "maintenance.auto=false")
 _OPTIONS = tuple(part for override in _OVERRIDES for part in ("-c", override))
@@ -136,7 +138,7 @@ class Git:
 
     def _environment(self) -> dict[str, str]:
         if self.remote is None:
-            base = {"PATH": os.environ.get("PATH", os.defpath), **AGENT_GIT_ENV}
+            base = {"PATH": os.environ.get("PATH", os.defpath), **AGENT_GIT_ENV, **_REFS_AS_FILES}
         else:
             base = _NO_PROMPTS | {name: os.environ[name] for name in os.environ.keys() - _REPOSITORY_VARIABLES}
         # Lazy fetching would write to a local source that is a partial clone.
@@ -158,6 +160,15 @@ class Git:
             return WorkspaceError.of(f"{cannot}: git was killed by signal {-exit.code}", retryable=True)
         complaint = gist(redact(stderr, self.remote or "")) or f"git exited with code {exit.code}"
         return GitFailed.of(f"{cannot}: {complaint}", retryable=is_transient(stderr))
+
+
+def read_config(git: Git, *source: str) -> dict[str, str]:
+    """The last value of each key in one file of git's settings, which `source` names as --file or --blob does."""
+    config = {}
+    for entry in split_nul(git("config", *source, "--list", "-z")):
+        key, _, value = os.fsdecode(entry).partition("\n")
+        config[key] = value
+    return config
 
 
 def split_nul(listing: bytes) -> list[bytes]:

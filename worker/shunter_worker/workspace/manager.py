@@ -9,22 +9,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self
 
+from shunter.model.job import Result
 from shunter.settings.sections import RepoSettings, Settings
 from shunter_worker.process import Supervisor, remove_tree
 from shunter_worker.workspace.checkout import Checkout
 from shunter_worker.workspace.errors import WorkspaceError, explained
 from shunter_worker.workspace.folders import Folder, create_and_lock, new_worker_folder, remove_abandoned
 from shunter_worker.workspace.git import Git
-from shunter_worker.workspace.mirrors import COMMIT_ID, Mirror, MirrorCache
+from shunter_worker.workspace.mirror_cache import MirrorCache
+from shunter_worker.workspace.mirrors import COMMIT_ID, Mirror
+from shunter_worker.workspace.sources import location
+from shunter_worker.workspace.start_patch import is_in_history
+from shunter_worker.workspace.work_tree import WorkTreeBuilder
 
 # git-check-ref-format's rules, and nothing that could be read as an option.
 _BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[./]$")
-# What git says when a mirror's files are missing or corrupt.
-_DAMAGE = re.compile(
-    r"is corrupt|unable to (read|unpack)|failed to unpack|bad (tree )?object|not a (git repository|tree object)"
-    r"|nonexistent object|inflate:|Cannot enter",
-    re.IGNORECASE,
-)
 
 
 class Workspaces:
@@ -98,7 +97,7 @@ class Workspaces:
             raise WorkspaceError.of(f"{name[:200]!r} is not a valid name for a branch, tag or commit")
         with explained("fetch the repository"):
             self._restore_root()
-            with self._cache.using(_location(repo), again_soon=True) as mirror, _watching_for_damage(mirror):
+            with self._cache.using(location(repo.url), again_soon=True) as mirror, mirror.watching_for_damage():
                 git = replace(self._git, action="fetch the repository", should_stop=should_stop)
                 return mirror.resolve(git, name)
 
@@ -111,28 +110,23 @@ class Workspaces:
         git = replace(self._git, should_stop=should_stop)
         private = folder.cwd.with_name(f"{folder.cwd.name}.git")
         folder.on_exit.callback(remove_tree, private)
-        mirror = folder.on_exit.enter_context(self._cache.using(_location(repo)))
-        with explained("check out the repository"), _watching_for_damage(mirror):
-            commit = mirror.resolve(replace(git, action="fetch the repository"), commit)
-            return Checkout.create(git, mirror.path, folder.cwd, private, commit, start_patch, self._patch_bytes)
 
+        def open_mirror(url: str) -> Mirror:
+            return folder.on_exit.enter_context(self._cache.using(url))
 
-@contextmanager
-def _watching_for_damage(mirror: Mirror) -> Iterator[None]:
-    """Give up a mirror that something outside has harmed, so that the retry starts from a new one."""
-    try:
-        yield
-    except WorkspaceError as error:
-        if not mirror.size_bytes or not _DAMAGE.search(error.message):
-            raise
-        mirror.damaged = True
-        raise WorkspaceError.of(error.message, retryable=True) from None
+        builder = WorkTreeBuilder(git, repo, open_mirror)
+        with explained("check out the repository"):
+            tree = builder.build(folder.cwd, commit, start_patch)
+            return Checkout.create(tree, private, self._patch_bytes, tuple(dict.fromkeys(builder.warnings)))
 
-
-def _location(repo: RepoSettings) -> str:
-    """The URL, or an absolute path. As for git, it is a path unless a colon comes before any slash."""
-    if repo.url.startswith("-") or re.search(r"[\x00-\x1f]", repo.url):
-        raise WorkspaceError.of("The repository's URL starts with '-' or holds a control character")
-    if re.match(r"[^/]*:", repo.url):
-        return repo.url
-    return os.path.abspath(os.path.expanduser(repo.url))
+    def has_merged(self, repo: RepoSettings, commit: str, earlier: Result, should_stop: Callable[[], bool]) -> bool:
+        """Whether an earlier job's patch is already part of the commit's history."""
+        if not earlier.patch or not earlier.base_commit or earlier.base_commit == commit:
+            return False
+        git = replace(self._git, action="look for the previous job's patch", should_stop=should_stop)
+        using_mirror = self._cache.using(location(repo.url), again_soon=True)
+        with explained(git.action), self.folder() as folder, using_mirror as mirror, mirror.watching_for_damage():
+            mirror.supply(replace(git, action="fetch the repository"), commit)
+            git = git.within(mirror.path)
+            git = replace(git, variables={**git.variables, "GIT_INDEX_FILE": str(folder.cwd / "index")})
+            return is_in_history(git, commit, earlier.patch, earlier.base_commit, earlier.changed_files)

@@ -1,12 +1,11 @@
-"""A worker's bare copies of repositories. Each only ever grows, and goes as a whole when no attempt is using it."""
+"""A worker's bare copy of a repository. It only ever grows, since checkouts borrow its objects."""
 
 import hashlib
-import itertools
 import os
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,12 +13,19 @@ from pathlib import Path
 from shunter_worker.process import remove_tree
 from shunter_worker.workspace.errors import WorkspaceError, WorkspaceStopped, stopped
 from shunter_worker.workspace.git import Git, GitFailed
+from shunter_worker.workspace.refs import Refs, default_branch, refspecs
+from shunter_worker.workspace.sources import ANY_WORK_TREE, LocalClone, local_path
 
 COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SHORT_ID = re.compile(r"[0-9a-fA-F]{4,64}")
-_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow")
-_ALL_REFS = ("+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--prune")
 _NO_SUCH_REF = re.compile(r"couldn't find remote ref|not our ref|unadvertised object|no such remote ref", re.IGNORECASE)
+# What git says when a mirror's files are missing or corrupt.
+_DAMAGE = re.compile(
+    r"is corrupt|unable to (read|unpack)|failed to unpack|bad (tree )?object|not a (git repository|tree object)"
+    r"|nonexistent object|inflate:|Cannot enter",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,12 @@ class Mirror:
         """On disk, as of the last new commit."""
         self.damaged = False
         """If set, it gets no new users, and goes with its last one."""
+        self.clone: LocalClone | None = None
+        """The source as of the last fetch, if it is on this machine."""
+        self.refs = Refs()
+        """The source's branches and tags as of the last fetch."""
+        self.lfs_storage = path / "large-files"
+        """Not the usual `lfs`, from which git-lfs would make hard links in every checkout that borrows objects."""
         self._lock = threading.Lock()
         self._lookups: dict[str, _Lookup] = {}
         self._complete_commits: set[str] = set()
@@ -54,8 +66,6 @@ class Mirror:
         So all who arrive during one fetch share the next, and its failure too.
         """
         arrived_at = time.monotonic()
-        if ref in self._complete_commits:
-            return ref
         with self._locked(git):
             lookup = self._lookups.get(ref)
             if lookup is None or lookup.asked_at <= arrived_at:
@@ -64,6 +74,40 @@ class Mirror:
         if isinstance(lookup.outcome, WorkspaceError):
             raise WorkspaceError(lookup.outcome.failure)  # a copy, since several threads may raise it
         return lookup.outcome
+
+    def supply(self, git: Git, commit: str) -> str:
+        """Like `resolve` for a full id, but the remote is not asked for a commit that is here."""
+        if commit in self._complete_commits:
+            return commit
+        return self.resolve(git, commit)
+
+    def fetch_lfs(self, git: Git, commit: str, server: str | None, is_needed: Callable[[], bool]) -> None:
+        """Download the commit's LFS data, unless another attempt has done so while this one waited for its turn."""
+        url = self.url
+        if self.clone and self.clone.upstream:
+            url = self.clone.upstream
+        options = ["-c", "safe.bareRepository=all", "-c", f"remote.origin.url={url}"]
+        if server:
+            options += ["-c", f"lfs.url={server}"]
+        # git-lfs would take a GIT_DIR to be that of a file:// source as well, so it must find the mirror itself.
+        ceiling = {"GIT_CEILING_DIRECTORIES": str(self.path.parent)}
+        git = replace(git, cwd=self.path, variables=ceiling, action="download it", remote=server or url)
+        with self._locked(git):
+            if is_needed():
+                git("config", "lfs.storage", str(self.lfs_storage))  # with -c, it would apply to a local source too
+                git(*options, "lfs", "fetch", "--include=", "--exclude=", "origin", commit)
+                self._measure()
+
+    @contextmanager
+    def watching_for_damage(self) -> Iterator[None]:
+        """Give up a mirror that something outside has harmed, so that the retry starts from a new one."""
+        try:
+            yield
+        except WorkspaceError as error:
+            if not self.size_bytes or not _DAMAGE.search(error.message):
+                raise
+            self.damaged = True
+            raise WorkspaceError.of(error.message, retryable=True) from None
 
     @contextmanager
     def _locked(self, git: Git) -> Iterator[None]:
@@ -78,12 +122,13 @@ class Mirror:
 
     def _look_up(self, git: Git, ref: str) -> _Lookup:
         asked_at = time.monotonic()
-        if ref in self._complete_commits:
-            return _Lookup(asked_at, ref)
         try:
             if not self._created:
                 self._create(git, "sha1")  # `_fetch` starts again if the remote turns out to use SHA-256
-            commit = self._find(git.within(self.path), ref)
+            self.clone = LocalClone.at(git, self.url)
+            git = git.within(self.path)
+            commit = self._find_in_any_clone(git, ref)
+            self._read_refs(git)
         except WorkspaceError as error:
             self._remove_debris()
             if isinstance(error, WorkspaceStopped):  # that is no answer for those who are waiting
@@ -91,7 +136,7 @@ class Mirror:
             return _Lookup(asked_at, WorkspaceError(error.failure))
         if commit not in self._complete_commits:
             self._complete_commits.add(commit)
-            self.size_bytes = sum(_size_bytes(path) for path in self._files())
+            self._measure()
         return _Lookup(asked_at, commit)
 
     def _create(self, git: Git, object_format: str) -> None:
@@ -100,14 +145,39 @@ class Mirror:
         git("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}", str(self.path))
         self._created = True
 
+    def _read_refs(self, git: Git) -> None:
+        origin_head = self.refs.origin_head
+        if not self._complete_commits:  # it seldom changes, and asking costs a connection
+            origin_head = default_branch(replace(git, remote=self.url)("ls-remote", "--symref", "--", self.url, "HEAD"))
+        self.refs = Refs.read(git, self.path, origin_head)
+
+    def _find_in_any_clone(self, git: Git, ref: str) -> str:
+        """A partial clone cannot give what it lacks, so that comes from its own remote, and the rest from it."""
+        promisor = self.clone.promisor if self.clone else None
+        if promisor is None:
+            return self._find(git, ref)
+        with suppress(GitFailed):
+            return self._find(git, ref)
+        try:
+            self._fetch(git, promisor, "+refs/heads/*:refs/promisor/heads/*", "+refs/tags/*:refs/promisor/tags/*")
+            return self._find(git, ref)
+        except GitFailed as error:
+            raise WorkspaceError.of(
+                f"The repository is a partial clone, and its remote did not give what it lacks. {error.message}",
+                retryable=error.failure.retryable,
+                hint="Check its remote and delete branches that are gone from there, or use a clone without --filter.",
+            ) from None
+
     def _find(self, git: Git, ref: str) -> str:
-        """Fetch the ref, and return its commit."""
+        """Fetch the ref with all branches and tags, and return its commit."""
+        everything = refspecs(local=self.clone is not None)
         local = f"refs/fetched/{hashlib.sha256(ref.encode()).hexdigest()[:32]}"
-        if self._fetch(git, f"+{ref}:{local}"):
+        git("update-ref", "-d", local)  # --prune would take it for stale, and the fetch would then fail to write it
+        if self._fetch(git, self.url, f"+{ref}:{local}", *everything):
             commit = _commit_id(git, local)
         elif _SHORT_ID.fullmatch(ref):  # a server takes no short id, and may refuse a full one
-            self._fetch(git, *_ALL_REFS, prune=True)
-            self._fetch(git, "+HEAD:refs/all/HEAD")
+            self._fetch(git, self.url, *everything)
+            self._fetch(git, self.url, "HEAD")
             commit = _commit_id(git, ref)
             if commit:
                 git("rev-list", "--quiet", "--objects", commit, "--not", "--all")  # a failed fetch can leave a part
@@ -120,20 +190,26 @@ class Mirror:
             raise WorkspaceError.of(f"The repository has no branch, tag or commit named {ref!r}", hint=hint)
         return commit
 
-    def _fetch(self, git: Git, *refspecs: str, prune: bool = False) -> bool:
+    def _fetch(self, git: Git, url: str, *wanted: str) -> bool:
         """False if the remote has no such ref."""
-        git_with_login = replace(git, remote=self.url)
-        pruning = "--prune" if prune else "--no-prune"
+        options = ["--update-shallow"]
+        if local_path(url):
+            options.append(f"--upload-pack=git {ANY_WORK_TREE} upload-pack")
+        if (self.path / "shallow").exists():
+            options.append("--unshallow")  # follows a source that has been deepened since
         try:
-            git_with_login(*_FETCH, pruning, "--", self.url, *refspecs)
+            replace(git, remote=url)(*_FETCH, *options, "--", url, *wanted)
         except GitFailed as error:
             if "client sha1; server sha256" in error.message and not self._complete_commits:
                 self._create(replace(git, cwd=Path("/"), variables={}), "sha256")
-                return self._fetch(git, *refspecs, prune=prune)
+                return self._fetch(git, url, *wanted)
             if _NO_SUCH_REF.search(error.message):
                 return False
             raise
         return True
+
+    def _measure(self) -> None:
+        self.size_bytes = sum(_size_bytes(path) for path in self._files())
 
     def _files(self) -> Iterator[str]:
         for folder, _, names in os.walk(self.path):
@@ -163,58 +239,3 @@ def _size_bytes(path: str) -> int:
         return os.lstat(path).st_blocks * 512
     except FileNotFoundError:
         return 0
-
-
-class MirrorCache:
-    """A worker's mirrors, kept in `folder` and within `limit_bytes` as far as those in use allow."""
-
-    def __init__(self, folder: Path, limit_bytes: int) -> None:
-        self._folder = folder
-        self._limit_bytes = limit_bytes
-        self._lock = threading.Lock()
-        self._numbers = itertools.count(1)
-        self._mirrors: list[Mirror] = []
-        """The least recently used comes first."""
-
-    @contextmanager
-    def using(self, url: str, *, again_soon: bool = False) -> Iterator[Mirror]:
-        """The repository's mirror, safe from eviction meanwhile. With `again_soon`, leaving does not evict it."""
-        with self._lock:
-            mirror = self._take(url)
-            self._mirrors.append(mirror)
-            mirror.users += 1
-        try:
-            yield mirror
-        finally:
-            with self._lock:
-                mirror.users -= 1
-                evicted = self._evict(spare=mirror if again_soon else None)
-            for old in evicted:
-                remove_tree(old.path)
-
-    def forget(self) -> None:
-        """Give up every mirror, because their folder has been removed."""
-        with self._lock:
-            for mirror in self._mirrors:
-                mirror.damaged = True
-
-    def _take(self, url: str) -> Mirror:
-        """Take the repository's mirror out of the list, or make a new one."""
-        for mirror in self._mirrors:
-            if mirror.url == url and not mirror.damaged:
-                self._mirrors.remove(mirror)
-                return mirror
-        return Mirror(url, self._folder / f"{next(self._numbers)}.git")
-
-    def _evict(self, spare: Mirror | None) -> list[Mirror]:
-        """Drop and return unused mirrors: the damaged ones, and then the oldest until the rest fit."""
-        evicted = []
-        excess_bytes = sum(mirror.size_bytes for mirror in self._mirrors) - self._limit_bytes
-        for mirror in sorted(self._mirrors, key=lambda mirror: not mirror.damaged):
-            if mirror.users:
-                continue
-            if mirror.damaged or (excess_bytes > 0 and mirror is not spare):
-                self._mirrors.remove(mirror)
-                excess_bytes -= mirror.size_bytes
-                evicted.append(mirror)
-        return evicted
