@@ -27,7 +27,8 @@ def says(value):
 
 def test_a_value_that_the_model_would_refuse_goes_back_to_the_agent(fleet):
     bad = GOOD | {"shop": "N/A", "price": "$19.99", "sizes": {"one": "S"}}
-    client = fleet.start(backends={"one": agent(says(bad), says(GOOD))}).client
+    fleet.start(backends={"one": agent(says(bad), says(GOOD))})
+    client = fleet.client
     job = client.wait(client.submit("Find an offer", schema=Offer, idempotency_key="k").id, timeout=60)
 
     assert categories(job) == [("one", "invalid_output"), ("one", None)]
@@ -39,7 +40,8 @@ def test_a_value_that_the_model_would_refuse_goes_back_to_the_agent(fleet):
 
 
 def test_a_wrapped_schema_is_enforced_and_a_sample_answer_is_warned_of(fleet, tmp_path):
-    client = fleet.start(backends={"one": agent(says({"a": "x"}), says({"a": 1}))}).client
+    fleet.start(backends={"one": agent(says({"a": "x"}), says({"a": 1}))})
+    client = fleet.client
     schema = {"type": "object", "properties": {"a": {"type": "integer"}}}
     wrapped = client.submit("Count", schema={"name": "count", "strict": True, "schema": schema})
     assert client.wait(wrapped.id, timeout=60).result.data == {"a": 1}
