@@ -28,6 +28,9 @@ _GROUPED = rf"[1-9]\d{{0,2}}(?P<mark>{_GROUP_MARKS.pattern})\d{{3}}(?:(?P=mark)\
 _GROUPED_NUMBER = re.compile(rf"(?P<whole>{_GROUPED})(?:(?!(?P=mark))[.,](?P<fraction>\d+))?")
 _COMMA_IN_DOUBT = re.compile(r"(?<![\d.,])[1-9]\d{0,2},\d{3}(?![\d.,])")
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+_LOCAL_DATE = re.compile(r"\d{1,4}([/.])\d{1,2}\1\d|\d{1,2}[ -](?:[A-Za-z]{3,}|\d{1,2}-)")
+# A spreadsheet keeps a date as the days since 1900, and saves that if the cell has no format. These are 2023 to 2099.
+_DATE_SERIALS = range(45_000, 73_051)
 _CURRENCY = re.compile(r"^\$\s*|\s*\$$")
 
 
@@ -94,6 +97,8 @@ def _read_cell(name: str, cell: Any, folder: Path) -> dict[str, Any]:
         return {name: cell}
     if reader.flag_type is Path:
         return {name: _read_file(name, folder / cell)}
+    if declared.option.form == "time_or_duration":
+        _check_date(cell)
     if reader.flag_type is int:
         cell = _ungrouped(cell)
     elif reader.flag_type is float:
@@ -142,6 +147,15 @@ def _read_file(name: str, path: Path) -> Any:
     if len(str(path)) > _LONGEST_PATH:
         raise InvalidInput("neither JSON nor the name of a file")
     return reader_of(OPTIONS[name]).convert(path)
+
+
+def _check_date(text: str) -> None:
+    """Refuses the dates that a spreadsheet writes by its locale, where day and month could be either way round."""
+    if _LOCAL_DATE.match(text):
+        raise InvalidInput(f"write the date '{preview(text, 40)}' like 2030-01-31 06:00")
+    number = re.fullmatch(r"([0-9]{5})(?:[.,][0-9]+)?", text)
+    if number and int(number[1]) in _DATE_SERIALS:
+        raise InvalidInput(f"{number[1]} could be a spreadsheet's date. Write {number[1]}s, or like 2030-01-31 06:00")
 
 
 def _ungrouped(text: str) -> str:

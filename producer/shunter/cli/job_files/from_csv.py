@@ -16,6 +16,7 @@ from shunter.errors import InvalidInput
 _NO_SEPARATOR = "\0"
 _SEPARATORS = (",", ";", "\t")
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_CODE_FENCE = "```"  # ends a table that was copied from a chat
 _MOST_LINES_ABOVE_HEADER = 50
 _MOST_COLUMNS = 16_384  # as many as a sheet has
 # What a spreadsheet saves for a cell that it took for a formula, as it does one that starts with `-` or `=`.
@@ -46,7 +47,7 @@ def read(text: str, folder: Path) -> Iterator[Row]:
     names = [field_name(cell) for cell in header]
 
     for number, cells in records:
-        is_empty = not any(map(str.strip, cells))
+        is_empty = not any(map(str.strip, cells)) or cells == [_CODE_FENCE]
         # Files that were joined with `cat` repeat their header.
         if is_empty or (len(cells) == len(names) and list(map(field_name, cells)) == names):
             continue

@@ -42,7 +42,7 @@ class _Loader(Composer, yaml.CBaseLoader):
         yaml.CBaseLoader.__init__(self, text)
         Composer.__init__(self)
 
-    def compose_node(self, parent: Node | None, index: Any) -> Node | None:
+    def compose_node(self, parent: Node | None, index: Any) -> Node:
         """A node takes far more memory than its text, so a huge list is refused while it is being read."""
         if parent is not None and len(parent.value) >= _MOST_ENTRIES:
             raise unreadable(f"a list or a mapping has over {_MOST_ENTRIES:,} entries", _line(parent))
