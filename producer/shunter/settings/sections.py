@@ -238,6 +238,14 @@ class Limits(Section):
     """The jobs that one team line may make."""
 
 
+class SandboxSettings(Section):
+    """`[sandbox]`: what confines an agent."""
+
+    mode: Literal["off", "container"] = "off"
+    """`off` leaves it to each CLI's own sandbox and approvals. `container` lifts those, and declares that the worker's
+    own container is the boundary: an agent can then do all that the worker's user can."""
+
+
 class WebhookSettings(Section):
     """`[webhooks]`: calling a job's URL when it ends."""
 
@@ -289,6 +297,8 @@ class Settings(Section):
     """For a job that names none."""
     max_access: Access = "edit"
     """The highest access that this worker grants to an agent."""
+    sandbox: SandboxSettings = SandboxSettings()
+    """What confines an agent."""
     backends: dict[Name, BackendSettings] = {}
     """The backends that a chain may name."""
     repos: dict[Name, RepoSettings] = {}

@@ -9,8 +9,8 @@ import pytest
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.claude.adapter import takes_schema as claude_takes
-from shunter_worker.backends.codex.adapter import takes_schema as codex_takes
-from shunter_worker.backends.codex.sandbox import sandbox_problem
+from shunter_worker.backends.codex.sandbox import probe
+from shunter_worker.backends.codex.schemas import closed_copy
 from shunter_worker.backends.reading import json_lines
 from shunter_worker.process.types import Ending, Exit
 from tests.worker.backends.replay import answering, category, failing, fed, lines, read, request_for
@@ -155,25 +155,25 @@ def closed(**properties):
     ("schema", "codex", "claude"),
     [
         (closed(a={"type": "array", "items": closed(b={"type": ["string", "null"]})}), True, True),
-        (closed(a={"type": "string"}) | {"required": []}, False, True),
+        (closed(a={"type": "string"}) | {"required": []}, True, True),
         (closed(a={"type": "object"}), False, True),
         (closed(a={}), False, True),
-        (closed(a={"type": "string", "default": "x"}), False, True),
+        (closed(a={"type": "string", "default": "x"}), True, True),
         (closed(**{"a b": {"type": "string"}}), True, False),
         (closed(a=True), False, False),
-        (closed(a={"oneOf": [{"type": "string"}]}), False, False),
+        (closed(a={"oneOf": [{"type": "string"}]}), True, False),
         (closed(a={"type": "string", "description": "x" * 200_000}), False, False),
         ({"type": "array", "items": {"type": "string"}}, False, False),
     ],
 )
 def test_a_schema_goes_natively_only_where_it_can_be_taken(schema, codex, claude):
-    assert (codex_takes(schema), claude_takes(schema)) == (codex, claude)
+    assert (closed_copy(schema) is not None, claude_takes(schema)) == (codex, claude)
 
 
 def test_a_host_without_user_namespaces_has_a_sandbox_problem():
     said = "bwrap: No permissions to create a new namespace"
     backend = BackendSettings(type="codex", command=(sys.executable, "-c", f"raise SystemExit('{said}')"))
-    assert sandbox_problem(backend, {}) == said
+    assert probe(backend, {}).problem == said
 
 
 def test_codexs_message_from_a_reply_that_broke_off_is_not_the_answer():

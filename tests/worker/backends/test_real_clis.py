@@ -12,7 +12,7 @@ import pytest
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.base import AgentRequest
-from shunter_worker.backends.codex.sandbox import sandbox_problem
+from shunter_worker.backends.codex.sandbox import probe
 from shunter_worker.process import Supervisor
 from shunter_worker.process.types import Bounds, Ending
 from tests.support.mock_apis import claude, codex, gemini
@@ -193,8 +193,8 @@ def test_edit_access_runs_commands_but_not_the_repositorys_hooks(run, work, cli)
         reading = run(cli, api, access="edit")
     assert reading.text == "Done."
     assert list(work.glob("ran*")) == []
-    assert {"codex": "Read AGENTS.md", "claude": "Read CLAUDE.md", "gemini": "HOUSE-RULES"}[cli] in sent(api)
-    assert (work / "made.txt").exists() != any("sandbox cannot" in warning for warning in reading.warnings)
+    assert "HOUSE-RULES" in sent(api)
+    assert (work / "made.txt").exists()
 
 
 @pytest.mark.parametrize("cli", CLIS)
@@ -279,5 +279,5 @@ def test_codex_searches_the_live_web(run):
 def test_the_sandbox_check_agrees_with_a_real_run(run, work):
     problems = []
     with codex.MockOpenAI([codex.shell("touch made.txt"), codex.say("Done.")]) as api:
-        run("codex", api, access="edit", prepare=lambda backend: problems.append(sandbox_problem(backend, backend.env)))
+        run("codex", api, access="edit", prepare=lambda backend: problems.append(probe(backend, backend.env).problem))
     assert (problems == [None]) == (work / "made.txt").exists(), problems

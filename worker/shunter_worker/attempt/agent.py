@@ -5,6 +5,7 @@ from shunter_worker import policy
 from shunter_worker.attempt import prompt
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.launcher import launch
+from shunter_worker.attempt.read_only import discarding_changes_if_read_only
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.process import Bounds, Ending, Exit
@@ -15,13 +16,17 @@ from shunter_worker.workspace import AGENT_GIT_ENV
 def run_agent(context: AttemptContext) -> None:
     """Runs the backend's CLI once. It passes if the agent gave an answer, whether or not that answer will do."""
     request = _request(context)
+    adapter = adapter_for(context.backend.type)
+    obstacle = adapter.obstacle(request)
+    if obstacle:
+        raise Rejected(obstacle)
+    command = adapter.command(request)
     _confirm_lease(context)
 
-    adapter = adapter_for(context.backend.type)
-    command = adapter.command(request)
     reader = adapter.reader(request)
-    exit = launch(context, command, _bounds(context), reader=reader)
-    context.outcome = reader.finish(exit)
+    with discarding_changes_if_read_only(context):
+        exit = launch(context, command, _bounds(context), reader=reader)
+        context.outcome = adapter.review(request, reader.finish(exit))
     context.exit_code = exit.code
 
     # An answer that was whole before the agent was killed is paid for, so it is kept.
@@ -54,6 +59,7 @@ def _request(context: AttemptContext) -> AgentRequest:
         schema=context.kind.schema(job),
         search=context.kind.searches,
         allow_hooks=context.repository is not None and context.repository.settings.allow_hooks,
+        contained=settings.sandbox.mode != "off",
         max_tokens=tokens_left,
         max_cost_usd=dollars_left,
         silence_seconds=settings.timeouts.silence_seconds,

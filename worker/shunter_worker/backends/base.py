@@ -38,6 +38,8 @@ class AgentRequest:
     """Whether the job is a web search: the CLI's search tool is switched on, and a looping search is ended."""
     allow_hooks: bool = False
     """Whether the CLI may load the folder's own settings, which can run commands."""
+    contained: bool = False
+    """Whether something outside the CLI confines it, so that its own sandbox and approvals are lifted."""
     max_cost_usd: float | None = None
     """What is left of the job's cap on cost, for a CLI that can enforce one."""
     max_tokens: int | None = None
@@ -77,6 +79,8 @@ class AgentOutcome:
     """How many web searches worked; None if this backend cannot tell."""
     failed_searches: int = 0
     """How many web searches ended in an error."""
+    failed_command: str | None = None
+    """What a failed command printed, if there is reason to doubt that the CLI could run commands at all."""
 
 
 class Reader(Protocol):
@@ -136,6 +140,8 @@ class InstalledBackend:
     """The environment that its runs would get."""
     program: str
     """The path at which its program was found."""
+    contained: bool = False
+    """Whether its runs would have the CLI's own sandbox lifted."""
 
 
 class Adapter(Protocol):
@@ -154,6 +160,14 @@ class Adapter(Protocol):
 
     def reader(self, request: AgentRequest) -> Reader:
         """A new reader for that command's output."""
+
+    def obstacle(self, request: AgentRequest) -> Failure | None:
+        """Why the run is bound to fail, if that can be found before a model is paid."""
+        return None
+
+    def review(self, request: AgentRequest, outcome: AgentOutcome) -> AgentOutcome:
+        """The reader's outcome, corrected by what the adapter knows of how it started the CLI."""
+        return outcome
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
         """Which credential a run would use, found without running the CLI."""

@@ -1,6 +1,5 @@
 """The checks of `shunter doctor` that suit any agent CLI. Each adapter chooses among them, and adds its own."""
 
-import os
 import subprocess
 import tempfile
 
@@ -34,15 +33,12 @@ def version_check(installed: InstalledBackend) -> Check:
 
 
 def credential_check(installed: InstalledBackend, adapter: Adapter) -> Check:
-    """Which credential would be billed, and which keys of this shell the CLI would not get."""
+    """Which credential would be billed."""
     name = installed.name
     credential = adapter.credential(installed.settings, installed.env)
     remarks = [credential.description]
     if credential.warning:
         remarks.append(credential.warning)
-    for variable in adapter.key_variables:
-        if os.environ.get(variable) and variable not in installed.env:
-            remarks.append(f"{variable} is set here, but is used only if pass_env under [backends.{name}] names it")
     detail = ". ".join(remark.rstrip(".") for remark in remarks)
     if credential.found and not credential.warning:
         return Check(credential_check_name(name), "ok", detail)
@@ -52,3 +48,8 @@ def credential_check(installed: InstalledBackend, adapter: Adapter) -> Check:
 def credential_check_name(backend_name: str) -> str:
     """The name of the row that `credential_check` gives."""
     return f"{backend_name} credential"
+
+
+def sandbox_check_name(backend_name: str) -> str:
+    """The name of the row that says whether the CLI's own sandbox can run commands."""
+    return f"{backend_name} sandbox"

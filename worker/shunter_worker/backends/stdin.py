@@ -1,7 +1,6 @@
 """What an adapter may add to a prompt, and the bytes that go to the CLI's stdin."""
 
 import json
-from pathlib import Path
 
 from shunter_worker.backends.native_schemas import Schema
 from shunter_worker.backends.surrogates import well_formed
@@ -15,14 +14,6 @@ def with_schema(prompt: str, schema: Schema | None) -> str:
         f"{prompt}\n\nYour final answer must be one JSON value that is valid under this JSON Schema, "
         f"with nothing before or after it:\n{json.dumps(schema, ensure_ascii=False)}\n"
     )
-
-
-def with_pointer(prompt: str, folder: Path, *names: str) -> str:
-    """For a CLI that skips a repository's instructions when it is told to skip the repository's settings."""
-    found = [name for name in names if (folder / name).is_file()]
-    if not found:
-        return prompt
-    return f"{prompt}\n\nRead {' and '.join(found)} first, for this repository's instructions to you."
 
 
 def not_a_command(prompt: str) -> str:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from shunter.model.failures import Category, Failure
 from shunter.settings.sections import Rule
 from shunter.text import PREVIEW_CHARS, preview, strip_escapes
-from shunter_worker.classify.doubts import CLI_ADVICE, INTERCEPTED, WEB_PAGE, instead_of_auth
+from shunter_worker.classify.doubts import CLI_ADVICE, INTERCEPTED, LOGIN_WORDS, WEB_PAGE, instead_of_auth
 from shunter_worker.classify.resets import reset_time
 from shunter_worker.classify.rules import CAUSES, Cause
 from shunter_worker.classify.topics import TOPICS
@@ -108,7 +108,7 @@ def _first_cause(text: str, category: Category | None, status: int | None) -> tu
     is_reply = page is not None and (status is not None or _REFUSAL.search(words))
     if page and is_reply and category in (None, Category.AUTH):
         return _cause_of_page(status), _position_in_text(words, min(status_position, page.start()))
-    words = CLI_ADVICE.sub(lambda advice: " " * len(advice[0]), words)
+    words, advised = CLI_ADVICE.subn(lambda advice: " " * len(advice[0]), words)
     for cause in CAUSES:
         if category not in (None, cause.category):
             continue
@@ -116,6 +116,8 @@ def _first_cause(text: str, category: Category | None, status: int | None) -> tu
         if match:
             return _made_sure(cause, words), _position_in_text(words, match.start())
         if status in cause.statuses:
+            if advised and cause.category is Category.AUTH and not LOGIN_WORDS.search(words):
+                return INTERCEPTED, 0
             return _made_sure(cause, words), _position_in_text(words, status_position)
     return None
 

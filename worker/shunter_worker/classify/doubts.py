@@ -8,8 +8,11 @@ from shunter_worker.classify.rules import Cause
 WEB_PAGE = re.compile(r"<!doctype html|<(?:html|head|body|title|h1|center|script|meta|div)[\s>]", re.IGNORECASE)
 """The start of a page. Providers answer in JSON, so a page is from something that stands before them."""
 
-CLI_ADVICE = re.compile(r"(?:failed to authenticate\.|please run /login ·)(?= api error)|(?<=\()authentication_failed")
-"""What claude adds to any 401 or 403, whoever sent it."""
+CLI_ADVICE = re.compile(r"(?:failed to authenticate\.|please run /login ·)(?= api error)")
+"""What claude adds to any 401 or 403, whoever sent it. Of a page, it then prints only the title."""
+
+LOGIN_WORDS = re.compile(r"key|token|credential|account|auth|bearer|session|user|organization|no body|40\d\W*$")
+"""A 401 whose message has none of these is taken for such a title."""
 
 INTERCEPTED = Cause(
     Category.NETWORK,
@@ -19,7 +22,7 @@ INTERCEPTED = Cause(
         r"cloud flare|cloud front|akamai|zscaler|netskope|forti(guard|gate|net)|\bsquid\b|incapsula",
         r"just a moment|attention required|captcha|enable (java script|cookies)|have been blocked|error code: 10\d\d",
         r"(host|domain|url|site|page|category)\b~(blocked|not allowed|allow list)|blocked by|network (policy|settings)",
-        r"\b40[13] authorization required|\brbac\b",
+        r"\b40[13] authorization required|\brbac\b|\b403 \(authentication failed\)",  # the last is a retry's label
     ),
 )
 """The words of those who stand between a CLI and its provider."""

@@ -39,7 +39,10 @@ def is_notice(text: str) -> bool:
     opening, *rest = _CLAUSE_BREAK.split(words)
     if not _OPENING.fullmatch(opening):
         return False
-    return all(_RESET_CLAUSE.fullmatch(clause) or _ADVICE_CLAUSE.fullmatch(clause) for clause in rest if clause)
+    clauses = [clause for clause in rest if clause]
+    if not clauses:
+        return False  # a few words, such as "Limit reached", could be anyone's
+    return all(_RESET_CLAUSE.fullmatch(clause) or _ADVICE_CLAUSE.fullmatch(clause) for clause in clauses)
 
 
 def is_complaint(text: str) -> bool:

@@ -136,8 +136,9 @@ CAUSES = (
         Category.CRASHED,
         "The CLI garbled its own conversation, and the provider refused it. A new run starts a sound one.",
         (
-            r"tool use concurrency|/rewind|\b(messages|contents|input)(\.\d{1,5}[.:]|\[\d{1,5}\])",
-            r"tool (use|result|call)~(without|must (be|have)|mismatch)|(unexpected|duplicate|orphaned)~tool (use|result)",
+            r"tool use concurrency|/rewind|roles must alternate|(final|first) block~thinking|expected~thinking~found",
+            r"tool (use|result|call)~(without|must (be|have)|mismatch)",
+            r"(unexpected|duplicate|orphaned)~tool (use|result)",
             r"thinking~blocks?~(cannot|must)|(invalid|missing|corrupted)~(thought signature|signature~thinking)",
             r"no tool (output|call) found|function (call|response) (turn|parts)|provided without its required",
             r"content blocks must|encrypted content|item with id~not found|previous response~not found",

@@ -14,13 +14,13 @@ from shunter.cli import output
 from shunter.cli.options import AsJson
 from shunter.errors import ShunterError, StoreUnavailable
 from shunter.settings.loading import load_settings
-from shunter.settings.sections import BackendSettings, Settings
+from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.store.connection import address
 from shunter_worker import environment
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.base import Check, InstalledBackend
-from shunter_worker.backends.checks import credential_check_name
+from shunter_worker.backends.checks import credential_check_name, sandbox_check_name
 from shunter_worker.backends.readiness import anchored, find_program
 from shunter_worker.redaction import Redactor
 
@@ -45,7 +45,7 @@ def doctor(as_json: AsJson = False) -> None:
 def _all_checks(settings: Settings) -> list[Check]:
     # Each group is a generator, which does its work when the pool lists it. A CLI takes seconds to start.
     groups = [_redis_checks(settings)]
-    groups += [_backend_checks(name, backend) for name, backend in settings.backends.items()]
+    groups += [_backend_checks(settings, name) for name in settings.backends]
     with ThreadPoolExecutor() as pool:
         checks = [check for group in pool.map(list[Check], groups) for check in group]
     checks.append(_chain_check(settings, checks))
@@ -98,13 +98,17 @@ def _eviction_check(info: Mapping[str, Any]) -> Check:
     return Check("redis eviction", "ok", f"maxmemory-policy is {policy}")
 
 
-def _backend_checks(name: str, backend: BackendSettings) -> Iterator[Check]:
+def _backend_checks(settings: Settings, name: str) -> Iterator[Check]:
+    backend = settings.backends[name]
     adapter = adapter_for(backend.type)
     env = environment.for_backend(backend, os.environ)
     backend = anchored(backend)
     program = find_program(backend, env)
     if program:
-        yield from adapter.checks(InstalledBackend(name, backend, env, program))
+        yield from adapter.checks(InstalledBackend(name, backend, env, program, settings.sandbox.mode != "off"))
+        dropped = environment.dropped(settings, name, os.environ)
+        if dropped:
+            yield Check(f"{name} environment", "warning", dropped)
     else:
         yield Check(name, "warning", f"{backend.command[0]} is not installed. {adapter.install_hint}".rstrip())
 
@@ -117,6 +121,7 @@ def _chain_check(settings: Settings, checks: list[Check]) -> Check:
         return Check("chain", "error", f"{chain}: settings define no backend named {', '.join(unknown)}")
     statuses = {check.name: check.status for check in checks}
     runnable = [name for name in settings.chain if statuses.get(name) == "ok"]
+    runnable = [name for name in runnable if statuses.get(sandbox_check_name(name)) != "warning"]
     if not runnable:
         return Check("chain", "error", f"{chain}: none of them runs here. `shunter demo` needs none.")
     if all(statuses.get(credential_check_name(name)) == "warning" for name in runnable):

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping
 
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import stdin
-from shunter_worker.backends.base import AgentRequest, Check, Credential, InstalledBackend
+from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, version_check
 from shunter_worker.backends.claude.reader import RETRIES, ClaudeReader
 from shunter_worker.backends.cli_files import home, key_or_login, login_in, read_small
+from shunter_worker.backends.instructions import with_instructions
 from shunter_worker.backends.native_schemas import COMMON_KEYWORDS, Schema, is_object_within, is_plain, subschemas
 from shunter_worker.backends.reading.value import Value
 from shunter_worker.process.types import Command
@@ -22,7 +23,7 @@ _SCHEMA_BYTES = 64 * 1024  # it goes in one argument, which Linux caps at 128 Ki
 _TOOL_PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
-class Claude:
+class Claude(Adapter):
     """The adapter for `type = "claude"`."""
 
     key_variables: tuple[str, ...] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
@@ -33,11 +34,13 @@ class Claude:
         env = {**defaults, **request.env, "TZ": "UTC", "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
 
         argv = [*request.backend.command, "-p", "--output-format", "stream-json", "--verbose", *_permissions(request)]
-        prompt = stdin.not_a_command(request.prompt)
+        if request.contained:
+            env["IS_SANDBOX"] = "1"  # without it, claude refuses to lift its permissions for root
+        loaded = ("CLAUDE.md", ".claude/CLAUDE.md") if request.allow_hooks else ()
+        prompt = with_instructions(stdin.not_a_command(request.prompt), request.cwd, loaded=loaded)
         if not request.allow_hooks:
             # Beside hooks, a project's settings can name a command that fetches a key, and redirect the API.
             argv += ["--setting-sources", "user", "--settings", '{"disableAllHooks":true}']
-            prompt = stdin.with_pointer(prompt, request.cwd, "CLAUDE.md", ".claude/CLAUDE.md")
         if not request.allow_hooks or request.access == "read-only":
             argv.append("--strict-mcp-config")
         if request.chosen_model:
@@ -54,13 +57,13 @@ class Claude:
         return ClaudeReader(request)
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
-        for switch in _CLOUD_SWITCHES:
-            if env.get(switch, "") not in ("", "0", "false"):
-                return Credential(f"the cloud account that {switch} selects", found=True)
-
         folder = home(env, "CLAUDE_CONFIG_DIR", ".claude")
         settings_file = folder / "settings.json"
         settings = Value.parse(read_small(settings_file))
+        for switch in _CLOUD_SWITCHES:
+            if (settings["env"][switch].text or env.get(switch, "")) not in ("", "0", "false"):
+                return Credential(f"the cloud account that {switch} selects", found=True)
+
         login = login_in(folder / ".credentials.json")
         advice = "run `claude auth login`, or add ANTHROPIC_API_KEY to pass_env"
         for variable in _KEYS_BY_PRECEDENCE:
@@ -88,7 +91,7 @@ def takes_schema(schema: Schema) -> bool:
 
 def _permissions(request: AgentRequest) -> list[str]:
     web_tools = ["WebSearch", "WebFetch"] if request.search else []
-    if request.access == "unsafe":
+    if request.access == "unsafe" or (request.access == "edit" and request.contained):
         return ["--permission-mode", "bypassPermissions"]
     if request.access == "edit":
         return ["--permission-mode", "acceptEdits", "--allowedTools", ",".join(["Bash", *web_tools])]

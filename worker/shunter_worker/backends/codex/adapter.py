@@ -3,26 +3,28 @@
 import json
 import tomllib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from shunter.model.failures import Failure
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import stdin
-from shunter_worker.backends.base import AgentRequest, Check, Credential, InstalledBackend
-from shunter_worker.backends.checks import credential_check, version_check
+from shunter_worker.backends.base import Adapter, AgentOutcome, AgentRequest, Check, Credential, InstalledBackend
+from shunter_worker.backends.checks import credential_check, sandbox_check_name, version_check
 from shunter_worker.backends.cli_files import if_set, key_or_login, login_in, read_small
+from shunter_worker.backends.codex import rules, sandbox
 from shunter_worker.backends.codex.files import codex_home
 from shunter_worker.backends.codex.reader import CodexReader
-from shunter_worker.backends.codex.sandbox import sandbox_problem
-from shunter_worker.backends.native_schemas import COMMON_KEYWORDS, Schema, is_object_within, is_plain, subschemas
+from shunter_worker.backends.codex.schemas import closed_copy, reopened
+from shunter_worker.backends.instructions import with_instructions
 from shunter_worker.backends.reading.value import Value
 from shunter_worker.process.types import Command
 
-_SANDBOX_BY_ACCESS = {"read-only": "read-only", "edit": "workspace-write", "unsafe": "danger-full-access"}
-_SCHEMA_BYTES = 15_000  # under every cap that OpenAI sets on names and enum values
-_SCHEMA_DEPTH = 5
+_NO_SANDBOX = "danger-full-access"
+_SANDBOX_BY_ACCESS = {"read-only": "read-only", "edit": "workspace-write", "unsafe": _NO_SANDBOX}
 
 
-class Codex:
+class Codex(Adapter):
     """The adapter for `type = "codex"`."""
 
     key_variables: tuple[str, ...] = ("CODEX_API_KEY",)
@@ -33,23 +35,26 @@ class Codex:
         temporary.mkdir(parents=True, exist_ok=True)
         env = {**request.env, "TZ": "UTC", "TMPDIR": str(temporary)}
 
-        argv = [*request.backend.command, "exec", "--json", "--sandbox", _SANDBOX_BY_ACCESS[request.access]]
+        argv = [*request.backend.command, "exec", "--json", "--sandbox", _sandbox_mode(request)]
         argv += ["--skip-git-repo-check", "--cd", str(request.cwd)]
         for override in _config_overrides(request):
             argv += ["-c", override]
-        if request.access == "read-only":
-            argv.append("--ignore-rules")  # a command that a rule allows runs outside the sandbox
+        if _sandbox_mode(request) == "read-only":  # a command that a rule allows would run outside the sandbox
+            home = codex_home(request.env)
+            if rules.has_restrictions(home) and _can_filter_rules(request):
+                env["CODEX_HOME"] = str(rules.home_with_restrictions_only(home, request.scratch))
+            else:
+                argv.append("--ignore-rules")
         if request.allow_hooks:
             argv.append("--dangerously-bypass-hook-trust")
         if request.chosen_model:
             argv += ["--model", request.chosen_model]
 
-        prompt = request.prompt
-        if _must_distrust_folder(request):
-            prompt = stdin.with_pointer(prompt, request.cwd, "AGENTS.md")
-        if request.schema is not None and takes_schema(request.schema):
+        prompt = with_instructions(request.prompt, request.cwd, loaded=_loaded_instructions(request))
+        native_schema = closed_copy(request.schema)
+        if native_schema is not None:
             schema_file = request.scratch / "schema.json"
-            schema_file.write_text(json.dumps(request.schema))
+            schema_file.write_text(json.dumps(native_schema))
             argv += ["--output-schema", str(schema_file)]
         else:
             prompt = stdin.with_schema(prompt, request.schema)
@@ -58,6 +63,27 @@ class Codex:
 
     def reader(self, request: AgentRequest) -> CodexReader:
         return CodexReader(request)
+
+    def obstacle(self, request: AgentRequest) -> Failure | None:
+        mode = _sandbox_mode(request)
+        if mode == _NO_SANDBOX:
+            return None
+        return sandbox.failure_before_run(request, mode)
+
+    def review(self, request: AgentRequest, outcome: AgentOutcome) -> AgentOutcome:
+        if outcome.failure:
+            return outcome
+        mode = _sandbox_mode(request)
+        if outcome.failed_command is not None and mode != _NO_SANDBOX:
+            failure = sandbox.failure_after_run(request, mode, outcome.failed_command)
+            if failure:
+                return replace(outcome, text="", failure=failure)
+        if mode == "read-only" and rules.has_restrictions(codex_home(request.env)) and not _can_filter_rules(request):
+            warning = "codex could not be given the user's rules at read-only access, so they forbade nothing"
+            outcome = replace(outcome, warnings=(*outcome.warnings, warning))
+        if request.schema is not None and closed_copy(request.schema) is not None:
+            return replace(outcome, text=reopened(outcome.text, request.schema))
+        return outcome
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
         folder = codex_home(env)
@@ -73,50 +99,55 @@ class Codex:
             return Credential(f"whatever the provider '{provider_name}' in {config_file} uses", found=True)
 
         login = login_in(folder / "auth.json")
-        if login is None and config["cli_auth_credentials_store"].text in ("keyring", "auto"):
+        if login is None and _uses_keyring(config):
             login = "any login in the system's keyring"
         return key_or_login(if_set("CODEX_API_KEY", env), login, "run `codex login`, or add CODEX_API_KEY to pass_env")
 
     def checks(self, installed: InstalledBackend) -> Iterator[Check]:
         yield version_check(installed)
         yield credential_check(installed, self)
-        problem = sandbox_problem(installed.settings, installed.env)
-        if problem:
-            yield Check(f"{installed.name} sandbox", "warning", problem)
-        else:
-            yield Check(f"{installed.name} sandbox", "ok", "it can run commands")
+        yield _sandbox_check(installed)
 
 
-def takes_schema(schema: Schema) -> bool:
-    """Whether the schema is in OpenAI's strict subset, the only one that codex can be handed."""
-    if not is_object_within(schema, _SCHEMA_BYTES):
+def _sandbox_check(installed: InstalledBackend) -> Check:
+    name = sandbox_check_name(installed.name)
+    if installed.contained:
+        return Check(name, "ok", "lifted, as the worker's container is the boundary")
+    probe = sandbox.probe(installed.settings, installed.env)
+    if probe.problem:
+        return Check(name, "warning", f"it cannot run commands: {probe.problem}. {sandbox.REMEDY}")
+    return Check(name, "ok", "it can run commands" if probe.works else "it reports no problem")
+
+
+def _sandbox_mode(request: AgentRequest) -> str:
+    if request.contained:
+        return _NO_SANDBOX
+    return _SANDBOX_BY_ACCESS[request.access]
+
+
+def _can_filter_rules(request: AgentRequest) -> bool:
+    """The repository's own rules cannot be filtered, and a login in the keyring is filed under the home's path."""
+    if request.allow_hooks and (request.cwd / ".codex" / "rules").exists():
         return False
-    return all(
-        depth <= _SCHEMA_DEPTH and is_plain(node, COMMON_KEYWORDS) and _is_strict(node)
-        for node, depth in subschemas(schema)
-    )
+    return not _uses_keyring(_read_config(codex_home(request.env) / "config.toml"))
 
 
-def _is_strict(node: Schema) -> bool:
-    """Every node is typed, every object is closed, and every property is required."""
-    if "$ref" in node:
-        return len(node) == 1
-    types = node.get("type", [])
-    if isinstance(types, str):
-        types = [types]
-    if "object" in types:
-        if "properties" not in node or "required" not in node:
-            return False
-        return sorted(node["required"]) == sorted(node["properties"]) and node.get("additionalProperties") is False
-    if "array" in types:
-        return "items" in node
-    return bool(types) or "anyOf" in node
+def _uses_keyring(config: Value) -> bool:
+    return config["cli_auth_credentials_store"].text in ("keyring", "auto")
+
+
+def _loaded_instructions(request: AgentRequest) -> tuple[str, ...]:
+    """The files of instructions that codex has read, or that it has been told to pass over."""
+    if _must_distrust_folder(request):
+        return ()
+    return ("AGENTS.override.md", "AGENTS.md")
 
 
 def _config_overrides(request: AgentRequest) -> list[str]:
     """Settings, in TOML, that come before those of the user's config.toml."""
     overrides = [
         'approval_policy="never"',
+        "allow_login_shell=false",  # a login shell would replace the worker's PATH
         "features.unbounded_connection_retries=false",
         "sandbox_workspace_write.exclude_slash_tmp=true",  # other attempts' folders are there
     ]

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import stdin
-from shunter_worker.backends.base import AgentRequest, Check, Credential, InstalledBackend
+from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.command.reader import CommandReader
 from shunter_worker.process.types import Command
 
 
-class AnyCommand:
+class AnyCommand(Adapter):
     """The adapter for `type = "command"`."""
 
     key_variables: tuple[str, ...] = ()

@@ -1,48 +1,27 @@
 """Runs the Gemini CLI as `gemini --output-format stream-json`."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import stdin
-from shunter_worker.backends.base import AgentRequest, Check, Credential, InstalledBackend
+from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, version_check
 from shunter_worker.backends.cli_files import key_or_login, login_in, read_small
 from shunter_worker.backends.gemini.files import gemini_home
+from shunter_worker.backends.gemini.policies import policy_flags
 from shunter_worker.backends.gemini.reader import GeminiReader
+from shunter_worker.backends.instructions import with_instructions
 from shunter_worker.process.types import Command
 
-_APPROVAL_MODE_BY_ACCESS = {"read-only": "default", "edit": "auto_edit", "unsafe": "yolo"}
-_READING_TOOLS = ("read_file", "read_many_files", "list_directory", "glob", "grep_search", "google_web_search")
-_POLICY_BY_ACCESS = {
-    # A list of what is allowed: a user's own rules, or leaving plan mode, could otherwise switch writing on.
-    "read-only": f"""
-[[rule]]
-toolName = {json.dumps([*_READING_TOOLS, "update_topic"])}
-decision = "allow"
-priority = 901
-
-[[rule]]
-toolName = "*"
-decision = "deny"
-priority = 900
-""",
-    "edit": """
-[[rule]]
-toolName = "run_shell_command"
-decision = "allow"
-allowRedirection = true
-priority = 0
-""",
-}
+_APPROVAL_MODE_BY_ACCESS = {"read-only": "default", "edit": "auto_edit"}
 _ASSIGNED_VARIABLE = re.compile(r"(?<![^\s\ufeff])([A-Za-z_][A-Za-z0-9_]*+)(?:\s*+=|:\s)")
 _FILE_MENTION = re.compile(r"(?<!\\)@(?=\S)")
 _SELECTED_AUTH_METHOD = re.compile(r'"selected(?:Auth)?Type"\s*:\s*"([\w-]+)"')
 
 
-class Gemini:
+class Gemini(Adapter):
     """The adapter for `type = "gemini"`."""
 
     key_variables: tuple[str, ...] = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
@@ -53,13 +32,10 @@ class Gemini:
         temporary.mkdir(parents=True, exist_ok=True)
 
         argv = [*request.backend.command, "--output-format", "stream-json", "--skip-trust"]
-        argv += ["--approval-mode", _APPROVAL_MODE_BY_ACCESS[request.access]]
-        if request.access in _POLICY_BY_ACCESS:
-            policy_file = request.scratch / "policy.toml"
-            policy_file.write_text(_POLICY_BY_ACCESS[request.access])
-            argv += ["--admin-policy", str(policy_file)]
-            if request.access == "read-only":
-                argv += ["--policy", str(policy_file)]  # it ignores --admin-policy on a host with policies of its own
+        if request.access == "unsafe" or (request.access == "edit" and request.contained):
+            argv += ["--approval-mode", "yolo"]
+        else:
+            argv += ["--approval-mode", _APPROVAL_MODE_BY_ACCESS[request.access], *policy_flags(request)]
         if request.chosen_model:
             argv += ["--model", request.chosen_model]
         env = _environment(request, temporary)
@@ -124,7 +100,8 @@ def _auth_method(folder: Path, env: Mapping[str, str]) -> str:
 
 def _prompt(request: AgentRequest) -> str:
     """gemini swaps `@word` for any file in its folder with that word in its name, unless the @ is escaped."""
-    prompt = stdin.with_schema(stdin.not_a_command(request.prompt), request.schema)
+    prompt = with_instructions(stdin.not_a_command(request.prompt), request.cwd, loaded=("GEMINI.md",))
+    prompt = stdin.with_schema(prompt, request.schema)
     if not _FILE_MENTION.search(prompt) or not any(request.cwd.glob("*")):
         return prompt
     escaped = _FILE_MENTION.sub(r"\\@", prompt)
