@@ -21,15 +21,18 @@ Matcher = Callable[[str], object]
 """Gives a true value if the pattern is found anywhere in the text."""
 
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+# `regress` recurses once for each alternative. Some tens of thousands overflow the stack, which ends the process.
+_MAX_ALTERNATIVES = 5000
 
 
 @lru_cache(maxsize=1024)
 def matcher(pattern: str, dialect: Dialect) -> Matcher:
     """The pattern as the dialect reads it, or failing that as Python does. Raises ValueError if nothing can."""
+    fits_regress = pattern.count("|") < _MAX_ALTERNATIVES
     if dialect == "pydantic":
         with suppress(SchemaError):
             return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
-    else:
+    elif fits_regress:
         with suppress(regress.RegressError):
             return regress.Regex(_ESCAPE.sub(_as_code_point, pattern), "u").find
     try:
@@ -38,7 +41,7 @@ def matcher(pattern: str, dialect: Dialect) -> Matcher:
         fault = str(error)
     # Without its Unicode flag, ECMA-262 allows more, such as `[\w-.]`. That comes last because it takes an escape
     # that it does not know, such as `\A` or `\p`, for a plain letter.
-    if not set(_ESCAPE.findall(pattern)) & set("pPAZz"):
+    if fits_regress and not set(_ESCAPE.findall(pattern)) & set("pPAZz"):
         with suppress(regress.RegressError):
             return regress.Regex(pattern).find
     raise ValueError(fault)

@@ -42,6 +42,10 @@ def test_a_pattern_means_the_same_for_a_value_and_for_a_key(pattern, good, bad):
         assert not is_valid({bad: 1}, closed)
 
 
+def test_a_pattern_with_more_alternatives_than_the_stack_holds_still_works():
+    assert is_valid("b", {"pattern": "a|" * 100_000 + "b"})
+
+
 def test_a_subschema_that_names_its_draft_reads_patterns_alike():
     schema = {"items": {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": r"^\p{L}$"}}
     assert is_valid(["é"], schema)

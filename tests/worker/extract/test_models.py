@@ -44,7 +44,8 @@ class Cat(BaseModel):
     home: p.HttpUrl = Field(alias="Home")
 
 
-class Dog(BaseModel, frozen=True):
+class Dog(BaseModel, frozen=True, use_enum_values=True):
+    colour: Colour = Colour.RED
     kind: Literal["dog"]
     price: Decimal = Field(default_factory=Decimal)
     _seen: int = 0
@@ -166,6 +167,7 @@ def parse(data, model):
     return Result(text="", data=data, backend="any").parse(model)
 
 
+@pytest.mark.filterwarnings("ignore:The `PaymentCardNumber` class is deprecated")
 @pytest.mark.parametrize(("kind", "good", "bad"), CASES, ids=lambda value: str(value)[:30])
 def test_a_stock_type_takes_on_the_worker_what_it_takes_in_parse(kind, good, bad):
     model = model_of(kind)

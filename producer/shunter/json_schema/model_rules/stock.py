@@ -70,6 +70,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 CONVERSIONS = (
     "collections.",
+    "operator.attrgetter",  # for `use_enum_values`
     f"{_GENERATOR}._enum_schema.",
     f"pydantic.types.Secret.{_IN_SCHEMA_HOOK}.",
     "pydantic._internal._validators.defaultdict_validator",
