@@ -38,12 +38,16 @@ _UNAVAILABLE_MODEL = Cause(
         r"(not|n't) have access to\W{1,3}((claude|gpt|gemini)-|opus|sonnet)",
     ),
 )
-_NAMED_KEY = re.compile(r"(?:invalid|incorrect|expired|revoked|missing)[ _](?:x-)?api[ _-]key|api key not valid")
+# These are the provider's words, even where a gateway passes them on under its own name.
+_PLAIN_REFUSAL = re.compile(
+    r"(?:invalid|incorrect|expired|revoked|missing)[ _](?:x-)?api[ _-]key|api key not valid"
+    r"|(?:region|location|territory) (?:is )?not supported|(?:token|key) (?:has |is )?(?:expired|revoked)"
+)
 
 
 def instead_of_auth(words: str) -> Cause | None:
     """The real cause of an error that reads as `auth`, or None if nothing speaks against that."""
-    if _NAMED_KEY.search(words):
+    if _PLAIN_REFUSAL.search(words):
         return None
     for cause in (_UNAVAILABLE_MODEL, INTERCEPTED):
         if cause.pattern.search(words):

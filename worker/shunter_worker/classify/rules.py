@@ -215,7 +215,8 @@ CAUSES = (
         (
             r"models?\b(?! metadata)~(not (found|exist|supported|available)|unsupported|deprecated|retired)",
             r"(unknown|invalid|unsupported|no such) model|model not found|issue with the selected model",
-            r"(not have|no) access to (the |this )?model|newer version|(update|upgrade) (to the latest|claude|codex)",
+            r"(not have|no|(?<=[a-z]n)'t have) access to (the |this )?model",
+            r"newer version|(update|upgrade) (to the latest|claude|codex)",
             r"(not available|not included|unavailable) (with|on|in|for)~plan|must be verified|model id\b~supported",
             r"model identifier|deployment~not (exist|found)|version~no longer supported|needs an update",
         ),
