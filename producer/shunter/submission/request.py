@@ -69,6 +69,8 @@ _Tags = Annotated[tuple[Line, ...], AtMost(32), BeforeValidator(_one_or_many)]
 _JobIds = Annotated[tuple[Line, ...], AtMost(256), BeforeValidator(_one_or_many)]
 _Repo = Annotated[str, StringConstraints(min_length=1, max_length=4096), AfterValidator(_check_printable)]
 _Url = Annotated[str, StringConstraints(max_length=2048), AfterValidator(_check_printable)]
+# Its size and depth are settings, which `Intake` checks. No schema within them has nearly this many keywords.
+_Schema = Annotated[dict[str, Any], AtMost(100_000)]
 _Tokens = Annotated[int, Field(gt=0, le=10**12)]
 _Dollars = Annotated[float, Field(gt=0, le=10**9)]
 
@@ -104,7 +106,7 @@ class JobRequest(BoundedRequest):
     ] = Field(default={})
     # The field has another name because `BaseModel` has a method `schema`.
     json_schema: Annotated[
-        dict[str, Any] | None, Option("A JSON Schema for the answer.", form="schema_file", copied=False)
+        _Schema | None, Option("A JSON Schema for the answer.", form="schema_file", copied=False)
     ] = Field(default=None, alias="schema")
 
     # What the agent works on

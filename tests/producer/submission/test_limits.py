@@ -5,6 +5,7 @@ import itertools
 import pkgutil
 import subprocess
 import tracemalloc
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ import shunter.http
 from shunter import InvalidInput
 from tests.support.api import caller, serve
 from tests.support.fleet import SHUNTER
+from tests.support.tools import ROOT
 
 LONG = "x" * 7_000_000
 MANY = list(range(200_000))
@@ -71,6 +73,18 @@ def test_every_body_of_the_api_is_among_the_models_that_are_checked():
     }
 
 
+def test_every_field_that_has_a_size_is_in_the_table_of_limits():
+    table = (ROOT / "docs/limits.md").read_text()
+    missing = []
+    for model in request_models():
+        if model.__name__ == "JobQuery":  # filters share a row
+            continue
+        for name, field in model.model_json_schema()["properties"].items():
+            if "'max" in str(field) and f"`{name}`" not in table:
+                missing.append(name)
+    assert missing == []
+
+
 def refusal(call):
     """The error, which must be short and must not have taken much memory."""
     tracemalloc.start()
@@ -94,6 +108,14 @@ def test_no_option_takes_a_huge_value_or_gives_an_error_for_each_entry(fleet):
     assert fleet.client.ids() == []
 
 
+def test_celery_s_submit_task_has_the_same_limits():
+    from shunter_worker.broker.submit_task import to_request
+
+    message = SimpleNamespace(id="task", eta=None, expires=None, delivery_info={})
+    for arguments in ({"tags": MANY}, {"agent": LONG}, MANY_KEYS):
+        assert "at most" in refusal(lambda: to_request(message, ["p"], arguments)).message  # noqa: B023
+
+
 def nested(depth):
     value = {}
     for _ in range(depth):
@@ -108,6 +130,7 @@ def nested(depth):
         (lambda client: client.submit("p", agent=LONG), "at most 256 characters"),
         (lambda client: client.submit("p", tags=map(str, itertools.count())), "at most 32"),
         (lambda client: client.submit("p", schema=nested(5000)), "too deep"),
+        (lambda client: client.submit("p", schema=dict.fromkeys(MANY)), "at most 100000"),
         (lambda client: client.submit("p", **{LONG: 1}), "unknown field"),
         (lambda client: client.submit_many([{"prompt": "p", **MANY_KEYS}]), "at most 200 fields"),
         (lambda client: client.submit_tracker("p", file_tree=LONG), "file_tree"),
