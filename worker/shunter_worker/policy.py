@@ -3,7 +3,8 @@
 `TABLE` has a row for each category of failure, and `[policy.CATEGORY]` in settings changes a row. That is what
 "policy" means here; a job's own `policy=` option is something else, a preset for its chain of backends.
 
-After a failure, `decide` asks three things:
+A failure that is `excused` was its host's fault, and the job goes to another worker as it came. After any other,
+`decide` asks three things:
 
 1. Should the backend close, so that other jobs stay away from it for a while? (`_closure`)
 2. May this job try the same backend again? (`_next_move`)
@@ -96,22 +97,34 @@ _SERVED = {
 
 
 def decide(
-    job: Job, history: Sequence[Attempt], route: Sequence[str], settings: Settings, now: datetime, chance: float
+    job: Job,
+    history: Sequence[Attempt],
+    route: Sequence[str],
+    settings: Settings,
+    now: datetime,
+    chance: float,
+    *,
+    may_close: bool = True,
 ) -> Verdict:
     """What follows the last attempt in `history`.
 
     `history` holds the attempts since the job was submitted, or last retried by an operator. `route` holds the backends
-    that the job may still use, in order. `chance` is a random number in [0, 1), for jitter.
+    that the job may still use, in order. `chance` is a random number in [0, 1), for jitter. `may_close` is false
+    if the failure is the job's own, whatever its category says.
     """
     failure = history[-1].error
     if failure is None:
         return Verdict("succeed", healthy=True)
+    if failure.excused:
+        return _hand_on(job, history, route)
 
-    row = _row_for(failure, settings)
+    row = row_for(failure, settings)
     stated_seconds = None
     if failure.retry_at:
         stated_seconds = (failure.retry_at - now).total_seconds()
-    closure = _closure(failure, row, stated_seconds, settings.probe_seconds)
+    closure = None
+    if may_close:
+        closure = _closure(failure, row, stated_seconds, settings.probe_seconds)
     verdict = _next_move(
         failure.category,
         history,
@@ -129,10 +142,25 @@ def decide(
         verdict = replace(verdict, error=failure.model_copy(update={"message": errors_so_far}))
     elif overspent:
         verdict = Verdict("fail", error=Failure.of(Category.LIMIT, f"{overspent}. {errors_so_far}"))
-    return replace(verdict, errors_so_far=errors_so_far, closure=closure, healthy=failure.category in _SERVED)
+    healthy = failure.category in _SERVED and not failure.host_fault
+    return replace(verdict, errors_so_far=errors_so_far, closure=closure, healthy=healthy)
 
 
-def _row_for(failure: Failure, settings: Settings) -> Row:
+def is_excused(attempt: Attempt) -> bool:
+    """Whether the attempt failed by its host's fault, and so does not count."""
+    return attempt.error is not None and attempt.error.excused
+
+
+def _hand_on(job: Job, history: Sequence[Attempt], route: Sequence[str]) -> Verdict:
+    """Money that was spent stays spent, whoever's fault it was, so the job's caps on it still hold."""
+    errors_so_far = _latest_error_of_each_backend(history)
+    overspent = over_budget(job, history)
+    if overspent:
+        return Verdict("fail", error=Failure.of(Category.LIMIT, f"{overspent}. {errors_so_far}"))
+    return Verdict("resend", "handed to another worker", tuple(route), errors_so_far=errors_so_far)
+
+
+def row_for(failure: Failure, settings: Settings) -> Row:
     """The table's row, then what this failure says of itself, then the operator's settings."""
     row = TABLE[failure.category]
     if not failure.retryable:
@@ -221,7 +249,7 @@ def _tries(category: Category, history: Sequence[Attempt], backoff: Backoff) -> 
 
 
 def _categories(attempts: Sequence[Attempt]) -> list[Category]:
-    return [attempt.error.category for attempt in attempts if attempt.error]
+    return [attempt.error.category for attempt in attempts if attempt.error and not attempt.error.excused]
 
 
 def _backoff_seconds(backoff: Backoff, tries: int, chance: float) -> float:

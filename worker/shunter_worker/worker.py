@@ -18,9 +18,11 @@ from shunter.model.failures import Category, Failure
 from shunter.model.fleet import WorkerInfo
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
 from shunter.store import Store
+from shunter.submission.features import supported_features
 from shunter.submission.known_names import known_names_of
 from shunter_worker import logs
 from shunter_worker.attempt import Executor
+from shunter_worker.attempt.host_faults import withheld_here
 from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends.readiness import dropped_variables
 from shunter_worker.background.periodic import Periodic
@@ -30,7 +32,7 @@ from shunter_worker.broker import remote_control
 from shunter_worker.broker.app import celery_queue, create_app
 from shunter_worker.broker.job_tasks import register_job_tasks
 from shunter_worker.broker.submit_task import register_submit_task
-from shunter_worker.broker.transport import Consumer, Pool, wake_event_loop
+from shunter_worker.broker.transport import Consumer, Pool, read_detours, wake_event_loop
 
 log = structlog.get_logger()
 
@@ -66,6 +68,7 @@ class Worker:
             logs.configure(self._settings, services.redactor)
             for warning in dropped_variables(self._settings, self._settings.backends):
                 log.warning("variables_dropped", detail=warning)
+            self._services = services
             self._executor = Executor(services, self._name, probe_auth=self._private)
             controller = self._build_controller()
             stack.callback(self._leave)
@@ -102,7 +105,7 @@ class Worker:
         running = self._executor.running
         ended = threading.Event()
         uptime_seconds = self._store.fleet.server().get("uptime_in_seconds", settings.lease_seconds)
-        sweeper = Sweeper(settings, services.leases, uptime_seconds)
+        sweeper = Sweeper(settings, services.leases, uptime_seconds, self._name, read_detours)
         webhooks = WebhookSender(settings, self._store, services.redactor)
         stack.callback(webhooks.close)
         self._announce()  # before the first claim, so that backends' limits already hold
@@ -133,6 +136,8 @@ class Worker:
             max_access=settings.max_access,
             started_at=self._started_at,
             catalog=known_names_of(settings),
+            features=supported_features(),
+            withheld=withheld_here(self._services),
         )
         limits = {name: backend.max_concurrency for name, backend in settings.backends.items()}
         self._store.fleet.announce(info, limits, settings.lease_seconds)

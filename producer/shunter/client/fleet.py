@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from shunter.client.base import caller_name
 from shunter.client.filters import Moment, to_time
 from shunter.client.findings import RECENT_FAILED_JOBS, RECENT_LOST_WEBHOOKS, Finding, findings
+from shunter.client.hosts import with_health
 from shunter.client.reading import ReadingMethods
 from shunter.client.usage import summed
 from shunter.errors import unknown_name
@@ -27,7 +28,7 @@ class FleetMethods(ReadingMethods):
         return self._store.fleet.backend(backend)
 
     def resume(self, backend: str) -> BackendStatus:
-        """Opens a backend now, whether it was paused or closed."""
+        """Opens a backend now, whether it was paused, or closed for the fleet or on some hosts."""
         self._check_backend(backend)
         self._store.fleet.resume(backend)
         return self._store.fleet.backend(backend)
@@ -42,8 +43,9 @@ class FleetMethods(ReadingMethods):
         return summed(rows, by)
 
     def workers(self) -> list[WorkerInfo]:
-        """The workers that are alive."""
-        return self._store.fleet.workers()[0]
+        """The workers that are alive, each with what it cannot serve and why."""
+        alive, _latest = self._store.fleet.workers()
+        return with_health(alive)
 
     def overview(self) -> Overview:
         """Jobs by state, queue depths, and the counters behind the metrics."""

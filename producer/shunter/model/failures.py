@@ -105,6 +105,8 @@ class Failure(BaseModel):
     """The reset that the provider stated."""
     host_fault: Annotated[HostFault, OrUnknown] | None = None
     """Set if the fault lies with the worker's host, so that another host may well succeed."""
+    excused: bool = False
+    """The host was at fault and another worker could take the job, so the attempt counts against no limit."""
 
     @classmethod
     def of(

@@ -36,6 +36,28 @@ class KnownNames(StoredRecord):
     """The hosts that a job's webhook may go to."""
 
 
+class Withheld(StoredRecord):
+    """Something that a worker cannot serve. The jobs that need it go to other workers, if any can serve them."""
+
+    scope: Annotated[Literal["host", "backend", "repo", "agent"], OrUnknown]
+    """What kind of thing it is. `host` stands for every job."""
+    name: str | None = None
+    """The name of the backend, repository or team agent."""
+    message: str
+    """Why the worker cannot serve it."""
+    since: datetime | None = None
+    """When an attempt first failed for want of it. Null if the worker's own checks found it."""
+    retry_at: datetime | None = None
+    """When one job next tries it. Null if the worker's own checks will notice its return."""
+    in_use: bool = True
+    """False for a backend that no worker of its queues has installed, which does not make the worker sick."""
+
+    def describe(self) -> str:
+        """One line, such as `backend codex: codex is not installed`."""
+        subject = f"{self.scope} {self.name}" if self.name else self.scope
+        return f"{subject}: {self.message}"
+
+
 class WorkerInfo(StoredRecord):
     """What a worker last published about itself."""
 
@@ -57,6 +79,12 @@ class WorkerInfo(StoredRecord):
     """When it started."""
     catalog: KnownNames
     """The names that its settings define, against which producers check jobs."""
+    features: tuple[str, ...] | None = None
+    """The job options newer than release 7963fd4 that it supports. Null for a worker of that release."""
+    withheld: tuple[Withheld, ...] = ()
+    """What it cannot serve, and why."""
+    sick: bool = False
+    """Its host has a fault, or it lacks something that another worker of its queues has."""
 
 
 class BackendStatus(Record):

@@ -1,5 +1,6 @@
 """The fleet as a whole: its workers, its backends' health, and its figures."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,11 +10,12 @@ from typing import Any
 
 import redis
 
-from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, UsageRow, WorkerInfo
+from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, UsageRow, Withheld, WorkerInfo
 from shunter.model.job import State
 from shunter.store import counters
 from shunter.store.connection import translated
 from shunter.store.database import PREFIX, Database
+from shunter.store.records import to_fields
 
 _HOUR_SECONDS = 3600
 _DAY_SECONDS = 86400
@@ -36,7 +38,7 @@ class Fleet:
 
     def leave(self, worker: str, own_queues: Iterable[str] = ()) -> None:
         """Withdraws a worker, and Celery's bindings for queues that only it served."""
-        self._database.pipeline(("ZREM", "alive", worker), ("HDEL", "workers", worker))
+        self._database.pipeline(("ZREM", "alive", worker), ("HDEL", "workers", worker), ("DEL", f"faults:{worker}"))
         with translated(self._database.url):
             for queue in own_queues:
                 bindings = (f"_kombu.binding.shunter.{queue}", f"_kombu.binding_permanent.shunter.{queue}")
@@ -45,7 +47,7 @@ class Fleet:
     def workers(self) -> tuple[list[WorkerInfo], WorkerInfo | None]:
         """The live workers, and the one that published last, alive or not."""
         latest, *published = self._database.run("workers")
-        alive = [WorkerInfo.model_validate_json(worker) for worker in published]
+        alive = [_to_worker(info, faults) for info, faults in published]
         alive.sort(key=lambda worker: worker.name)
         if not latest:
             return alive, None
@@ -56,7 +58,7 @@ class Fleet:
         self._database.run("pause", backend, reason)
 
     def resume(self, backend: str) -> None:
-        """Opens a backend, whether it was paused or closed, and wakes the jobs that wait for it."""
+        """Opens a backend, whether it was paused, or closed for the fleet or on a host, and wakes its jobs."""
         self._database.run("pause", backend, "")
 
     def backends(self, names: Iterable[str]) -> list[BackendStatus]:
@@ -151,3 +153,15 @@ class Fleet:
         with translated(self._database.url), suppress(redis.ResponseError):
             return dict(self._database.redis.info())
         return {}
+
+
+def _to_worker(published: str, faults: list[str]) -> WorkerInfo:
+    """What a worker published, and what its failed attempts have shown."""
+    worker = WorkerInfo.model_validate_json(published)
+    withheld = list(worker.withheld)
+    for need, stored in sorted(to_fields(faults).items()):
+        scope, _, name = need.partition(":")
+        fault = json.loads(stored)
+        shown = {field: fault[field] for field in ("message", "since", "retry_at")}
+        withheld.append(Withheld(scope=scope, name=name or None, **shown))
+    return worker.model_copy(update={"withheld": tuple(withheld)})

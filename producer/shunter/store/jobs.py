@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
-from shunter.errors import Conflict, InvalidInput, JobNotFound
+from shunter.errors import Conflict, InvalidInput, JobNotFound, StoreUnavailable
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job
 from shunter.store.database import Database
@@ -91,6 +92,7 @@ class Jobs:
         record = self._database.run("cancel", job_id, message)
         if not record:
             raise _not_found(job_id)
+        self._visit_dependents()
         return to_job(to_fields(record))
 
     def retry(self, job: Job, detail: str, chain: Sequence[str], queue: str) -> Job:
@@ -105,7 +107,14 @@ class Jobs:
                 f"Job {job.id} cannot run, because job {subject}",
                 hint="Retry that job: the jobs after it then resume by themselves.",
             )
+        self._visit_dependents()
         return to_job(to_fields(subject))
+
+    def _visit_dependents(self) -> None:
+        """Passes a change on to the jobs after it, in bounded steps. If this is cut short, workers finish it."""
+        with suppress(StoreUnavailable):
+            while self._database.run("visit_dependents"):
+                pass
 
     def log(self, job: Job, after: str | None) -> list[LogChunk]:
         """The stored output that follows a chunk's cursor, through to the job's latest attempt."""

@@ -31,7 +31,9 @@ Its place:
     deadline       when it expires, unless it is running
     queued         when it last became ready to run
     lane           while queued: the Celery list, one for each queue and priority, that its message went to
-    reason         while waiting: what for
+    reason         while waiting: what for, or the nearest reason that release 7963fd4 knows
+    exact_reason   while waiting for a newer reason: TICKET:REASON; stale if the ticket is not the job's
+    noted          the causes of waiting that its history has told of since its latest attempt, one a line
     wait_detail    the same in words; stale without `reason`
     wait_until     when the wait should end, or ""; stale without `reason`
     parked         while waiting: the waiting lines that it stands in, such as "closed:codex,full:claude"
@@ -48,6 +50,7 @@ Its attempts:
     started        when the latest attempt started
     retries        how many times in a row it has been retried on that backend, for Celery's header
     lease          while running: the token whose holder alone may record the outcome
+    trying         the faults of its host that the latest attempt tries again, one need a line
     recorded       the token that last recorded one, so that a repeated call can be recognised
     said           each backend's latest error, in words, for the error of a job that then expires
 
@@ -193,6 +196,9 @@ def to_job(fields: Fields) -> Job:
 
 def _waiting(fields: Fields) -> dict[str, str]:
     waiting = {"reason": fields["reason"], "detail": fields.get("wait_detail", "")}
+    ticket, _, exact_reason = fields.get("exact_reason", "").partition(":")
+    if ticket == fields.get("ticket"):
+        waiting["reason"] = exact_reason
     if fields.get("wait_until"):
         waiting["until"] = fields["wait_until"]
     return waiting

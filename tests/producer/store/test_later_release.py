@@ -27,6 +27,7 @@ WORKER = {
     "max_access": "network",
     "started_at": "2030-01-01T00:00:00Z",
     "features": ["publish"],
+    "region": "eu",
     "catalog": {"backends": ["codex"], "chain": ["codex"], "agents": {"pm": {"effort": "high"}}, "pools": ["any"]},
 }
 
@@ -112,7 +113,7 @@ def test_the_client_shows_unknown_values_and_fields(later):
     assert (failed.error.category, failed.error.category.known) == ("over_budget", False)
     assert "later release" in failed.error.hint
     [attempt] = failed.model_dump(mode="json")["attempts"]
-    assert attempt["error"] == FAILURE | {"retry_at": None}
+    assert attempt["error"] == FAILURE | {"retry_at": None, "host_fault": None, "excused": False}
     assert (attempt["resumed_from"], attempt["usage"]["reasoning_tokens"]) == (None, 3)
     assert client.get(ids["held"]).waiting.reason == "approval"
     publishing = client.get(ids["publishing"])
@@ -121,7 +122,7 @@ def test_the_client_shows_unknown_values_and_fields(later):
         assert Job.model_validate_json(job.model_dump_json()) == pickle.loads(pickle.dumps(job)) == job
 
     [worker] = client.workers()
-    assert (worker.max_access, worker.model_extra) == ("network", {"features": ["publish"]})
+    assert (worker.max_access, worker.model_extra) == ("network", {"region": "eu"})
     assert ("codex", "closed", "maintenance") in [(each.name, each.state, each.reason) for each in client.backends()]
     assert [(group.category, group.count) for group in client.errors()] == [("sandbox_broken", 2)]
     assert [(row.backend, row.attempts) for row in client.usage()] == [("codex", 1)]

@@ -209,7 +209,7 @@ class Machine(RuleBasedStateMachine):
 
     def members(self):
         """Every set and sorted set of job ids, by its name."""
-        families = ("due", "ended", "ids", "index:", "running:", "closed:", "full:", "sent:", "called:")
+        families = ("due", "ended", "ids", "index:", "running:", "closed:", "full:", "fallback:", "sent:", "called:")
         names = [name for name in self.raw.keys("shunter:*") if name.removeprefix("shunter:").startswith(families)]
         with self.raw.pipeline(transaction=False) as pipeline:
             for name in names:

@@ -12,11 +12,14 @@ import structlog
 from structlog.contextvars import bound_contextvars
 
 from shunter.errors import StoreUnavailable
+from shunter.model.failures import Category, HostFault
 from shunter.model.job import Attempt, Job, Result
 from shunter.model.verdicts import Verdict
 from shunter.store.connection import retry_while_unavailable
-from shunter.store.worker_side.leases import Recorded, new_token
+from shunter.store.worker_side.leases import Lease, PutBack, Recorded, new_token
+from shunter.text import preview
 from shunter_worker import policy
+from shunter_worker.attempt import host_faults
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.output_log import OutputLog
 from shunter_worker.attempt.running import RunningAttempt, RunningAttempts
@@ -25,6 +28,10 @@ from shunter_worker.attempt.stages import run_stages
 
 log = structlog.get_logger()
 _T = TypeVar("_T")
+
+_PUT_BACK_SECONDS = 1  # a slot that had to put its job back rests this long, since its next message is the same job's
+_MAY_DIFFER_BY_HOST = (Category.CONFIG, Category.WORKSPACE)
+_WORKERS_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,7 @@ class Executor:
                 log.info("attempt_started")
                 on_claim(running.lease.job)
                 attempt, result = run_stages(AttemptContext(self._services, running))
-                verdict = self._decide(running, attempt)
+                attempt, verdict = self._judge(running, attempt)
                 recorded = self._record(running, attempt, verdict, result)
                 report = Report(attempt, verdict, recorded)
                 _log_outcome(report)
@@ -79,19 +86,56 @@ class Executor:
         services = self._services
         token = new_token()  # the same for every try, so that a claim whose reply was lost is recognised
         asked_at = time.monotonic()
-        lease = _until_stored(
-            lambda: services.leases.claim(job_id, ticket, token, self._worker_name, probe_auth=self._probe_auth),
-            give_up=self.draining,
-        )
+        try:
+            lease = _until_stored(
+                lambda: services.leases.claim(job_id, ticket, token, self._worker_name, probe_auth=self._probe_auth),
+                give_up=self.draining,
+            )
+        except PutBack:
+            self.draining.wait(_PUT_BACK_SECONDS)
+            return None
         if lease is None:
             return None
         output = OutputLog(services.redactor, services.settings.limits.log_bytes)
         return RunningAttempt(lease, output, asked_at)
 
-    def _decide(self, running: RunningAttempt, attempt: Attempt) -> Verdict:
+    def _judge(self, running: RunningAttempt, attempt: Attempt) -> tuple[Attempt, Verdict]:
+        """The attempt, with its failure put down to the host or to the job, and what follows from it."""
         lease = running.lease
+        fault = None
+        if attempt.error:
+            installed = host_faults.is_installed(self._services, attempt.backend)
+            fault = host_faults.host_fault_of(attempt, installed=installed)
+        # A host that was already known to be sick says nothing about the job.
+        own_fault = bool(fault) and not lease.tries_sick_host and host_faults.follows_the_job(attempt, lease.earlier)
+        attempt = self._ask_the_fleet(lease, attempt, None if own_fault else fault)
         history = [*lease.earlier, attempt]
-        return policy.decide(lease.job, history, lease.route, self._services.settings, running.now(), random.random())
+        settings = self._services.settings
+        verdict = policy.decide(
+            lease.job, history, lease.route, settings, running.now(), random.random(), may_close=not own_fault
+        )
+        return attempt, verdict
+
+    def _ask_the_fleet(self, lease: Lease, attempt: Attempt, fault: HostFault | None) -> Attempt:
+        """Excuses a host's fault if another worker can serve the job. If none can, says what is missing where."""
+        failure = attempt.error
+        if failure is None or not (fault or failure.host_fault or failure.category in _MAY_DIFFER_BY_HOST):
+            return attempt
+        services = self._services
+        blame = None
+        if fault:
+            blame = host_faults.blame_for(lease, attempt, failure, fault, services.settings)
+        prospects = _until_stored(lambda: services.leases.blame_host(lease, blame), give_up=self.giving_up)
+        if prospects is None:
+            return attempt
+
+        message = failure.message
+        if not prospects.other_worker and len(prospects.lacks) > 1:
+            named = list(prospects.lacks.items())[:_WORKERS_NAMED]
+            lacks = "; ".join(f"{worker}: {preview(lack)}" for worker, lack in named)
+            message += f". No worker can serve it ({lacks})"
+        judged = {"message": message, "host_fault": fault, "excused": bool(fault) and prospects.other_worker}
+        return attempt.model_copy(update={"error": failure.model_copy(update=judged)})
 
     def _record(
         self, running: RunningAttempt, attempt: Attempt, verdict: Verdict, result: Result | None

@@ -1,6 +1,7 @@
 """Every worker sweeps: it re-sends what is lost or due, and settles the attempts of workers that are gone."""
 
 import random
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import structlog
@@ -19,7 +20,17 @@ class Sweeper:
     Gaps are measured on Redis's clock, as leases are, which also covers a stalled Redis and a host that slept.
     """
 
-    def __init__(self, settings: Settings, leases: Leases, redis_uptime_seconds: float) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        leases: Leases,
+        redis_uptime_seconds: float,
+        worker_name: str,
+        read_detours: Callable[[list[str]], object],
+    ) -> None:
+        """`read_detours` is told after each sweep which detours this worker is to take jobs from."""
+        self._worker_name = worker_name
+        self._read_detours = read_detours
         self._settings = settings
         self._leases = leases
         self._gap_seconds = max(settings.lease_seconds / 3, 0.6)
@@ -32,10 +43,11 @@ class Sweeper:
     def sweep(self) -> bool:
         """Looks at a batch of the jobs whose moment has come, and says whether more are due."""
         gap_at = self._swept_at + self._gap_seconds
+        take_over_before = 0.0
         if self._swept_at > self._grace_until:
-            sweep = self._leases.sweep(take_over_before=gap_at)  # this very call may turn out to follow a gap
-        else:
-            sweep = self._leases.sweep(take_over_before=0)
+            take_over_before = gap_at  # this very call may turn out to follow a gap
+        sweep = self._leases.sweep(take_over_before=take_over_before, worker=self._worker_name)
+        self._read_detours(sweep.detours)
 
         if not self._swept_at:
             self._grace_until = sweep.at + self._first_grace_seconds

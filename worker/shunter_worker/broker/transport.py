@@ -1,4 +1,4 @@
-"""Celery's Redis transport, threads pool and consumer, changed in six ways. All else is Celery's own.
+"""Celery's Redis transport, threads pool and consumer, changed in seven ways. All else is Celery's own.
 
 1. It connects exactly as the store does, so every URL form works alike and Celery never sees the password.
 2. It keeps no record of unacknowledged messages. The job record and the sweeper do that work, and restoring them
@@ -7,9 +7,11 @@
 4. A malformed message is dropped. It would otherwise stop the worker, and with it every running agent.
 5. Task events go out in batches, from a thread of the worker's. A write for each would slow short jobs by a sixth.
 6. A job of a kind that only a later release knows is left for a worker of that release.
+7. Beside a queue's usual lanes, it reads the detours whose jobs this worker can serve (see the store's `detours.lua`).
 """
 
 import logging
+import time
 from typing import Any, ClassVar
 
 import structlog
@@ -40,6 +42,24 @@ class Channel(redis.Channel):
     do_restore = False
     url: ClassVar[str]
     """The store's URL, set by `create_app`."""
+    detours: ClassVar[list[str]] = []
+    """Set by `read_detours`. kombu takes each for a lane of its queue, as its name differs only after the priority."""
+
+    def _brpop_start(self, timeout: float | None = None) -> None:
+        """As in kombu, with more lanes. Within a priority a detour comes first, as its jobs have had their turn."""
+        channel: Any = self
+        queues = channel._queue_cycle.consume(len(channel.active_queues))
+        if not queues:
+            return
+        lanes = []
+        for priority in channel.priority_steps:
+            for queue in queues:
+                prefix = f"{queue}{channel.sep}{priority}"
+                lanes += [lane for lane in self.detours if lane.startswith(prefix)]
+                lanes.append(channel._q_for_pri(queue, priority))
+        channel._in_poll = channel.client.connection
+        channel._brpop_sent_at = time.monotonic()
+        channel.client.connection.send_command("BRPOP", *lanes, timeout or channel.brpop_timeout or 0)
 
     def _get_pool(self, asynchronous: bool = False) -> Any:
         pool = make_pool(self.url, decode=False)
@@ -114,6 +134,11 @@ class Consumer(consumer.Consumer):
             hint="Upgrade this worker, or send such jobs to a queue that only upgraded workers serve.",
         )
         return message.reject_log_error(logging.getLogger(__name__), self.connection_errors)
+
+
+def read_detours(lanes: list[str]) -> None:
+    """Has the worker take jobs from these detours, from its next poll on. It may be called from any thread."""
+    Channel.detours = lanes
 
 
 def wake_event_loop(*_: object) -> None:

@@ -1,10 +1,14 @@
 -- Publishes a worker and its backends' limits, and forgets the workers that are gone.
+-- uses: job hosts
 
 local worker = ARGV[1] -- its name
 local published = ARGV[2] -- its WorkerInfo, as JSON
 local alive_seconds = ARGV[3] -- for how long that holds
 local lasting = ARGV[4] == '1' -- whether producers may rely on it when no worker is alive
 local FIRST_LIMIT = 5 -- from here on: pairs of backend and limit ("" for none)
+
+-- A bad login or a missing tool shows within seconds. A try that is still at work after this long has passed.
+local TRY_SECONDS = 30
 
 -- The lowest limit among the live workers holds, so one that sets none cannot lift another's.
 local function set_limit(name, wanted)
@@ -18,7 +22,29 @@ local function set_limit(name, wanted)
   end
 end
 
+-- If this worker lapsed and nobody forgot it, nobody could reach Redis. The others get the time to come back too,
+-- or the jobs that only they can serve would fail here.
+local function spare_others_after_outage()
+  local alive_until = redis.call('ZSCORE', key('alive'), worker)
+  if alive_until and tonumber(alive_until) <= now then
+    for _, lapsed in ipairs(due_in('alive', now, 1000)) do
+      redis.call('ZADD', key('alive'), stamp(now + alive_seconds), lapsed)
+    end
+  end
+end
+
+-- A fault that showed only after the agent had worked is cleared only by a whole attempt.
+local function clear_passed_faults(host)
+  for need, fault in pairs(host.faults) do
+    local still_running = fault.probe and read_field(fault.probe, 'lease') == fault.lease
+    if still_running and not fault.paid and now - read_field(fault.probe, 'started') > TRY_SECONDS then
+      clear_fault(host, need)
+    end
+  end
+end
+
 even_when_full()
+spare_others_after_outage()
 redis.call('SET', key('format'), FORMAT)
 redis.call('HSET', key('workers'), worker, published)
 redis.call('ZADD', key('alive'), stamp(now + alive_seconds), worker)
@@ -29,6 +55,7 @@ for _, gone in ipairs(due_in('alive', now, 100)) do
   redis.call('HDEL', key('workers'), gone)
   redis.call('ZREM', key('alive'), gone)
 end
+clear_passed_faults(load_worker(worker))
 for i = FIRST_LIMIT, #ARGV, 2 do
   set_limit(ARGV[i], tonumber(ARGV[i + 1]))
 end

@@ -1,6 +1,6 @@
 -- Cancels a job. One that a worker holds is only marked: the worker ends the agent and records that.
 -- Returns the record, or nil if there is none.
--- uses: job ending start
+-- uses: job ending dependents
 
 local id = ARGV[1] -- the job's id
 local message = ARGV[2] -- who cancels it, in words
@@ -15,6 +15,7 @@ if job.lease then
     note(job, 'cancel_requested', message, { cancel = message })
   end
 elseif not has_ended(id, job.state) then
-  start_dependents(give_up(job, 'cancelled', message))
+  give_up(job, 'cancelled', message)
+  visit_dependents()
 end
 return dump(id)

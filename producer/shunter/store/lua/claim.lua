@@ -1,6 +1,7 @@
 -- Starts an attempt, if the message is current and every gate admits the job.
--- Returns the record if the caller now holds the lease, and otherwise nil.
--- uses: job admission gates/deadline gates/backend
+-- Returns the record if the caller now holds the lease, "put_back" if it should pause before it takes the next
+-- message, which is this job's again, and otherwise nil.
+-- uses: job claim_gates
 
 local id = ARGV[1] -- the job's id
 local ticket = ARGV[2] -- from the Celery message
@@ -8,9 +9,6 @@ local token = ARGV[3] -- the lease token that the caller chose
 local worker = ARGV[4] -- the caller's name
 local lease_seconds = ARGV[5] -- how long the lease lasts unless it is renewed
 local probe_auth = ARGV[6] == '1' -- whether to try at once a backend that is closed for auth
-
--- In order; admission.lua says what a gate is. These depend on what the fleet is doing at this very moment.
-local CLAIM_GATES = { deadline_gate, backend_gate }
 
 local function grant_lease()
   redis.call('ZADD', key('due'), stamp(now + lease_seconds), id)
@@ -28,6 +26,7 @@ local function start_attempt(job, backend)
     backend = backend,
     attempts = number,
     started = stamp(now),
+    noted = false,
     ['attempt:' .. number] = cjson.encode({ backend = backend, worker = worker, started_at = stamp(now) }),
   }
   if job.reason == 'backoff' then
@@ -57,9 +56,9 @@ end
 -- This write changes nothing, but a full Redis refuses it: do not pay for an answer that it cannot keep.
 redis.call('HSET', key('job:' .. id), 'ticket', ticket)
 
-local claim = { probe_auth = probe_auth }
+local claim = { worker = worker, token = token, probe_auth = probe_auth }
 if not pass_gates(CLAIM_GATES, job, claim) then
-  return nil
+  return claim.put_back and 'put_back'
 end
 start_attempt(job, claim.backend.name)
 return grant_lease()

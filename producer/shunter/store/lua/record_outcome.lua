@@ -1,6 +1,6 @@
 -- Records how an attempt ended and applies the policy's verdict. Only the lease's holder can.
 -- Returns the job's state, ticket and reason for waiting; nil if the lease has passed to another.
--- uses: job send ending start health wake log
+-- uses: job send ending dependents health claim_gates log
 
 local id = ARGV[1] -- the job's id
 local token = ARGV[2] -- the caller's lease token
@@ -71,7 +71,7 @@ local function fail()
   if category ~= plan.category then -- otherwise it was counted as the attempt's failure
     count_error(job, category, '', ending)
   end
-  start_dependents(finish(job, 'failed', category, { error = ending }))
+  finish(job, 'failed', category, { error = ending })
 end
 
 local function back_off()
@@ -88,12 +88,12 @@ local function apply_verdict()
   local fields = { ['outcome:' .. job.attempts] = outcome, recorded = token, route = plan.route, said = plan.said }
   if plan.verdict == 'succeed' then -- the work is paid for, so it beats a pending cancel
     fields.result = ending
-    start_dependents(finish(job, 'succeeded', 'on ' .. backend_name, fields))
+    finish(job, 'succeeded', 'on ' .. backend_name, fields)
     return
   end
   note(job, 'attempt_failed', backend_name .. ': ' .. plan.summary, fields)
   if job.cancel then
-    start_dependents(give_up(job, 'cancelled', job.cancel))
+    give_up(job, 'cancelled', job.cancel)
   elseif plan.verdict == 'fail' then
     fail()
   elseif plan.verdict == 'resend' then
@@ -104,7 +104,6 @@ local function apply_verdict()
 end
 
 even_when_full()
-redis.call('SREM', key('running:' .. backend_name), id)
 append_log(id, job.attempts, FIRST_OF_LOG)
 update_health()
 count_stats()
@@ -113,5 +112,6 @@ if plan.failure then
   count_error(job, plan.category, backend_name, plan.failure)
 end
 apply_verdict()
-wake_waiting(backend_name)
+call_gates(CLAIM_GATES, 'release', job, plan)
+visit_dependents()
 return { job.state, tostring(job.ticket), job.reason or '' }

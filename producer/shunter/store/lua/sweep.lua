@@ -1,12 +1,15 @@
--- Looks at every job whose moment has come, finds lost messages, and wakes the jobs that a backend can now take.
--- Returns whether there is more to do (1 or 0), the time, then the records whose expired leases it took over.
--- uses: job send ending start wake
+-- Looks at every job whose moment has come, finds lost messages, and wakes the jobs that can now pass a gate.
+-- Returns whether there is more to do (1 or 0), the time, the detours that the caller is to read, then the records
+-- whose expired leases it took over.
+-- uses: job send ending start budget dependents claim_gates detours
 
 local lease_seconds = tonumber(ARGV[1]) -- how long a lease that is taken over lasts
 local token = ARGV[2] -- the lease token to take them over with
 local take_over_before = tonumber(ARGV[3]) -- from then on, leave them: this call may have waited out a stall of Redis
+local worker = ARGV[4] -- the caller's name
 
 local BATCH = 200
+local DUE_BATCH = 50 -- half of the budget, so that a mass expiry does not keep other jobs asleep
 local MESSAGE_BATCH = 2000
 local CLAIM_SECONDS = 3 -- a worker claims a job within this long of taking its message
 local SPARE_SECONDS = 0.5 -- how soon to look again at an expired lease that was left alone
@@ -75,7 +78,7 @@ end
 -- losses, or the record would grow until the deadline.
 local function send_again(job)
   local detail = 'its message was lost'
-  local _, _, last_detail = unpack(cjson.decode(read_field(job.id, 'event:' .. job.events)))
+  local _, last_detail = last_event(job)
   if last_detail == detail then
     send(job)
   else
@@ -104,9 +107,12 @@ local function look_at(job)
 end
 
 even_when_full()
-for _, id in ipairs(due_in('due', now, BATCH)) do
+for _, id in ipairs(due_in('due', now, DUE_BATCH)) do
   local job = load(id)
-  if job then
+  if budget_spent() then
+    break
+  elseif job then
+    spend_on(job)
     look_at(job)
   else -- someone deleted the record by hand
     redis.call('ZREM', key('due'), id)
@@ -119,9 +125,10 @@ for _, lane in ipairs(redis.call('SMEMBERS', key('lanes'))) do
     more = 1
   end
 end
-for _, name in ipairs(redis.call('SMEMBERS', key('backends'))) do
-  if wake_waiting(name) then
-    more = 1
-  end
+call_gates(CLAIM_GATES, 'wake')
+tend_detours(lease_seconds)
+visit_dependents()
+if budget_spent() then
+  more = 1
 end
-return { more, stamp(now), unpack(taken_over) }
+return { more, stamp(now), detours_for(worker), unpack(taken_over) }

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from shunter.model.failures import Category
+from shunter.model.failures import Category, HostFault
 from shunter.model.job import Attempt, Job, Result, State
 from shunter.model.verdicts import Verdict
 from shunter.settings.sections import BackendSettings
@@ -36,11 +36,43 @@ class Lease:
     """The attempts before this one, since the job was submitted or last retried by an operator."""
     queued_at: datetime
     """When the job became ready for this attempt."""
+    tries_sick_host: bool = False
+    """The attempt finds out whether a known fault of its host has passed."""
 
     @property
     def attempt(self) -> Attempt:
         """The attempt that the lease is for."""
         return self.job.attempts[-1]
+
+
+@dataclass(frozen=True)
+class Blame:
+    """A fault to hold against the host of an attempt."""
+
+    scope: HostFault
+    """What kind of thing the host cannot serve."""
+    name: str | None
+    """The backend's or the repository's name."""
+    message: str
+    """What went wrong."""
+    wait_seconds: float
+    """How long until one job may try it again."""
+    paid: bool
+    """The fault showed only after an agent had worked."""
+
+
+@dataclass(frozen=True)
+class Prospects:
+    """Who could make a failed attempt's job succeed."""
+
+    other_worker: bool
+    """Another live worker of its queue can serve it."""
+    lacks: dict[str, str]
+    """Why each worker that cannot serve it cannot, by the worker's name."""
+
+
+class PutBack(Exception):
+    """The job is at the front of its queue again, for a worker that cannot be reached in any other way."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +109,8 @@ class Sweep:
     """Now the caller's to settle."""
     more: bool
     """More is due, so the caller should sweep again at once."""
+    detours: list[str]
+    """The lanes, besides the usual ones, whose jobs the caller can serve."""
 
 
 def new_token() -> str:
@@ -96,10 +130,13 @@ class Leases:
         """Starts an attempt. None if the message is stale, or a gate holds the job back.
 
         `probe_auth` tries at once a backend that is closed for `auth`, for a user who may just have logged in.
+        Raises `PutBack` if the caller should pause before it takes another message.
         """
         record = self._database.run("claim", job_id, ticket, token, worker, self._lease_seconds, int(probe_auth))
         if not record:
             return None
+        if record == "put_back":
+            raise PutBack
         return _to_lease(to_fields(record))
 
     def renew(self, leases: Sequence[Lease]) -> list[Standing]:
@@ -116,6 +153,19 @@ class Leases:
     def append_log(self, lease: Lease, log: Sequence[LogPiece]) -> None:
         """Adds to the attempt's log, unless the lease has passed to another."""
         self._database.run("append_log", lease.job.id, lease.token, *self._log_arguments(log))
+
+    def blame_host(self, lease: Lease, blame: Blame | None) -> Prospects:
+        """Withholds what failed from the attempt's host, if it is to blame, and looks for another worker."""
+        tried = [attempt.worker for attempt in lease.earlier if attempt.error and attempt.error.host_fault]
+        need = ""
+        fault = {}
+        if blame:
+            need = f"{blame.scope}:{blame.name}" if blame.name else blame.scope
+            fault = {"message": blame.message, "wait_seconds": blame.wait_seconds, "paid": blame.paid}
+        other_worker, *lacks = self._database.run(
+            "blame_host", lease.job.id, lease.token, lease.attempt.worker, json.dumps(tried), need, json.dumps(fault)
+        )
+        return Prospects(bool(other_worker), dict(to_fields(lacks)))
 
     def record(
         self,
@@ -150,11 +200,12 @@ class Leases:
         state, ticket, waiting_reason = reply
         return Recorded(State.from_stored(state), int(ticket), backing_off=waiting_reason == "backoff")
 
-    def sweep(self, *, take_over_before: float = 0) -> Sweep:
+    def sweep(self, *, take_over_before: float = 0, worker: str = "") -> Sweep:
         """Expired leases are taken over only if Redis's clock has not reached `take_over_before`."""
-        more, at, *records = self._database.run("sweep", self._lease_seconds, new_token(), take_over_before)
+        reply = self._database.run("sweep", self._lease_seconds, new_token(), take_over_before, worker)
+        more, at, detours, *records = reply
         expired = [_to_lease(to_fields(record)) for record in records]
-        return Sweep(at=float(at), expired=expired, more=bool(more))
+        return Sweep(at=float(at), expired=expired, more=bool(more), detours=list(detours))
 
     def purge(self, retention_seconds: float) -> bool:
         """Removes a batch of old jobs, and says whether there are more."""
@@ -175,6 +226,7 @@ def _plan(lease: Lease, attempt: Attempt, verdict: Verdict, backend: BackendSett
         "usage": counters.usage(attempt, lease.job.tags),
         "caps": counters.caps(attempt.backend, backend),
         "healthy": verdict.healthy,
+        "worker": attempt.worker,
     }
     if verdict.closure:
         plan["closure"] = asdict(verdict.closure)
@@ -202,4 +254,5 @@ def _to_lease(fields: Fields) -> Lease:
         route=tuple(fields["route"].split(",")),
         earlier=job.attempts[int(fields["round"]) : -1],
         queued_at=datetime.fromtimestamp(float(fields["queued"]), UTC),
+        tries_sick_host="trying" in fields,
     )

@@ -1,4 +1,4 @@
--- Ending a job. `finish`, `give_up` and `expire` return the ids of the jobs that were waiting for it.
+-- Ending a job. A script that may end one calls `visit_dependents` afterwards, or leaves that to the sweeper.
 -- uses: job webhooks
 
 -- Adds a failure (as JSON) to this hour's figures. `backend` is "" for a failure of the job as a whole.
@@ -12,16 +12,15 @@ local function count_error(job, category, backend, failure)
   redis.call('ZADD', key('periods'), (hour + 1) * 3600, errors)
 end
 
--- Makes the jobs that wait for this one due, so that the sweeper starts any that the caller does not.
-local function wake_dependents(job)
-  local waiting = {}
-  for _, id in ipairs(redis.call('SMEMBERS', key('dependents:' .. job.id))) do
-    if read_field(id, 'reason') == 'dependency' then
-      redis.call('ZADD', key('due'), stamp(now), id)
-      waiting[#waiting + 1] = id
-    end
+-- Notes that the job's dependents are to be looked at, from the first (see dependents.lua).
+-- With `revive`, the queues that `revive` takes, those that failed because of it are revived.
+local function owe_visit(job, revive)
+  if redis.call('EXISTS', key('dependents:' .. job.id)) == 0 then
+    return
   end
-  return waiting
+  local unfinished = cjson.decode(redis.call('HGET', key('visits'), job.id) or '{}')
+  redis.call('HSET', key('visits'), job.id, cjson.encode({ cursor = '0', revive = revive or unfinished.revive }))
+  redis.call('ZADD', key('visiting'), stamp(now), job.id)
 end
 
 -- The one way in which a job ends. Its webhook is owed from this same write.
@@ -38,17 +37,18 @@ local function finish(job, state, detail, fields)
     save(job, { webhook_event = job.ticket })
     schedule_webhook(job, now)
   end
-  return wake_dependents(job)
+  owe_visit(job)
 end
 
 -- Ends a job for a reason that no attempt gave. records.py adds the category's hint.
 local function give_up(job, category, message)
   local failure = cjson.encode({ category = category, message = message })
   if category == 'cancelled' then
-    return finish(job, 'cancelled', message, { error = failure })
+    finish(job, 'cancelled', message, { error = failure })
+  else
+    count_error(job, category, '', failure)
+    finish(job, 'failed', message, { error = failure })
   end
-  count_error(job, category, '', failure)
-  return finish(job, 'failed', message, { error = failure })
 end
 
 -- Fails a job whose deadline has passed, and says what it was waiting for.
@@ -62,5 +62,5 @@ local function expire(job)
   if errors_so_far then
     message = message .. '. ' .. errors_so_far
   end
-  return give_up(job, 'expired', message)
+  give_up(job, 'expired', message)
 end

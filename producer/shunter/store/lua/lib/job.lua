@@ -5,13 +5,22 @@
 local CONTROL = {
   'state', 'kind', 'ticket', 'queue', 'priority', 'chain', 'route', 'created', 'not_before', 'deadline', 'lifetime',
   'attempts', 'events', 'lease', 'started', 'backend', 'retries', 'cancel', 'reason', 'lane', 'parked', 'called',
-  'labels', 'after', 'needs', 'references', 'flight', 'webhook_url',
+  'labels', 'after', 'needs', 'references', 'flight', 'webhook_url', 'exact_reason', 'noted', 'trying',
 }
 
 -- A later release may store states and waiting reasons that are not listed here.
 local ENDED = { succeeded = true, failed = true, cancelled = true }
 local UNFINISHED = { queued = true, waiting = true, running = true }
-local WAITING_REASONS = { delay = true, backoff = true, dependency = true, backend_closed = true, backend_full = true }
+-- Release 7963fd4 refuses a reason that it does not know, so each stands here with the nearest one that it does.
+-- That is stored in `reason`, and a newer one in `exact_reason`.
+local WAITING_REASONS = {
+  delay = 'delay',
+  backoff = 'backoff',
+  dependency = 'dependency',
+  backend_closed = 'backend_closed',
+  backend_full = 'backend_full',
+  worker = 'backend_closed',
+}
 
 -- The job's control fields, or nil if there is no such job.
 local function load(id)
@@ -22,6 +31,9 @@ local function load(id)
   local job = { id = id }
   for i, field in ipairs(CONTROL) do
     job[field] = values[i] or nil
+  end
+  if job.exact_reason then -- it names its ticket, since release 7963fd4 moves a job without removing it
+    job.reason = string.match(job.exact_reason, '^' .. job.ticket .. ':(.*)$') or job.reason
   end
   return job
 end
@@ -84,6 +96,12 @@ local function note(job, event, detail, fields)
   redis.call('PUBLISH', key('changes'), job.id)
 end
 
+-- The event and the detail of the latest line of the job's history.
+local function last_event(job)
+  local _, event, detail = unpack(cjson.decode(read_field(job.id, 'event:' .. job.events)))
+  return event, detail
+end
+
 -- Lists the job in an index. The record remembers that, so that a purge can take it out again.
 local function label(job, name)
   if redis.call('ZADD', key('index:' .. name), job.created, job.id) == 1 then
@@ -121,7 +139,7 @@ local function move(job, state, event, detail, fields)
     redis.call('ZADD', key('index:state:' .. state), job.created, job.id)
   end
   -- These belong to the state that is being left, so they go unless the caller sets them anew.
-  for _, field in ipairs({ 'lane', 'called', 'parked', 'reason', 'lease' }) do
+  for _, field in ipairs({ 'lane', 'called', 'parked', 'reason', 'exact_reason', 'lease' }) do
     fields[field] = fields[field] or false
   end
   fields.state = state
@@ -133,25 +151,26 @@ local function move(job, state, event, detail, fields)
   end
 end
 
--- Holds the job back. `wake_at` is only what callers are told: `look_again` or a waiting line must end the wait.
-local function wait(job, reason, detail, wake_at, fields)
+local function waiting_fields(job, reason, detail, wake_at, fields)
   fields = fields or {}
-  fields.reason = reason
+  fields.reason = WAITING_REASONS[reason]
+  if fields.reason ~= reason then
+    fields.exact_reason = digits((job.ticket or 0) + 1) .. ':' .. reason
+  end
   fields.wait_detail = detail
   fields.wait_until = ''
   if wake_at then
     fields.wait_until = stamp(wake_at)
   end
-  move(job, 'waiting', 'waiting', detail, fields)
+  return fields
 end
 
--- Holds the job back in waiting lines (sorted sets), until it is sent from one of them or its deadline passes.
-local function park(job, lines, reason, detail, wake_at)
-  wait(job, reason, detail, wake_at, { parked = table.concat(lines, ',') })
-  -- By priority, then by age. The age is shortened so that both fit the 53 bits of a score.
-  local place = digits((9 - job.priority) * 1e14 + math.floor(job.created / 100))
-  for _, line in ipairs(lines) do
-    redis.call('ZADD', key(line), place, job.id)
-  end
-  look_again(job)
+-- Holds the job back. `wake_at` is only what callers are told: `look_again` or a waiting line must end the wait.
+local function wait(job, reason, detail, wake_at, fields)
+  move(job, 'waiting', 'waiting', detail, waiting_fields(job, reason, detail, wake_at, fields))
+end
+
+-- The same, with no line in the history.
+local function wait_quietly(job, reason, detail, wake_at, fields)
+  move(job, 'waiting', nil, nil, waiting_fields(job, reason, detail, wake_at, fields))
 end

@@ -4,6 +4,8 @@
 --   job:ID             hash    the job record (see records.py for its fields)
 --   log:ID:N           zset    attempt N's output, as "OFFSET:STREAM:TEXT" by offset
 --   dependents:ID      set     the jobs that wait for this one
+--   visits             hash    how far the visit to an ended or retried job's dependents has come (see dependents.lua)
+--   visiting           zset    those jobs, by when the visit became due
 --   ids                zset    every job id, in lexical order, to resolve prefixes
 --   index:LABEL        zset    jobs by creation time; LABEL is "all", "state:failed", "tag:x", ...
 --   key:KEY            string  the job that owns an idempotency key
@@ -14,10 +16,14 @@
 --   position           string  a counter that numbers Celery messages
 --   sent:LANE          zset    queued jobs, by the position of their message in that Celery list
 --   lanes              set     the lanes that have such jobs
+--   detours            zset    lanes that only some workers read, by when each was last in use (see detours.lua)
+--   features:NEEDS     zset    jobs waiting for a worker that has their features, most urgent first
+--   unsupported        set     the names of those lines
 --   backend:NAME       hash    a backend's shared health (see health.lua for its fields)
 --   running:NAME       set     the jobs that hold one of the backend's slots
 --   closed:NAME        zset    jobs waiting for the backend to reopen, most urgent first
 --   full:NAME          zset    jobs waiting for one of its slots, most urgent first
+--   fallback:NAME      zset    those of them that have another backend to fall back to
 --   called:NAME        zset    jobs sent off to take a free slot or to probe, by when that reservation lapses
 --   backends           set     every backend that has any of the keys above
 --   webhooks           zset    ended jobs whose webhook is undelivered, by when to try next
@@ -25,6 +31,7 @@
 --   receivers          set     the origins that have such a line
 --   workers            hash    what each worker published about itself
 --   alive              zset    workers, by when they count as gone
+--   faults:WORKER      hash    what failed attempts have shown that its host cannot serve (see hosts.lua)
 --   catalog            string  what the latest worker published, for when none is alive
 --   stats              hash    counters that only grow (see counters.py)
 --   errors:HOUR        hash    failures in one hour, counted, with an example of each kind

@@ -7,6 +7,8 @@ local MESSAGE = '{"body":"[[\\"%s\\",%d],{},null]","content-type":"application/j
   .. '"kwargsrepr":"{}","position":%d},"properties":{"correlation_id":"%s","delivery_tag":"%s","delivery_mode":2,'
   .. '"priority":%d,"delivery_info":{"exchange":"","routing_key":"shunter.%s"}}}'
 
+local LANE_SEPARATOR = '\6\22' -- kombu's, between a queue's name and a priority
+
 -- A job that has already had its turn goes one priority up, so that it does not start again behind the backlog.
 local function celery_priority(job)
   local priority = tonumber(job.priority)
@@ -22,20 +24,11 @@ local function lane_for(queue, priority)
   if priority == 0 then
     return 'shunter.' .. queue
   end
-  return 'shunter.' .. queue .. '\6\22' .. priority
+  return 'shunter.' .. queue .. LANE_SEPARATOR .. priority
 end
 
--- Makes the job `queued`, and sends its message.
-local function send(job, event, detail, fields)
-  local priority = celery_priority(job)
-  local lane = lane_for(job.queue, priority)
-  fields = fields or {}
-  fields.lane = lane
-  fields.queued = stamp(now)
-  move(job, 'queued', event, detail, fields)
-
-  -- The sweeper compares positions to tell a lost message from one that is still in the lane.
-  local position = redis.call('INCR', key('position'))
+-- The sweeper compares positions to tell a lost message from one that is still in the lane.
+local function push_message(job, priority, push, position)
   local task_id = job.id .. '-' .. job.ticket
   local message = string.format(
     MESSAGE,
@@ -43,8 +36,51 @@ local function send(job, event, detail, fields)
     job.kind, task_id, task_id, tonumber(job.retries or 0), 'job ' .. job.id, position, -- the headers
     task_id, task_id .. '-' .. position, priority, job.queue -- the properties
   )
-  redis.call('LPUSH', lane, message)
-  redis.call('ZADD', key('sent:' .. lane), position, job.id)
-  redis.call('SADD', key('lanes'), lane)
+  redis.call(push, job.lane, message)
+  redis.call('ZADD', key('sent:' .. job.lane), position, job.id)
+  redis.call('SADD', key('lanes'), job.lane)
   look_again(job)
+end
+
+-- Makes the job `queued`, and sends its message.
+local function send(job, event, detail, fields)
+  local priority = celery_priority(job)
+  fields = fields or {}
+  fields.lane = lane_for(job.queue, priority)
+  fields.queued = stamp(now)
+  move(job, 'queued', event, detail, fields)
+  push_message(job, priority, 'LPUSH', redis.call('INCR', key('position')))
+end
+
+-- The priority of the message that the job was last sent with. A retry that Celery held has none of ours.
+local function priority_in_lane(job)
+  if not job.lane then
+    return celery_priority(job)
+  end
+  return tonumber(string.match(job.lane, LANE_SEPARATOR .. '(%d)') or 0)
+end
+
+-- Keeps the job queued for another worker: with its reservation and its time in the queue, and no line of history.
+local function requeue(job, lane)
+  local reserved_until = job.called and redis.call('ZSCORE', key('called:' .. job.called), job.id)
+  local fields = { lane = lane, called = job.called }
+  if job.state ~= 'queued' then
+    fields.queued = stamp(now)
+  end
+  move(job, 'queued', nil, nil, fields)
+  if reserved_until then
+    redis.call('ZADD', key('called:' .. job.called), reserved_until, job.id)
+  end
+end
+
+local function move_to_lane(job, lane, priority)
+  requeue(job, lane)
+  push_message(job, priority, 'LPUSH', redis.call('INCR', key('position')))
+end
+
+-- Returns the job to the front of its usual lane. Its position is 0, since it is ahead of every other message.
+local function put_back(job)
+  local priority = priority_in_lane(job)
+  requeue(job, lane_for(job.queue, priority))
+  push_message(job, priority, 'RPUSH', 0)
 end

@@ -1,5 +1,5 @@
 -- Fails a job whose deadline has passed, so that nothing is paid for an answer that comes too late.
--- uses: ending start
+-- uses: ending dependents
 
 local deadline_gate = {}
 
@@ -7,6 +7,7 @@ function deadline_gate.admit(job)
   if now < tonumber(job.deadline) then
     return true
   end
-  start_dependents(expire(job))
+  expire(job)
+  visit_dependents()
   return false
 end

@@ -1,0 +1,50 @@
+"""Each worker's health, as it shows beside the other workers of its queues. Pure."""
+
+from collections.abc import Iterator, Sequence
+
+from shunter.model.fleet import Withheld, WorkerInfo
+
+_Need = tuple[str, str | None]
+
+
+def with_health(workers: Sequence[WorkerInfo]) -> list[WorkerInfo]:
+    """The workers, with `sick` set, and with the names that only their neighbours define added to `withheld`."""
+    served_in: dict[str, set[_Need]] = {}
+    for worker in workers:
+        for queue in worker.queues:
+            served_in.setdefault(queue, set()).update(_served(worker))
+
+    judged = []
+    for worker in workers:
+        expected = {need for queue in worker.queues for need in served_in[queue]}
+        undefined = sorted(expected - set(_defined(worker)))
+        withheld = [*worker.withheld]
+        withheld += [Withheld(scope=scope, name=name, message="Not in its settings") for scope, name in undefined]
+        # A CLI that no worker of the queue has installed is simply not in use.
+        troubles = [each for each in withheld if each.since or each.scope == "host" or _need(each) in expected]
+        unused = [each.model_copy(update={"in_use": False}) for each in withheld if each not in troubles]
+        judged.append(worker.model_copy(update={"withheld": (*troubles, *unused), "sick": bool(troubles)}))
+    return judged
+
+
+def troubles_of(worker: WorkerInfo) -> list[Withheld]:
+    """What makes the worker sick."""
+    return [withheld for withheld in worker.withheld if withheld.in_use]
+
+
+def _need(withheld: Withheld) -> _Need:
+    return withheld.scope, withheld.name
+
+
+def _defined(worker: WorkerInfo) -> Iterator[_Need]:
+    catalog = worker.catalog
+    for scope, names in (("backend", catalog.backends), ("repo", catalog.repos), ("agent", catalog.agents)):
+        for name in names:
+            yield scope, name
+
+
+def _served(worker: WorkerInfo) -> set[_Need]:
+    served = set(_defined(worker)) - {_need(withheld) for withheld in worker.withheld}
+    if worker.features is None:  # it does not say which of its backends are installed
+        return {(scope, name) for scope, name in served if scope != "backend"}
+    return served

@@ -1,0 +1,102 @@
+-- Waiting lines. A gate parks the jobs that it holds in a line (a sorted set), and wakes only as many as can pass.
+--
+-- A gate with limited room, such as a backend's slots, describes it as { lines = {NAME, ...}, called = NAME }. The set
+-- called:NAME holds the jobs that were woken for that room and are yet to be claimed.
+-- uses: job send budget
+
+local RESERVE_SECONDS = 5 -- how long room stays reserved for the job that was sent to take it
+
+-- By priority, then by age. The age is shortened so that both fit the 53 bits of a score.
+local function place_of(priority, created)
+  return (9 - priority) * 1e14 + math.floor(created / 100)
+end
+
+-- Holds the job back in waiting lines, until it is woken from one of them or its deadline passes.
+-- Between two attempts, each cause gets one line of history, however often the job meets it.
+local function park(job, lines, reason, detail, wake_at)
+  local fields = { parked = table.concat(lines, ',') }
+  local noted = job.noted or '\n'
+  if string.find(noted, '\n' .. detail .. '\n', 1, true) then
+    wait_quietly(job, reason, detail, wake_at, fields)
+  else
+    fields.noted = noted .. detail .. '\n'
+    wait(job, reason, detail, wake_at, fields)
+  end
+  local place = digits(place_of(job.priority, job.created))
+  for _, line in ipairs(lines) do
+    redis.call('ZADD', key(line), place, job.id)
+  end
+  look_again(job)
+end
+
+-- Queues a parked job. The history tells of that only if it told of the wait.
+local function wake(job, detail, fields)
+  if last_event(job) == 'waiting' then
+    send(job, 'queued', detail, fields)
+  else
+    send(job, nil, nil, fields)
+  end
+end
+
+-- The most urgent job in any of the lines, or nil if they are empty.
+local function first_in(lines)
+  local first_id, first_place, first_line = nil, math.huge, nil
+  for _, line in ipairs(lines) do
+    local id, place = unpack(redis.call('ZRANGE', key(line), 0, 0, 'WITHSCORES'))
+    if id and tonumber(place) < first_place then
+      first_id, first_place, first_line = id, tonumber(place), line
+    end
+  end
+  if not first_id then
+    return nil
+  end
+  local job = load(first_id)
+  if job then
+    return job
+  end
+  redis.call('ZREM', key(first_line), first_id) -- someone deleted the record by hand
+  return first_in(lines)
+end
+
+-- Hands up to `count` jobs to `handle`, the most urgent first and within the budget. It must take each out of the lines.
+local function take_from(lines, count, handle)
+  while count > 0 and not budget_spent() do
+    local job = first_in(lines)
+    if not job then
+      return
+    end
+    spend_on(job)
+    handle(job)
+    count = count - 1
+  end
+end
+
+-- Wakes jobs for the `free` places of a room, less those that are reserved for jobs that were woken before.
+local function wake_for(room, free, detail)
+  local called = key('called:' .. room.called)
+  local reserved = redis.call('ZCOUNT', called, stamp(now), '+inf')
+  take_from(room.lines, free - reserved, function(job)
+    wake(job, detail, { called = room.called })
+    redis.call('ZADD', called, stamp(now + RESERVE_SECONDS), job.id)
+  end)
+end
+
+-- Whether one of the `free` places of a room is left for this job, once those ahead of it have theirs.
+-- Without this, whichever message a worker happened to take next would overtake the whole line.
+local function has_turn(job, room, free)
+  local place = place_of(job.priority, job.created)
+  for _, line in ipairs(room.lines) do
+    free = free - redis.call('ZCOUNT', key(line), '-inf', '(' .. digits(place))
+  end
+  local called = key('called:' .. room.called)
+  if free < 1 or free > redis.call('ZCARD', called) then
+    return free >= 1
+  end
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', called, stamp(now), '+inf')) do
+    local priority, created = unpack(redis.call('HMGET', key('job:' .. id), 'priority', 'created'))
+    if priority and place_of(priority, created) < place then
+      free = free - 1
+    end
+  end
+  return free >= 1
+end

@@ -1,0 +1,33 @@
+-- Giving an ended job a new round of attempts.
+-- uses: job start ending webhooks
+
+-- `queues` is { from = NAME, to = NAME }: a job in the first queue moves to the second.
+-- The jobs that failed because of this one are revived in their turn, by `visit_dependents`.
+local function revive(job, why, chain, queues)
+  local fields = {
+    chain = chain,
+    route = chain,
+    round = job.attempts,
+    deadline = stamp(now + job.lifetime),
+    retries = false,
+    backend = false,
+    not_before = false,
+    noted = false,
+  }
+  if job.queue == queues.from then
+    fields.queue = queues.to
+  end
+  note(job, 'retried', why, fields)
+  redis.call('HDEL', key('job:' .. job.id), 'error', 'ended', 'said')
+  redis.call('ZREM', key('ended'), job.id)
+  if job.webhook_url then -- news of the old ending is no longer true; the next ending is delivered instead
+    redis.call('HDEL', key('job:' .. job.id), 'webhook', 'webhook_event')
+    redis.call('ZREM', key('index:webhook:failed'), job.id)
+    unschedule_webhook(job)
+  end
+  if job.flight then
+    redis.call('SET', key('flight:' .. job.flight), job.id, 'NX')
+  end
+  start(job)
+  owe_visit(job, queues)
+end
