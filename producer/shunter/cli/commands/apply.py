@@ -7,10 +7,13 @@ import typer
 
 from shunter.cli import localrepo, output
 from shunter.cli.commands.show import AttemptNumber, patch_of
+from shunter.cli.lfs import lfs_data_lost
 from shunter.cli.options import AsJson, JobId
 from shunter.client.sync import Client
 from shunter.errors import Conflict
 from shunter.text import preview
+
+_APPLY = ("apply", "--whitespace=nowarn")  # whatever the user's apply.whitespace says
 
 
 def apply(
@@ -26,6 +29,7 @@ def apply(
     patch = patch_of(job, attempt).encode()
     top = localrepo.locate(repo)  # from a subfolder, git would silently skip the files outside it
 
+    _check_keeps_lfs_data(patch, top)
     _check_applies(patch, top, job.base_commit)
     if not dry_run:
         _write(patch, top)
@@ -41,11 +45,20 @@ def apply(
         output.say(f"Applied the patch in {top}")
 
 
+def _check_keeps_lfs_data(patch: bytes, top: Path) -> None:
+    spoiled = lfs_data_lost(patch, top)
+    if spoiled:
+        raise Conflict(
+            f"The patch would replace the LFS data in {preview(', '.join(spoiled))} with a pointer. Nothing was changed",
+            hint="Its agent saw pointers in place of the data. Run the job again on a worker that supplies LFS files.",
+        )
+
+
 def _check_applies(patch: bytes, top: Path, base_commit: str | None) -> None:
-    check = localrepo.git(top, "apply", "--check", stdin=patch)
+    check = localrepo.git(top, *_APPLY, "--check", stdin=patch)
     if check.returncode == 0:
         return
-    reverse_check = localrepo.git(top, "apply", "--check", "--reverse", stdin=patch)
+    reverse_check = localrepo.git(top, *_APPLY, "--check", "--reverse", stdin=patch)
     if reverse_check.returncode == 0:
         raise Conflict(f"The patch is already applied in {top}")
     reason = preview(check.stderr.decode(errors="replace"))
@@ -56,7 +69,7 @@ def _check_applies(patch: bytes, top: Path, base_commit: str | None) -> None:
 
 
 def _write(patch: bytes, top: Path) -> None:
-    applied = localrepo.git(top, "apply", "--whitespace=nowarn", stdin=patch)
+    applied = localrepo.git(top, *_APPLY, stdin=patch)
     if applied.returncode != 0:
         reason = preview(applied.stderr.decode(errors="replace"))
         raise Conflict(f"git could not write the patch in {top}: {reason}")
