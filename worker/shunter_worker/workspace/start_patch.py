@@ -1,5 +1,6 @@
 """An earlier job's patch, as the starting point of a later job."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from shunter_worker.workspace.errors import WorkspaceError
@@ -13,6 +14,10 @@ _MOST_PATHS_FOLLOWED = 20
 def patched_tree(git: Git, commit: str, patch: str) -> str:
     """The id of the tree that the patch makes of the commit. If it was made for another commit, it is merged."""
     git("read-tree", commit)
+    with suppress(GitFailed):
+        git(*_APPLY, stdin=patch.encode(errors="replace"))
+        return git.line("write-tree")
+
     applying = replace(git, action=f"apply the previous job's patch to {commit[:12]}")
     try:
         applying(*_APPLY, "--3way", stdin=patch.encode(errors="replace"))
