@@ -220,6 +220,8 @@ def _usage_text(usage: Usage | None) -> str:
     if usage is None:
         return ""
     tokens = f"{usage.total_tokens:,} tokens"
+    if usage.estimated:
+        tokens = f"about {tokens}"
     if usage.cost_usd is None:
         return tokens
     return f"{tokens}, ${usage.cost_usd:.4f}"

@@ -11,6 +11,8 @@ class BackendTypeInfo:
     program: str | None = None
     """The CLI's executable. A type that has one is also a backend of the same name, without any settings.
     A backend of a type that has none must give its own `command`."""
+    reports_cost: bool = False
+    """Whether the CLI says what a run cost. A dollar cap on any other needs the backend's `prices`."""
     home_variable: str | None = None
     """Names the folder of the CLI's login and settings. A run inherits it, as it does HOME."""
     steering_variables: str | None = None
@@ -27,6 +29,7 @@ BACKEND_TYPES = {
     ),
     "claude": BackendTypeInfo(
         program="claude",
+        reports_cost=True,
         home_variable="CLAUDE_CONFIG_DIR",
         steering_variables=r"ANTHROPIC_\w+|CLOUD_ML_REGION|MAX_THINKING_TOKENS"
         r"|CLAUDE_CODE_(USE_\w+|SKIP_\w+_AUTH|OAUTH_TOKEN|CLIENT_\w+|SUBAGENT_MODEL|MAX_\w+)",

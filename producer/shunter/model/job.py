@@ -54,7 +54,7 @@ class State(OpenEnum):
 
 
 class Usage(StoredRecord):
-    """What one attempt spent, as its CLI reported it."""
+    """What one attempt spent, its sub-agents included."""
 
     input_tokens: int = 0
     """Everything sent to the model, cached tokens included."""
@@ -63,7 +63,9 @@ class Usage(StoredRecord):
     cached_tokens: int = 0
     """The part of `input_tokens` that came from the provider's cache."""
     cost_usd: float | None = None
-    """Null where the CLI reports no cost."""
+    """What the CLI reported, else the cost at the backend's `prices`. Null if there is neither."""
+    estimated: bool = False
+    """The run ended before its CLI gave a total, so this was counted call by call, and may lack the last one."""
 
     @property
     def total_tokens(self) -> int:

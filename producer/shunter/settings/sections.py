@@ -82,6 +82,17 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
+class Prices(Section):
+    """`[backends.NAME.prices]`: dollars for a million tokens."""
+
+    input: Annotated[float, Field(ge=0)]
+    """For what is sent to the model."""
+    cached: Annotated[float, Field(ge=0)] | None = None
+    """For input that the provider had cached; the same as `input` if absent."""
+    output: Annotated[float, Field(ge=0)]
+    """For what the model writes, its reasoning included."""
+
+
 class BackendSettings(Section):
     """`[backends.NAME]`: one CLI with one account."""
 
@@ -100,7 +111,9 @@ class BackendSettings(Section):
     daily_tokens: Count | None = None
     """The backend closes until midnight UTC once it has used this many."""
     daily_cost_usd: Annotated[float, Field(gt=0)] | None = None
-    """The same in dollars, for a CLI that reports its cost."""
+    """The same in dollars, for a CLI that reports its cost or a backend that has `prices`."""
+    prices: Prices | None = None
+    """Gives a cost to tokens for which the CLI reports none."""
 
 
 class RepoSettings(Section):

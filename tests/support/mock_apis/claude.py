@@ -14,7 +14,7 @@ import time
 import uuid
 from dataclasses import dataclass, field
 
-from tests.support.mock_apis.server import Handler, MockServer
+from tests.support.mock_apis.server import Handler, MockServer, cut
 
 
 @dataclass
@@ -28,6 +28,9 @@ class Reply:
     headers: dict = field(default_factory=dict)
     input_tokens: int = 100
     output_tokens: int = 10
+    cached_tokens: int = 0
+    pieces: int = 1  # how many deltas each block is streamed in
+    pause_seconds: float = 0  # before each event of the stream
     # drop: close the socket mid-stream; eof: end the body early but cleanly;
     # error: send an SSE error event; stall: go silent mid-stream; hang: never answer.
     fault: str | None = None
@@ -67,30 +70,37 @@ def _message(reply, model):
         "content": blocks,
         "stop_reason": reply.stop_reason,
         "stop_sequence": None,
-        "usage": {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens},
+        "usage": {
+            "input_tokens": reply.input_tokens,
+            "cache_creation_input_tokens": 0,
+            "cache_read_input_tokens": reply.cached_tokens,
+            "output_tokens": reply.output_tokens,
+        },
     }
 
 
-def _events(message):
-    """Yield the server-sent events that spell out ``message``."""
-    yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
+def _events(message, pieces):
+    """Yield the server-sent events that spell out ``message``. As in the real API, only the end counts its output."""
+    opening = {**message, "content": [], "stop_reason": None, "usage": {**message["usage"], "output_tokens": 1}}
+    yield {"type": "message_start", "message": opening}
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":
             start = {**block, "text": ""}
-            delta = {"type": "text_delta", "text": block["text"]}
+            deltas = [{"type": "text_delta", "text": piece} for piece in cut(block["text"], pieces)]
         elif block["type"] == "web_search_tool_result":
-            start, delta = block, None
+            start, deltas = block, []
         else:
             start = {**block, "input": {}}
-            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+            arguments = json.dumps(block["input"])
+            deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in cut(arguments, pieces)]
         yield {"type": "content_block_start", "index": index, "content_block": start}
-        if delta:
+        for delta in deltas:
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     yield {
         "type": "message_delta",
         "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},
-        "usage": {"output_tokens": message["usage"]["output_tokens"]},
+        "usage": message["usage"],
     }
     yield {"type": "message_stop"}
 
@@ -119,7 +129,7 @@ class _Handler(Handler):
             return
         message = _message(reply, request["model"])
         if request.get("stream"):
-            self._stream(reply, list(_events(message)))
+            self._stream(reply, list(_events(message, reply.pieces)))
         elif reply.fault == "error":
             self._send(529, error(529, "overloaded_error", "Overloaded").body)
         elif reply.fault == "stall":
@@ -138,7 +148,7 @@ class _Handler(Handler):
         if reply.fault == "error":
             events.append(error(529, "overloaded_error", "Overloaded").body)
         lines = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-        self._send_events(lines, reply.fault, reply.headers)
+        self._send_events(lines, reply.fault, reply.headers, reply.pause_seconds)
 
 
 class MockAnthropic(MockServer):

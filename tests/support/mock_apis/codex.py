@@ -103,6 +103,11 @@ def shell(command: str, **options) -> Reply:
     return completed(function_call("exec_command", cmd=command, **options))
 
 
+def agent_tool(name: str, **arguments) -> Reply:
+    """A call to one of the tools for sub-agents, which have a namespace of their own."""
+    return completed({**function_call(name, **arguments), "namespace": "multi_agent_v1"})
+
+
 def incomplete(reason: str, *items: dict) -> Reply:
     return _stream(items, "incomplete", incomplete_details={"reason": reason}, usage=USAGE)
 

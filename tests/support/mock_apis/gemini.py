@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import json
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tests.support.mock_apis.server import Handler, MockServer
@@ -49,6 +49,18 @@ class Reply:
     # drop: close the socket mid-stream; eof: end the body early but cleanly;
     # stall: go silent mid-stream; hang: never answer.
     fault: str | None = None
+    pause_seconds: float = 0  # before each chunk of the stream
+
+    def chunks(self):
+        """As in the real API, each part is a chunk, and only the last says why it ended and counts the output."""
+        if self.body is not None or len(self.parts) < 2:
+            return [self.payload()]
+        prompt_only = {"promptTokenCount": USAGE["promptTokenCount"], "totalTokenCount": USAGE["promptTokenCount"]}
+        earlier = [
+            {"candidates": [{"content": {"role": "model", "parts": [part]}, "index": 0}], "usageMetadata": prompt_only}
+            for part in self.parts[:-1]
+        ]
+        return [*earlier, replace(self, parts=self.parts[-1:]).payload()]
 
     def payload(self):
         if self.body is not None:
@@ -124,7 +136,8 @@ class _Handler(Handler):
         if reply.fault == "hang":
             self._go_silent()
         elif streaming and reply.status == 200:
-            self._send_events([f"data: {json.dumps(reply.payload())}\r\n\r\n"], reply.fault)
+            events = [f"data: {json.dumps(chunk)}\r\n\r\n" for chunk in reply.chunks()]
+            self._send_events(events, reply.fault, pause_seconds=reply.pause_seconds)
         else:
             self._send(reply.status, reply.payload(), reply.headers)
 

@@ -7,6 +7,11 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
+def cut(text, pieces):
+    """The text in so many pieces, as a provider streams it."""
+    return [text[len(text) * index // pieces : len(text) * (index + 1) // pieces] for index in range(pieces)]
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
@@ -38,9 +43,11 @@ class Handler(BaseHTTPRequestHandler):
         self._start(status, {"content-type": kind, "content-length": len(data), **(headers or {})})
         self.wfile.write(data)
 
-    def _send_events(self, events, fault, headers=None):
+    def _send_events(self, events, fault, headers=None, pause_seconds=0):
         self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked", **(headers or {})})
         for data in map(str.encode, events):
+            if pause_seconds:
+                self.server.mock.stopped.wait(pause_seconds)
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         if fault == "stall":
             self._go_silent()

@@ -71,7 +71,7 @@ class Watcher:
         self.reader.feed(stream, data)
 
     def poll(self):
-        return "stop" if self.reader.should_abort else "answered" if self.reader.answered else "running"
+        return self.reader.poll()
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ def run_agent(context: AttemptContext) -> None:
     # An answer that was whole before the agent was killed is paid for, so it is kept.
     cut_short = exit.ending in (Ending.STOPPED, Ending.ABANDONED) and not reader.answered
     if context.outcome.failure or cut_short:
-        raise Rejected(_failure(context, exit))
+        raise Rejected(_failure(context, exit), context.outcome.feedback)
 
 
 def _confirm_lease(context: AttemptContext) -> None:

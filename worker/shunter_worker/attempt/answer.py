@@ -1,7 +1,7 @@
 """The stages that turn what the agent said into the job's result."""
 
 from shunter.model.job import Result
-from shunter_worker import policy
+from shunter_worker.attempt.budget import budget_warnings
 from shunter_worker.attempt.context import AttemptContext
 
 
@@ -32,10 +32,7 @@ def build_result(context: AttemptContext) -> None:
     warnings = [*outcome.warnings, *answer.warnings]
     if masked != unmasked:
         warnings.append("One of the worker's secrets was masked in the answer or the patch")
-    # The money is spent and the work is good, so passing a cap is only a warning now.
-    overspent = policy.over_budget(context.job, [*context.earlier_attempts, context.to_attempt()])
-    if overspent:
-        warnings.append(overspent)
+    warnings += budget_warnings(context)
 
     context.result = Result(
         text=text,

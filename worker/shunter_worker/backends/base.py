@@ -8,7 +8,8 @@ from typing import Any, Literal, Protocol
 from shunter.model.failures import Failure
 from shunter.model.job import Access, Source, Usage
 from shunter.settings.sections import BackendSettings, Rule
-from shunter_worker.process.types import Command, Exit, Stream
+from shunter_worker.backends.steps import StepListener
+from shunter_worker.process.types import Command, Exit, Progress, Stream
 from shunter_worker.redaction import Redactor
 
 
@@ -41,7 +42,7 @@ class AgentRequest:
     contained: bool = False
     """Whether something outside the CLI confines it, so that its own sandbox and approvals are lifted."""
     max_cost_usd: float | None = None
-    """What is left of the job's cap on cost, for a CLI that can enforce one."""
+    """What is left of the job's cap on cost. It holds for a CLI that can enforce one, or a backend with prices."""
     max_tokens: int | None = None
     """What is left of the job's cap on tokens. The reader ends a run that passes it."""
     silence_seconds: float = 600
@@ -67,6 +68,8 @@ class AgentOutcome:
     """The agent's final answer. It is empty if there is a failure."""
     failure: Failure | None = None
     """Why there is no answer."""
+    feedback: str | None = None
+    """What the next attempt should be told, if the failure is the agent's own doing."""
     usage: Usage | None = None
     """What the run used, if the CLI said. A failed run has a cost too."""
     session_id: str | None = None
@@ -86,12 +89,22 @@ class AgentOutcome:
 class Reader(Protocol):
     """Reads one run's output as it comes, in bounded memory."""
 
-    def feed(self, stream: Stream, data: bytes) -> None:
-        """Take the next piece of output, cut at any byte."""
+    def subscribe(self, listener: StepListener) -> None:
+        """Have the listener called with each step from now on. The last ones may come during `finish`."""
+
+    def feed(self, stream: Stream, data: bytes) -> bytes:
+        """Take the next piece of output, cut at any byte. Returns what is worth keeping in a log."""
+
+    def poll(self) -> Progress:
+        """Take in what the CLI shows only outside its output, and say how the run stands."""
+
+    @property
+    def usage(self) -> Usage | None:
+        """What this run has spent so far, without any earlier run of its session."""
 
     @property
     def answered(self) -> bool:
-        """The terminal event has come, so the CLI has nothing left to do but exit."""
+        """The terminal event has come and no work is awaited, so the CLI has nothing left to do but exit."""
 
     @property
     def should_abort(self) -> bool:

@@ -1,14 +1,14 @@
-"""A run's web searches, reduced from its events. The reader ends a looping search by this; the kind judges by it."""
+"""A run's web searches, reduced from its steps. The reader ends a looping search by this; the kind judges by it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Source
 from shunter.text import preview
-from shunter_worker.backends.events import AgentEvent, Searched, SearchesCounted, SourceFound
+from shunter_worker.backends.steps import Step
 
 MOST_SEARCHES = 50
 """A search job that makes more is taken to be looping."""
@@ -38,18 +38,22 @@ class SearchTally:
         """How many searches are known to have ended, well or not."""
         return (self.worked or 0) + self.failed
 
-    def after(self, event: AgentEvent) -> Self:
-        """The tally with one more event in it."""
-        match event:
-            case Searched(error=str(error)):
-                return replace(self, failed=self.failed + 1, last_error=error)
-            case Searched():
-                return replace(self, worked=(self.worked or 0) + 1)
-            case SearchesCounted(worked, failed):
-                return replace(self, worked=worked, failed=failed)
-            case SourceFound(title, url) if self._has_room_for(url):
-                return replace(self, sources=(*self.sources, Source(title=preview(title or url), url=url)))
-        return self
+    def after(self, step: Step) -> Self:
+        """The tally with one more step in it."""
+        if step.type != "searched" or step.phase != "ended":
+            return self
+        if step.error is None:
+            return replace(self, worked=(self.worked or 0) + 1).with_sources(step.sources)
+        return replace(self, failed=self.failed + 1, last_error=step.error).with_sources(step.sources)
+
+    def with_sources(self, found: Iterable[Source]) -> Self:
+        """The tally with those of the pages that are new, and that have a web address."""
+        tally = self
+        for source in found:
+            if tally._has_room_for(source.url):
+                titled = Source(title=preview(source.title or source.url), url=source.url)
+                tally = replace(tally, sources=(*tally.sources, titled))
+        return tally
 
     def looping(self, quote: Callable[[str], str]) -> Failure | None:
         """Why a search job should be ended now, if it should. `quote` makes a CLI's words fit for a message."""

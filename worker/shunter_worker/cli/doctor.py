@@ -13,8 +13,9 @@ import typer
 from shunter.cli import output
 from shunter.cli.options import AsJson
 from shunter.errors import ShunterError, StoreUnavailable
+from shunter.model.backend_types import BACKEND_TYPES
 from shunter.settings.loading import load_settings
-from shunter.settings.sections import Settings
+from shunter.settings.sections import BackendSettings, Settings
 from shunter.store import Store
 from shunter.store.connection import address
 from shunter_worker import environment
@@ -46,6 +47,7 @@ def _all_checks(settings: Settings) -> list[Check]:
     # Each group is a generator, which does its work when the pool lists it. A CLI takes seconds to start.
     groups = [_redis_checks(settings)]
     groups += [_backend_checks(settings, name) for name in settings.backends]
+    groups += [_prices_checks(name, backend) for name, backend in settings.backends.items()]
     with ThreadPoolExecutor() as pool:
         checks = [check for group in pool.map(list[Check], groups) for check in group]
     checks.append(_chain_check(settings, checks))
@@ -111,6 +113,16 @@ def _backend_checks(settings: Settings, name: str) -> Iterator[Check]:
             yield Check(f"{name} environment", "warning", dropped)
     else:
         yield Check(name, "warning", f"{backend.command[0]} is not installed. {adapter.install_hint}".rstrip())
+
+
+def _prices_checks(name: str, backend: BackendSettings) -> Iterator[Check]:
+    if not backend.daily_cost_usd or BACKEND_TYPES[backend.type].reports_cost:
+        return
+    if backend.type == "command":
+        yield Check(f"{name} prices", "warning", "daily_cost_usd can never be reached: a command reports no usage.")
+    elif backend.prices is None:
+        detail = f"daily_cost_usd can never be reached: {backend.type} reports no cost."
+        yield Check(f"{name} prices", "warning", f"{detail} Set prices under [backends.{name}].")
 
 
 def _chain_check(settings: Settings, checks: list[Check]) -> Check:

@@ -245,17 +245,20 @@ class ProgramRun:
         if self._muted:
             return
         self._heard_at = time.monotonic()
-        room_bytes = int(min(len(data), self._limit_bytes - self._fed_bytes))
-        self._fed_bytes += room_bytes
-        if room_bytes:
-            self._watcher.feed(stream, data[:room_bytes])
+        while data and self._fed_bytes < self._limit_bytes:
+            room_bytes = int(min(len(data), self._limit_bytes - self._fed_bytes))
+            counted_bytes = self._watcher.feed(stream, data[:room_bytes])
+            self._fed_bytes += room_bytes if counted_bytes is None else counted_bytes
+            data = data[room_bytes:]
             self._ask_watcher()
-        if room_bytes < len(data):
+        if data:
             self._stop_for_flooding()
             self._muted = True
 
     def _ask_watcher(self) -> None:
         state = self._watcher.poll()
+        if state == "busy":
+            self._heard_at = time.monotonic()
         if state == "stop":
             self._stop(Ending.STOPPED, "It was asked to stop")
         elif state == "answered":

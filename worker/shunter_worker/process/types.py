@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 Stream = Literal["stdout", "stderr"]
-Progress = Literal["running", "answered", "stop"]
-"""What a watcher makes of a run: it goes on, it has only to exit, or it must be ended now."""
+Progress = Literal["running", "busy", "answered", "stop"]
+"""What a watcher makes of a run: it goes on, it is alive even if silent, it has only to exit, or it must end now."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Bounds:
     total_seconds: float
     """How long it may run in all."""
     silence_seconds: float | None = None
-    """How long it may print nothing. None means no limit."""
+    """How long it may print nothing while the watcher does not call it busy. None means no limit."""
     exit_seconds: float = 5
     """How long the program may stay once the watcher has its answer."""
     output_bytes: int | None = None
@@ -85,8 +85,8 @@ class Exit:
 class Watcher(Protocol):
     """Follows one run, in the thread that called `Supervisor.run`."""
 
-    def feed(self, stream: Stream, data: bytes) -> None:
-        """Take the next piece of output, cut at any byte."""
+    def feed(self, stream: Stream, data: bytes) -> int | None:
+        """Take the next piece of output, cut at any byte. It may return how many bytes count towards `output_bytes`."""
 
     def poll(self) -> Progress:
         """Called after each piece of output, and at least five times a second."""

@@ -34,6 +34,7 @@ class Claude(Adapter):
         env = {**defaults, **request.env, "TZ": "UTC", "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
 
         argv = [*request.backend.command, "-p", "--output-format", "stream-json", "--verbose", *_permissions(request)]
+        argv.append("--include-partial-messages")  # the only sign of life in a long reply, and of its true length
         if request.contained:
             env["IS_SANDBOX"] = "1"  # without it, claude refuses to lift its permissions for root
         loaded = ("CLAUDE.md", ".claude/CLAUDE.md") if request.allow_hooks else ()

@@ -1,16 +1,20 @@
 """Reads the events of `claude -p --output-format stream-json`."""
 
 import json
-import re
+from collections import deque
 from datetime import UTC, datetime, timedelta
 
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Usage
 from shunter_worker.backends.base import AgentRequest
-from shunter_worker.backends.events import Searched, SourceFound
-from shunter_worker.backends.reading.json_lines import MOST_OPEN_CALLS, EventReader
+from shunter_worker.backends.claude import tools
+from shunter_worker.backends.claude.usage import ClaudeUsage
+from shunter_worker.backends.reading.buffers import LineFilter
+from shunter_worker.backends.reading.json_lines import EventReader
+from shunter_worker.backends.reading.open_calls import MOST_OPEN_CALLS
 from shunter_worker.backends.reading.value import Value
+from shunter_worker.backends.steps import Step
 from shunter_worker.classify import plausible
+from shunter_worker.process.types import Ending, Exit, Stream
 
 RETRIES = 3
 """How often claude is told to retry a request by itself."""
@@ -43,16 +47,15 @@ _CATEGORY_BY_ERROR_TYPE = {
 _LOCAL_COMMAND = "local_command"  # our own error type: claude ran the prompt as a command, and asked no model
 _LONGEST_RETRY_SECONDS = 86400
 _LATEST_EPOCH_SECONDS = 1e10  # a larger number is no time in seconds, and may not fit a datetime
-_ID_CHARS = 200
-_NO_SUCH_TOOL = re.compile(r"No such tool available: (\w{1,80})")
-_SEARCH_LINKS = re.compile(r"^Links: (\[.*\])$", re.MULTILINE)
-_SEARCH_ERROR = re.compile(r"^(?:Web search error|API Error).*", re.MULTILINE)
+# --include-partial-messages adds these. They are some 300 bytes for every few words, which the whole message repeats.
+_PARTIAL_EVENTS = (b'{"type":"stream_event"', b'{"type":"system","subtype":"status","status":"requesting"')
 
 
 class ClaudeReader(EventReader):
-    """The answer is in the `result` event."""
+    """The answer is in the last `result` event. Background work that ends after one begins another turn."""
 
     retries_at_start = RETRIES + 1  # its own last word names the cause better than its retry events do
+    outlives_its_turn = True
 
     def __init__(self, request: AgentRequest) -> None:
         super().__init__(request)
@@ -60,62 +63,120 @@ class ClaudeReader(EventReader):
         self._quota_resets_at: float | None = None  # in seconds since the epoch
         self._last_text = ""
         self._earlier_pieces = ""  # of an answer that was continued after the model's output limit
-        self._open_searches: set[str] = set()
-        self._message_id = ""
-        self._usage_before_message = Usage()
+        self._has_result = False
+        self._has_structured_answer = False
+        self._has_subagents = False
+        self._calls_of_reply: deque[str] = deque(maxlen=MOST_OPEN_CALLS)
+        self._denied_calls: set[str] = set()  # whose results have not come yet
+        self._foreground_tasks: dict[str, Step] = {}  # by task id. A timeout may yet move one to the background
+        self._usage = ClaudeUsage(request, self.spending, self.started_at)
+        self._log_filter = LineFilter(*_PARTIAL_EVENTS)
+
+    def feed(self, stream: Stream, data: bytes) -> bytes:
+        super().feed(stream, data)
+        if stream == "stdout":
+            return self._log_filter.add(data)
+        return data
 
     def on_event(self, event: Value) -> None:
         self.session_id = event["session_id"].text or self.session_id
         match event["type"].text:
+            case "stream_event":
+                self._on_stream_event(event["event"])
             case "assistant":
                 self._on_assistant(event)
             case "user":
                 self._on_user(event)
-            case "system" if event["subtype"].text == "api_retry":
-                self._on_retry(event)
-            case "system" if event["subtype"].text == "model_fallback":
-                self.warn(event["content"].text or "claude switched to another model")
+            case "system":
+                self._on_system(event)
             case "rate_limit_event":
                 self._on_rate_limit(event["rate_limit_info"])
             case "result":
                 self._on_result(event)
 
+    def catch_up(self) -> None:
+        if self._has_subagents:
+            self._usage.read_subagent_files(self.session_id)
+            self.note_usage()
+
+    def stated_outcome(self, exit: Exit) -> str | Failure | None:
+        self.read_last_line()
+        if exit.ending is Ending.LINGERED and self._has_result:
+            self.turn_ended = True  # ending its servers may have begun another turn
+        if not self.answered:
+            self.catch_up()
+            self._usage.count_broken_message()
+            self.note_usage()
+        return super().stated_outcome(exit)
+
+    def _on_system(self, event: Value) -> None:
+        match event["subtype"].text:
+            case "init":
+                self.turn_ended = False
+            case "api_retry":
+                self._on_retry(event)
+            case "model_fallback":
+                self.warn(event["content"].text or "claude switched to another model")
+            case "permission_denied" if self.open_calls.get(event["tool_use_id"].text):
+                self._denied_calls.add(event["tool_use_id"].text)
+            case "task_started":
+                self._on_task_started(event)
+            case "task_updated":
+                self._on_task_changed(event["task_id"].text, event["patch"])
+            case "task_notification":
+                self._on_task_changed(event["task_id"].text, event)
+
+    def _on_stream_event(self, event: Value) -> None:
+        match event["type"].text:
+            case "message_start":
+                self.enforce_caps()
+                self._end_abandoned_calls()
+                self._usage.on_message_start(event["message"])
+                self.emit(Step("said", "", "continues"))
+                self.note_usage()
+            case "content_block_delta":
+                self._usage.on_piece(event["delta"].first_text("text", "thinking", "partial_json"))
+                self.emit(Step("said", event["delta"]["text"].text, "continues"))
+            case "message_delta":
+                self._usage.on_message_end(event["usage"])
+                self.note_usage()
+
+    def _end_abandoned_calls(self) -> None:
+        """The model is asked again only when its calls have ended. One from a reply that broke off gets no result."""
+        for call_id in self._calls_of_reply:
+            self.end_call(call_id, error="The reply that made this call broke off")
+        self._calls_of_reply.clear()
+
     def _on_assistant(self, event: Value) -> None:
         message = event["message"]
-        text = _joined_text(message["content"])
+        text = tools.joined_text(message["content"])
+        from_subagent = bool(event["parent_tool_use_id"])
         self._error_type = _LOCAL_COMMAND if event["local_command_outcome"] else event["error"].text
         if self._error_type:
             self.stuck_on = self.failure_from(text)
             return
         if not event["aborted"]:
             self.note_progress()
-        self._count_usage(message)
-        self._last_text = text
+        if from_subagent:
+            self._has_subagents = True
+        else:
+            self.turn_ended = False
+            self._last_text = text
+        if text:
+            self.emit(Step("said", text))
         for block in message["content"]:
             if block["type"].text == "tool_use":
                 self._on_tool_use(block)
+                if not from_subagent:
+                    self._calls_of_reply.append(block["id"].text)
+        self._usage.on_message(message)
+        self.note_usage()
 
     def _on_tool_use(self, block: Value) -> None:
         self._earlier_pieces = ""  # what came before a tool call announced it
-        if block["name"].text == "WebSearch" and len(self._open_searches) < MOST_OPEN_CALLS:
-            self._open_searches.add(block["id"].text[:_ID_CHARS])
-
-    def _count_usage(self, message: Value) -> None:
-        """Each block of a message is an event that repeats the message's usage."""
-        if not message["usage"]:
-            return
-        if message["id"].text != self._message_id:
-            self._message_id = message["id"].text
-            self._usage_before_message = self.usage or Usage()
-        before = self._usage_before_message
-        added = _usage([message["usage"]])
-        self.note_usage(
-            Usage(
-                input_tokens=before.input_tokens + added.input_tokens,
-                output_tokens=before.output_tokens + added.output_tokens,
-                cached_tokens=before.cached_tokens + added.cached_tokens,
-            )
-        )
+        tool = block["name"].text
+        if tool != tools.ANSWER_TOOL:
+            self.start_call(tools.step_type(tool), block["id"].text, tool, tools.target(block["input"]))
 
     def _on_user(self, event: Value) -> None:
         """claude reports tools' results, and its own notes to the model, as the user's messages."""
@@ -133,28 +194,39 @@ class ClaudeReader(EventReader):
         self._last_text = ""
 
     def _on_tool_result(self, block: Value) -> None:
-        content = block["content"].text or _joined_text(block["content"])
         call_id = block["tool_use_id"].text
-        if call_id in self._open_searches:
-            self._open_searches.remove(call_id)
-            self._on_search(content, failed=bool(block["is_error"]))
+        call = self.open_calls.get(call_id)
+        content = block["content"].text or tools.joined_text(block["content"])
+        is_missing = bool(block["is_error"]) and "No such tool available" in content[:200]
+        if call_id in self._denied_calls or is_missing:
+            self._denied_calls.discard(call_id)
+            self.end_call(call_id, error="", denied=True)
         elif block["is_error"]:
-            missing = _NO_SUCH_TOOL.search(content[:200])
-            if missing:
-                self.warn_denied(missing[1])
-
-    def _on_search(self, content: str, *, failed: bool) -> None:
-        links = [link for listed in _SEARCH_LINKS.findall(content) for link in Value.parse(listed)]
-        for link in links:
-            self.emit(SourceFound(link["title"].text, link["url"].text))
-        # The provider's error can also come as the text of a result that is not marked as one.
-        error_line = _SEARCH_ERROR.search(content)
-        if failed:
-            self.emit(Searched(error=content))
-        elif error_line and not links:
-            self.emit(Searched(error=error_line[0]))
+            self.end_call(call_id, error=content)
+        elif call and call.type == "searched":
+            self.end_call(call_id, error=tools.search_error(content), sources=tools.search_sources(content))
         else:
-            self.emit(Searched())
+            self.end_call(call_id)
+
+    def _on_task_started(self, event: Value) -> None:
+        """A task is a command or a sub-agent. In the background it outlasts the call that began it."""
+        task_id = event["task_id"].text
+        call = self.open_calls.get(event["tool_use_id"].text) or Step("ran", event["description"].text, tool="task")
+        if "agent" in event["task_type"].text:
+            call = Step("ran", f"sub-agent: {call.text}", tool=call.tool)
+        if event["is_backgrounded"].raw is not False:
+            self.start_call("ran", task_id, call.tool, call.text, background=True)
+        elif len(self._foreground_tasks) < MOST_OPEN_CALLS:
+            self._foreground_tasks[task_id] = call
+
+    def _on_task_changed(self, task_id: str, change: Value) -> None:
+        status = change["status"].text
+        if change["is_backgrounded"] and task_id in self._foreground_tasks:
+            call = self._foreground_tasks.pop(task_id)
+            self.start_call("ran", task_id, call.tool, call.text, background=True)
+        elif status in ("completed", "failed", "killed", "stopped"):
+            self._foreground_tasks.pop(task_id, None)
+            self.end_call(task_id, error=None if status == "completed" else status)
 
     def _on_retry(self, event: Value) -> None:
         status = event["error_status"].count
@@ -173,18 +245,30 @@ class ClaudeReader(EventReader):
             self._quota_resets_at = None
 
     def _on_result(self, event: Value) -> None:
-        self.answered = True
-        reports = list(event["modelUsage"]) or [event["usage"]]
-        if any(reports) or event["total_cost_usd"]:
-            self.usage = _usage(reports, event["total_cost_usd"].number)
+        self.catch_up()  # so that nothing in this total is counted again later
+        self._usage.on_result(event)
         for denial in event["permission_denials"]:
-            self.warn_denied(denial["tool_name"].text)
-        self.failure = self._result_failure(event) if self._has_failed(event) else None
-        structured = event["structured_output"].raw
+            self.warn_denied_call(Step("ran", tools.target(denial["tool_input"]), tool=denial["tool_name"].text))
+        # Telling of a task that has ended can take a turn in which no model is asked.
+        is_only_notice = event["origin"]["kind"].text == "task-notification" and event["num_turns"].raw == 0
+        if not is_only_notice or self._has_failed(event):
+            self._has_result = True
+            self.failure = self._result_failure(event) if self._has_failed(event) else None
+            self._take_answer(event)
+        if self._has_result:
+            self.end_turn()
+        self.note_usage()
+
+    def _take_answer(self, result: Value) -> None:
+        """A later turn's answer replaces an earlier one's, unless it has less of an answer."""
+        structured = result["structured_output"].raw
+        text = self._earlier_pieces + result["result"].text
+        self._earlier_pieces = ""
         if structured is not None:
+            self._has_structured_answer = True
             self.answer = json.dumps(structured, ensure_ascii=False, separators=(",", ":"))
-        else:
-            self.answer = self._earlier_pieces + event["result"].text
+        elif text.strip() and not self._has_structured_answer:
+            self.answer = text
 
     def _has_failed(self, result: Value) -> bool:
         return (
@@ -215,24 +299,8 @@ class ClaudeReader(EventReader):
         return plausible(datetime.fromtimestamp(self._quota_resets_at, UTC), datetime.now(UTC))
 
 
-def _joined_text(blocks: Value) -> str:
-    return "".join(block["text"].text for block in blocks)
-
-
 def _first_category(names: list[str], categories: dict[str, Category]) -> Category | None:
     for name in names:
         if name in categories:
             return categories[name]
     return None
-
-
-def _usage(reports: list[Value], cost_usd: float | None = None) -> Usage:
-    """The sum of the reports. Those of a message are in snake case, and those of a model in camel case."""
-
-    def total(*spellings: str) -> int:
-        return sum(report[name].count for report in reports for name in spellings)
-
-    cached = total("cache_read_input_tokens", "cacheReadInputTokens")
-    fresh = total("input_tokens", "inputTokens", "cache_creation_input_tokens", "cacheCreationInputTokens")
-    output = total("output_tokens", "outputTokens")
-    return Usage(input_tokens=fresh + cached, output_tokens=output, cached_tokens=cached, cost_usd=cost_usd)

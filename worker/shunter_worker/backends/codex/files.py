@@ -20,10 +20,18 @@ def find_session_file(env: Mapping[str, str], session_id: str) -> Path | None:
     """The file of a session that began today or yesterday. codex calls it a rollout."""
     if not _SESSION_ID.fullmatch(session_id):
         return None
+    return next(iter(_recent_files(env, f"*{session_id}.jsonl")), None)
+
+
+def later_session_files(env: Mapping[str, str], first: Path) -> list[Path]:
+    """The files of the sessions that began after that one. A name starts with the time, and its id sorts by time."""
+    return [path for path in _recent_files(env, "*.jsonl") if path.name > first.name]
+
+
+def _recent_files(env: Mapping[str, str], pattern: str) -> list[Path]:
     today = datetime.now(UTC)
+    paths: list[Path] = []
     with suppress(OSError):
         for day in (today, today - timedelta(days=1)):
-            folder = codex_home(env) / "sessions" / f"{day:%Y/%m/%d}"
-            for path in folder.glob(f"*{session_id}.jsonl"):
-                return path
-    return None
+            paths += (codex_home(env) / "sessions" / f"{day:%Y/%m/%d}").glob(pattern)
+    return paths

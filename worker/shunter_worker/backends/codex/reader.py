@@ -1,22 +1,22 @@
 """Reads the events of `codex exec --json`, and what only its session file holds."""
 
 import re
+import shlex
 
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Usage
+from shunter.model.job import Source
 from shunter_worker.backends.base import AgentRequest
-from shunter_worker.backends.codex.files import find_session_file
+from shunter_worker.backends.codex.denials import sandbox_denial
+from shunter_worker.backends.codex.rollouts import PATCH_TOOL, SHELL_TOOL, Rollouts
 from shunter_worker.backends.codex.sandbox import BROKEN_SANDBOX
-from shunter_worker.backends.events import Searched, SourceFound
 from shunter_worker.backends.reading.json_lines import EventReader
-from shunter_worker.backends.reading.session_file import SessionFile
 from shunter_worker.backends.reading.value import Value
+from shunter_worker.backends.steps import Step
 from shunter_worker.process.types import Exit
 
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search", "collab_tool_call")
 _TOOL_OUTPUT_CHARS = 2000  # how much of a tool's output is searched for the sandbox's words
-_COMMAND_FAILED = re.compile(r"exited with code [1-9]")
-_DENIED_BY_SANDBOX = re.compile(r"^.{0,200}(?:Read-only file system|Operation not permitted)", re.M)
+_SUBAGENT_AT_WORK = ("pending_init", "running")
 _REJECTED_TOOL_CALL = re.compile(r"codex_core::tools.{0,80}?((?:patch rejected|command rejected|Rejected\().*)")
 _RETRY = re.compile(r"Reconnecting\.\.\. (?:\d+/\d+ \((?P<reason>.*)\)$)?", re.DOTALL)
 _WEBSOCKET_URL = re.compile("wss?://")
@@ -29,37 +29,53 @@ class CodexReader(EventReader):
         super().__init__(request)
         self._last_error = ""  # since the last completed item
         self._fell_back_to_https = False
-        self._session_file: SessionFile | None = None
+        self._rollouts = Rollouts(self, "")
+        self._reported_usage = Value()
 
     def on_event(self, event: Value) -> None:
         match event["type"].text:
             case "thread.started":
                 self.session_id = event["thread_id"].text
+                self._rollouts = Rollouts(self, self.session_id)
             case "item.started" if event["item"]["type"].text in _TOOLS:
                 self.note_progress()
+                self._start_tool(event["item"])
             case "item.completed":
                 self._on_item(event["item"])
             case "error":
                 self._on_error(event["message"].text)
             case "turn.completed":
-                self.answered = True
                 self.failure = None
-                self.usage = _usage(event["usage"])
+                self._reported_usage = event["usage"]
+                self._end_turn()
             case "turn.failed":
-                self.answered = True
                 self.failure = self._turn_failure(event["error"])
+                self._end_turn()
+
+    def catch_up(self) -> None:
+        self._rollouts.read()
 
     def stated_outcome(self, exit: Exit) -> str | Failure | None:
+        self.read_last_line()
         if self._last_error:
             self.stuck_on = self.failure_from(self._last_error)
-        outcome = super().stated_outcome(exit)
-        reported_usage = self.usage
-        self._read_session_file()
-        if isinstance(outcome, str) and reported_usage:
-            self.usage = reported_usage  # a completed turn's own total comes before the file's
-        for rejection in _REJECTED_TOOL_CALL.findall(self.stderr.text):
-            self.warn_denied(rejection)
-        return outcome
+        self.catch_up()
+        if self._reported_usage:
+            self.spending.settle(self._rollouts.total(self._reported_usage))
+            self.note_usage()
+        if not self._rollouts.found:  # which would name each call too
+            for rejection in _REJECTED_TOOL_CALL.findall(self.stderr.text):
+                self.warn_denied(rejection)
+        return super().stated_outcome(exit)
+
+    def _end_turn(self) -> None:
+        """codex now kills the commands and sub-agents that are still running."""
+        self.catch_up()
+        for step in self.open_calls.foreground:
+            if step.tool == SHELL_TOOL:
+                self.move_to_background(step.call_id)
+        self.open_calls.look(at_once=True)
+        self.end_turn()
 
     def _turn_failure(self, error: Value) -> Failure:
         message = error["message"].text or error.text or self._last_error
@@ -76,42 +92,73 @@ class CodexReader(EventReader):
             return
         self._last_error = ""
         self.note_progress()
-        if item_type == "agent_message" and item["phase"].text != "commentary":
-            self.answer = item["text"].text
+        if item_type == "agent_message":
+            self.emit(Step("said", item["text"].text))
+            if item["phase"].text != "commentary":
+                self.answer = item["text"].text
         if item_type in _TOOLS:
-            self.answer = ""  # what came before a tool call announced it
-            self._on_tool(item)
-        if self.request.max_tokens is not None:
-            self._read_session_file()
+            self._end_tool(item)
+            self.catch_up()
+            self._end_stopped_subagents(item)
 
-    def _on_tool(self, item: Value) -> None:
+    def _start_tool(self, item: Value) -> None:
+        self.answer = ""  # what came before a tool call announced it
+        call_id = item["id"].text
+        match item["type"].text:
+            case "command_execution":
+                self.start_call("ran", call_id, SHELL_TOOL, _unwrapped(item["command"].text))
+            case "file_change":
+                self.start_call("edited", call_id, PATCH_TOOL, _paths(item))
+            case "web_search":
+                self.start_call("searched", call_id, "web_search", item["query"].text)
+            case _:
+                self.start_call("ran", call_id, item["tool"].text, item.first_text("prompt", "server"))
+
+    def _end_tool(self, item: Value) -> None:
+        call_id = item["id"].text
+        if self.open_calls.get(call_id) is None:
+            self._start_tool(item)
+        status = item["status"].text
         if item["type"].text == "web_search":
-            self._on_search(item)
-        elif item["status"].text == "declined":
-            self.warn_denied(item["command"].text or item["type"].text)
-        elif item["status"].text == "failed":
+            # codex gives no reason for a failed search, so the query stands for one.
+            error = item["query"].text if status == "failed" else None
+            self.end_call(call_id, error=error, sources=_sources(item))
+            return
+        if status == "failed":
             self._on_failed_tool(item)
-
-    def _on_search(self, item: Value) -> None:
-        if item["status"].text == "failed":
-            self.emit(Searched(error=item["query"].text))  # codex gives no reason, so the query stands for one
+        denial = self._denial(item)
+        if denial is not None:
+            self.end_call(call_id, error=denial, denied=True)
         else:
-            self.emit(Searched())
-        for source in (*item["results"], *item["action"]["sources"], item["action"]):
-            self.emit(SourceFound(source["title"].text, source["url"].text))
+            self.end_call(call_id, error="" if status == "failed" else None)
+
+    def _denial(self, item: Value) -> str | None:
+        output = item["aggregated_output"].text
+        if item["status"].text == "declined":
+            return ""
+        if BROKEN_SANDBOX.match(output[:_TOOL_OUTPUT_CHARS]):
+            return None
+        return sandbox_denial(self.request, _unwrapped(item["command"].text), item["exit_code"].count, output)
+
+    def _end_stopped_subagents(self, item: Value) -> None:
+        """A sub-agent's own file does not tell being stopped by the agent from being killed as codex exits."""
+        was_stopped = item["tool"].text.startswith(("close", "interrupt"))
+        for thread_id, state in item["agents_states"].fields.items():
+            if was_stopped or Value(state)["status"].text not in _SUBAGENT_AT_WORK:
+                self.end_call(thread_id)
 
     def _on_failed_tool(self, item: Value) -> None:
         broken = BROKEN_SANDBOX.match(item["aggregated_output"].text[:_TOOL_OUTPUT_CHARS])
         if broken:
             self.warn(f"codex's sandbox cannot run commands on this host (see `shunter doctor`): {broken[0]}")
         elif item["type"].text == "file_change":
-            paths = ", ".join(change["path"].text for change in item["changes"])
-            self.warn(f"An edit was not applied: {paths}")
+            self.warn(f"An edit was not applied: {_paths(item)}")
 
     def _on_error(self, message: str) -> None:
         retry = _RETRY.match(message)
         if not retry:
             self._last_error = message
+            self.emit(Step("error", message))
             return
         self.answer = ""  # it came from a reply that broke off
         failure = self.failure_from(retry["reason"] or message)
@@ -127,28 +174,22 @@ class CodexReader(EventReader):
             return 2
         return 1
 
-    def _read_session_file(self) -> None:
-        """Only the session's file has the usage of a turn that has not ended well, and what the sandbox denied."""
-        if self._session_file is None:
-            path = find_session_file(self.request.env, self.session_id)
-            if path is None:
-                return
-            self._session_file = SessionFile(path, b'"payload"')
-        for record in self._session_file.new_records():
-            payload = record["payload"]
-            self.note_usage(_usage(payload["info"]["total_token_usage"]))
-            output = payload["output"].text[:_TOOL_OUTPUT_CHARS]
-            if _COMMAND_FAILED.search(output):
-                denied = _DENIED_BY_SANDBOX.search(output)
-                if denied:
-                    self.warn_denied(denied[0])
+
+def _unwrapped(command: str) -> str:
+    """The command as the model wrote it, without the `bash -c` that codex puts around it."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return command
+    if len(words) == 3 and words[1] in ("-c", "-lc"):
+        return words[2]
+    return command
 
 
-def _usage(tokens: Value) -> Usage | None:
-    if not tokens:
-        return None
-    return Usage(
-        input_tokens=tokens["input_tokens"].count,
-        output_tokens=tokens["output_tokens"].count,
-        cached_tokens=tokens["cached_input_tokens"].count,
-    )
+def _paths(file_change: Value) -> str:
+    return ", ".join(change["path"].text for change in file_change["changes"])
+
+
+def _sources(search: Value) -> tuple[Source, ...]:
+    pages = (*search["results"], *search["action"]["sources"], search["action"])
+    return tuple(Source(title=page["title"].text, url=page["url"].text) for page in pages if page["url"])

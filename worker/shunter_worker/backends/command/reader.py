@@ -1,17 +1,38 @@
 """Reads a plain program's output: all of stdout is the answer, if the program exits with 0."""
 
+from collections.abc import Iterable
+
 from shunter.model.failures import Failure
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.reading.base import BaseReader, exited_with_zero
-from shunter_worker.process.types import Ending, Exit
+from shunter_worker.backends.steps import Step
+from shunter_worker.process.types import Ending, Exit, Stream
+
+_LONGEST_LINE_BYTES = 64 * 1024  # a longer one becomes several steps
 
 
 class CommandReader(BaseReader):
-    """Such a program reports no usage, session or searches."""
+    """Such a program reports no usage, session or searches. Each line of either stream is a `said` step."""
 
     def __init__(self, request: AgentRequest) -> None:
         super().__init__(request)
         self._answer = bytearray()
+        self._unended_lines: dict[Stream, bytes] = {"stdout": b"", "stderr": b""}
+
+    def feed(self, stream: Stream, data: bytes) -> bytes:
+        if self.listeners:  # nothing here needs the steps, and a flood has millions of lines
+            *lines, unended = (self._unended_lines[stream] + data).split(b"\n")
+            if len(unended) > _LONGEST_LINE_BYTES:
+                lines.append(unended)
+                unended = b""
+            self._unended_lines[stream] = unended
+            self._say(lines)
+        return super().feed(stream, data)
+
+    def _say(self, lines: Iterable[bytes]) -> None:
+        for line in lines:
+            if line.strip():
+                self.emit(Step("said", line.decode(errors="replace").rstrip("\r")))
 
     @property
     def _overflowed(self) -> bool:
@@ -25,6 +46,7 @@ class CommandReader(BaseReader):
             self._answer += data
 
     def stated_outcome(self, exit: Exit) -> str | Failure | None:
+        self._say(self._unended_lines.values())
         if self._overflowed and exit.ending is not Ending.FLOODED:
             return self.too_long()
         if exit.ending is Ending.LINGERED or exited_with_zero(exit):

@@ -2,21 +2,21 @@
 
 import re
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
 from shunter_worker.backends.base import AgentRequest
-from shunter_worker.backends.events import Searched, SearchesCounted, SourceFound
+from shunter_worker.backends.gemini import tools
+from shunter_worker.backends.gemini.chats import Chats, sources_in, usage_of
 from shunter_worker.backends.gemini.documents import find_document, find_error_document, is_cut_off
-from shunter_worker.backends.gemini.files import find_session_file
 from shunter_worker.backends.reading.base import KEPT_BYTES, exited_with_zero
-from shunter_worker.backends.reading.json_lines import MOST_OPEN_CALLS, EventReader
-from shunter_worker.backends.reading.session_file import SessionFile
+from shunter_worker.backends.reading.json_lines import EventReader
 from shunter_worker.backends.reading.value import Value
+from shunter_worker.backends.steps import Step
 from shunter_worker.process.types import Ending, Exit, Stream
 
-SEARCH_TOOL = "google_web_search"
 SEARCH_SECONDS = 120
 """For one call of the search tool, which usually takes a few."""
 LOOPING_SEARCH_SECONDS = 3
@@ -34,7 +34,6 @@ _FATAL_WARNING = re.compile("loop detected|session turns", re.IGNORECASE)
 _SPOILS_THE_ANSWER = re.compile("loop|turns", re.IGNORECASE)
 _ONLY_BANNERS = re.compile(r"(?:\s*(?:Loaded cached credentials|Data collection is disabled)\.)+\s*")
 _NODE_CAUSE = re.compile(r"\[cause\]: (.*)")
-_SOURCE = re.compile(r"^\[\d+\] (.*) \((https?://\S+)\)$", re.MULTILINE)
 _ADVICE = "\nPlease wait and try again later. To increase your limits"
 
 
@@ -56,15 +55,28 @@ class GeminiReader(EventReader):
         self._early_parses_left = _EARLY_PARSES
         self._error: _Error | None = None
         self._unread_stderr = b""
-        self._open_searches: set[str] = set()
         self._search_deadline: float | None = None  # on the monotonic clock
-        self._session_file: SessionFile | None = None
-        self._tokens_by_message: dict[str, Value] = {}
+        self._chats = Chats(request, self.started_at)
+        self._has_final_usage = False
 
-    def feed(self, stream: Stream, data: bytes) -> None:
-        super().feed(stream, data)
+    def feed(self, stream: Stream, data: bytes) -> bytes:
         if stream == "stderr":
             self._read_notices(data)
+        return super().feed(stream, data)
+
+    def catch_up(self) -> None:
+        for message in self._chats.new_messages(self.session_id):
+            self.searches = self.searches.with_sources(sources_in(message))
+            if not self._has_final_usage:
+                self.spending.count(message["id"].text, usage_of([message["tokens"]]))
+        self.note_usage()
+        self._end_finished_commands()
+
+    def _end_finished_commands(self) -> None:
+        """gemini never says that a background command has ended."""
+        for call in self.open_calls.background:
+            if call.is_gone and not self.turn_ended:
+                self.end_call(call.step.call_id)
 
     @property
     def should_abort(self) -> bool:
@@ -104,21 +116,22 @@ class GeminiReader(EventReader):
                 self._on_warning(event["message"].text)
             case "error":
                 self._error = _Error(event["message"].text)
+                self.emit(Step("error", self._error.message))
             case "result":
                 self._on_result(event)
 
     def stated_outcome(self, exit: Exit) -> str | Failure | None:
-        super().read_stdout(b"\n")  # the last event may lack its line break
+        self.read_last_line()
         printed = self._document.decode(errors="replace")
         exited = exit.ending is Ending.EXITED
         if not self.answered:
             self._on_document(find_document(printed))
         if not self.answered and exited and exit.code:
             self._on_document(find_error_document(self.stderr.text))
-        for tool in _REFUSED_TOOL.findall(self.stderr.text):
-            self.warn_denied(tool)
-        if self.searches.worked or self.usage is None:
-            self._read_session_file()
+        if not self.started:  # a document names no calls
+            for tool in _REFUSED_TOOL.findall(self.stderr.text):
+                self.warn_denied(tool)
+        self.catch_up()
         if self._error and (self.answered or exited):
             self.failure = self._classified(self._error, exit.code or 0)
         elif not self.answered and exited_with_zero(exit) and printed.strip():
@@ -147,43 +160,62 @@ class GeminiReader(EventReader):
             self.note_retry(self.failure_from(notice))
             return
         # Out of quota, the search tool asks again without pause or end. Node's leak warning is the only sign.
-        may_be_searching = bool(self._open_searches) or (self.request.search and not self.started)
-        if may_be_searching and len(self._open_searches) < _MANY_SEARCHES_AT_ONCE:
+        may_be_searching = self._open_searches > 0 or (self.request.search and not self.started)
+        if may_be_searching and self._open_searches < _MANY_SEARCHES_AT_ONCE:
             self._search_deadline = time.monotonic() + LOOPING_SEARCH_SECONDS
 
     def _on_text(self, text: str) -> None:
         self.note_progress()
+        self.emit(Step("said", text, "continues"))
         self._answer_chars += len(text)
         if self._answer_chars > self.request.answer_bytes:
             self.abort(self.too_long())
         elif text:
             self._answer_pieces.append(text)
 
+    def _end_text(self) -> str:
+        """All that the model has said since its last call of a tool."""
+        text = "".join(self._answer_pieces)
+        if text:
+            self.emit(Step("said", text))
+        return text
+
     def _on_tool_use(self, event: Value) -> None:
         self.note_progress()
+        self._end_text()
         self._answer_pieces = []  # what came before a tool call announced it
         self._answer_chars = 0
-        if event["tool_name"].text == SEARCH_TOOL and len(self._open_searches) < MOST_OPEN_CALLS:
-            self._open_searches.add(event["tool_id"].text)
+        tool = event["tool_name"].text
+        self.start_call(tools.step_type(tool), event["tool_id"].text, tool, tools.target(event["parameters"]))
+        if tool == tools.SEARCH_TOOL:
             self._search_deadline = time.monotonic() + SEARCH_SECONDS
 
     def _on_tool_result(self, event: Value) -> None:
         self.note_progress()
-        if event["tool_id"].text in self._open_searches:
-            self._on_search_result(event)
-        if self.request.max_tokens is not None:
-            self._read_session_file()
-
-    def _on_search_result(self, event: Value) -> None:
-        self._open_searches.remove(event["tool_id"].text)
-        if self._open_searches:
-            self._search_deadline = time.monotonic() + SEARCH_SECONDS
+        call_id = event["tool_id"].text
+        open_searches = self._open_searches
+        if tools.went_to_background(event):
+            self.move_to_background(call_id)
+        elif event["status"].text == "success":
+            self.end_call(call_id)
         else:
+            error = event["error"]["message"].text or event["output"].text
+            self.end_call(call_id, error=error, denied=tools.is_denial(event["error"]))
+        if not self._open_searches:
             self._search_deadline = None
-        if event["status"].text == "success":
-            self.emit(Searched())
-        else:
-            self.emit(Searched(error=event["error"]["message"].text or event["output"].text))
+        elif self._open_searches < open_searches:
+            self._search_deadline = time.monotonic() + SEARCH_SECONDS
+        self.catch_up()
+
+    @property
+    def _open_searches(self) -> int:
+        return sum(step.type == "searched" for step in self.open_calls.foreground)
+
+    def _settle_usage(self, total: Usage) -> None:
+        """gemini's own total has its sub-agents and side calls in it, and no earlier run."""
+        self._has_final_usage = True
+        self.spending.settle(total)
+        self.note_usage()
 
     def _on_warning(self, message: str) -> None:
         if _FATAL_WARNING.search(message):
@@ -192,13 +224,16 @@ class GeminiReader(EventReader):
             self.warn(message)
 
     def _on_result(self, event: Value) -> None:
-        self.answered = True
-        self.answer = "".join(self._answer_pieces)
+        self.answer = self._end_text()
+        self.open_calls.look(at_once=True)
+        self._end_finished_commands()
+        self.end_turn()
         if event["stats"]:
-            self.usage = _usage_of_stream(event["stats"])
+            self._settle_usage(_usage_of_stream(event["stats"]))
         if event["status"].text != "success":
             if event["error"] or self._error is None:
                 self._error = _Error(event["error"]["message"].text)
+                self.emit(Step("error", self._error.message))
         elif self._answer_chars > self.request.answer_bytes:
             self.failure = self.too_long()
         elif self._error and self.answer.strip() and not _SPOILS_THE_ANSWER.search(self._error.message):
@@ -209,13 +244,14 @@ class GeminiReader(EventReader):
         error = document["error"]
         if not isinstance(document["response"].raw, str) and not error:
             return
-        self.answered = True
+        self.end_turn()
         self.answer = document["response"].text
+        self.emit(Step("said", self.answer))
         self.session_id = document["session_id"].text or self.session_id
         reports = [model["tokens"] for model in document["stats"]["models"]]
         if reports:
-            self.usage = _total_usage(reports, "prompt", "candidates")
-        self.emit(_search_counts(document["stats"]["tools"]["byName"]))
+            self._settle_usage(usage_of(reports, "prompt", "candidates"))
+        self._count_searches(document["stats"]["tools"]["byName"])
         for warning in document["warnings"]:
             self._on_warning(warning.text)
         if error:
@@ -247,36 +283,11 @@ class GeminiReader(EventReader):
             return Failure.of(Category.EMPTY_OUTPUT, f"Empty response from {self.request.name}")
         return Failure.of(Category.INVALID_OUTPUT, f"The output is not valid JSON: {self.quote(printed)}")
 
-    def _read_session_file(self) -> None:
-        """Only the session's file has a search's sources, and the usage of a run that has not ended."""
-        if self._session_file is None:
-            path = find_session_file(self.request.env, self.request.cwd, self.session_id)
-            if path is None:
-                return
-            self._session_file = SessionFile(path, b'"')
-        for record in self._session_file.new_records():
-            if record["tokens"]:
-                self._tokens_by_message[record["id"].text] = record["tokens"]
-            for call in record["toolCalls"]:
-                if call["name"].text == SEARCH_TOOL:
-                    self._emit_sources(call["result"])
-        has_final_usage = self.answered and self.usage is not None
-        if self._tokens_by_message and not has_final_usage:
-            self.note_usage(_total_usage(list(self._tokens_by_message.values()), "input", "output"))
-
-    def _emit_sources(self, search_result: Value) -> None:
-        for part in search_result:
-            output = part["functionResponse"]["response"]["output"].text
-            _, heading, listed = output.rpartition("\nSources:\n")
-            if heading:
-                for title, url in _SOURCE.findall(listed):
-                    self.emit(SourceFound(title, url))
-
-
-def _search_counts(tools: Value) -> SearchesCounted:
-    if not isinstance(tools.raw, dict):  # without the tool counts, nothing says whether it searched
-        return SearchesCounted(worked=None, failed=0)
-    return SearchesCounted(worked=tools[SEARCH_TOOL]["success"].count, failed=tools[SEARCH_TOOL]["fail"].count)
+    def _count_searches(self, calls_by_tool: Value) -> None:
+        """A document has only totals, and without those nothing says whether it searched."""
+        searches = calls_by_tool[tools.SEARCH_TOOL]
+        worked = searches["success"].count if isinstance(calls_by_tool.raw, dict) else None
+        self.searches = replace(self.searches, worked=worked, failed=searches["fail"].count)
 
 
 def _usage_of_stream(stats: Value) -> Usage:
@@ -284,12 +295,3 @@ def _usage_of_stream(stats: Value) -> Usage:
     # Thoughts are billed as output, but only the total counts them.
     output_tokens = max(stats["output_tokens"].count, stats["total_tokens"].count - input_tokens)
     return Usage(input_tokens=input_tokens, output_tokens=output_tokens, cached_tokens=stats["cached"].count)
-
-
-def _total_usage(reports: list[Value], input_field: str, output_field: str) -> Usage:
-    """A document and a session file have the same counts, two of them under different names."""
-    return Usage(
-        input_tokens=sum(report[input_field].count + report["tool"].count for report in reports),
-        output_tokens=sum(report[output_field].count + report["thoughts"].count for report in reports),
-        cached_tokens=sum(report["cached"].count for report in reports),
-    )

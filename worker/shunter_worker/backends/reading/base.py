@@ -9,12 +9,12 @@ from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
 from shunter.text import PREVIEW_CHARS, preview
 from shunter_worker.backends.base import AgentOutcome, AgentRequest
-from shunter_worker.backends.events import AgentEvent, Searched
 from shunter_worker.backends.reading.buffers import HeadAndTail
 from shunter_worker.backends.searches import SearchTally
+from shunter_worker.backends.steps import Step, StepListener
 from shunter_worker.backends.surrogates import well_formed
 from shunter_worker.classify import classify, guess
-from shunter_worker.process.types import Ending, Exit, Stream
+from shunter_worker.process.types import Ending, Exit, Progress, Stream
 
 KEPT_BYTES = 16 * 1024
 """How much of each end of stdout and of stderr is kept, to explain a failure."""
@@ -53,14 +53,16 @@ class BaseReader(ABC):
 
     def __init__(self, request: AgentRequest) -> None:
         self.request = request
-        self.answered = False
-        """Whether the CLI's terminal event has come."""
         self.usage: Usage | None = None
         """The run's total so far."""
+        self.feedback: str | None = None
+        """What the next attempt should be told, if this one's failure is the agent's own doing."""
+        self.listeners: list[StepListener] = []
+        """Each is given every step."""
         self.session_id = ""
         """The CLI's own name for the conversation, once it has said."""
         self.searches = SearchTally()
-        """What the events so far say of web searches."""
+        """What the steps so far say of web searches."""
         self.stdout = HeadAndTail(KEPT_BYTES)
         self.stderr = HeadAndTail(KEPT_BYTES)
         self.stuck_on: Failure | None = None
@@ -77,12 +79,27 @@ class BaseReader(ABC):
     def stated_outcome(self, exit: Exit) -> str | Failure | None:
         """The answer or the failure that the output states; None if it states neither."""
 
-    def feed(self, stream: Stream, data: bytes) -> None:
+    def subscribe(self, listener: StepListener) -> None:
+        self.listeners.append(listener)
+
+    def feed(self, stream: Stream, data: bytes) -> bytes:
         if stream == "stdout":
             self.stdout.add(data)
             self.read_stdout(data)
         else:
             self.stderr.add(data)
+        return data
+
+    def poll(self) -> Progress:
+        if self.answered:
+            return "answered"
+        if self.should_abort:
+            return "stop"
+        return "running"
+
+    @property
+    def answered(self) -> bool:
+        return False
 
     @property
     def should_abort(self) -> bool:
@@ -100,6 +117,7 @@ class BaseReader(ABC):
         return AgentOutcome(
             text=text,
             failure=failure,
+            feedback=self.feedback,
             usage=self.usage,
             session_id=preview(self.session_id) or None,
             warnings=tuple(self._warnings),
@@ -108,17 +126,10 @@ class BaseReader(ABC):
             failed_searches=self.searches.failed,
         )
 
-    def emit(self, event: AgentEvent) -> None:
-        """Report something that the agent did."""
-        self.searches = self.searches.after(event)
-        if not isinstance(event, Searched):
-            return
-        if event.error is not None:
-            self.warn(f"A web search failed: {event.error}")
-        if self.request.search:
-            looping = self.searches.looping(self.quote)
-            if looping:
-                self.abort(looping)
+    def emit(self, step: Step) -> None:
+        """Report something that happened in the run."""
+        for listener in self.listeners:
+            listener(step)
 
     def abort(self, reason: Failure) -> None:
         """Ask for the run to be ended. The first reason given becomes its failure."""

@@ -68,3 +68,33 @@ class ObjectLines:
         if self._marker not in block:
             return []
         return [line for line in self._OBJECT_LINE.findall(block) if self._marker in line]
+
+
+class LineFilter:
+    """Takes out of a stream the lines that have one of some prefixes, however the stream is cut."""
+
+    def __init__(self, *prefixes: bytes) -> None:
+        self._prefixes = prefixes
+        self._unwanted = re.compile(rb"^(?:%s)[^\n]*\n?" % b"|".join(map(re.escape, prefixes)), re.MULTILINE)
+        self._held = b""  # the start of a line, while it is too short to tell
+        self._keeps_line: bool | None = None  # what was decided of the line that has not ended
+
+    def add(self, data: bytes) -> bytes:
+        """The part of the stream that is now known to be wanted."""
+        kept = b""
+        if self._keeps_line is not None:
+            rest_of_line, line_break, data = data.partition(b"\n")
+            if self._keeps_line:
+                kept = rest_of_line + line_break
+            if not line_break:
+                return kept
+            self._keeps_line = None
+        data = self._held + data
+        self._held = b""
+        last_line = data.rpartition(b"\n")[2]
+        if any(prefix.startswith(last_line) for prefix in self._prefixes):
+            self._held = last_line
+            data = data.removesuffix(last_line)
+        else:
+            self._keeps_line = not last_line.startswith(self._prefixes)
+        return kept + self._unwanted.sub(b"", data)

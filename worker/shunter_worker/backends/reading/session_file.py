@@ -1,6 +1,8 @@
 """A CLI's own JSON Lines record of a session, which holds what its output leaves out."""
 
+import os
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
 from shunter_worker.backends.reading.buffers import ObjectLines
@@ -21,7 +23,7 @@ class SessionFile:
     def new_records(self) -> Iterator[Value]:
         """The records written since the last call. A file that cannot be read has none."""
         try:
-            with self._path.open("rb") as file:
+            with open(self._path, "rb", opener=_open_warily) as file:
                 file.seek(self._offset)
                 while data := file.read(_READ_BYTES):
                     self._offset += len(data)
@@ -30,3 +32,16 @@ class SessionFile:
                             yield Value.parse(line)
         except OSError:
             return
+
+
+def predates(record: Value, moment: datetime) -> bool:
+    """Whether the record was written before the moment, as those of a resumed session's earlier runs were."""
+    try:
+        return datetime.fromisoformat(record["timestamp"].text) < moment
+    except (ValueError, TypeError):
+        return False
+
+
+def _open_warily(path: str, flags: int) -> int:
+    """The agent can put a link or a pipe in the file's place."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)

@@ -47,6 +47,15 @@ class Value:
         """The string, or an empty one if this is anything else."""
         return self.raw if isinstance(self.raw, str) else ""
 
+    def first_text(self, *keys: str) -> str:
+        """The string under the first of the keys that has one."""
+        return next((self[key].text for key in keys if self[key].text), "")
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The object, or an empty one if this is anything else."""
+        return self.raw if isinstance(self.raw, dict) else {}
+
     @property
     def number(self) -> float | None:
         """The number, if it could be a count, a cost or a time."""
