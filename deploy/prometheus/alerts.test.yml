@@ -201,6 +201,21 @@ tests:
               runbook: docs/runbook.md#shunterwebhooksfailed
       - {eval_time: 90m, alertname: ShunterWebhooksFailed, exp_alerts: []}
 
+  - name: a worker stays sick, and then recovers
+    interval: 1m
+    input_series:
+      - {series: 'shunter_workers_sick', values: 1x19 0x10}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: ShunterWorkersSick, exp_alerts: []}
+      - eval_time: 15m
+        alertname: ShunterWorkersSick
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: 1 workers cannot serve some jobs. `shunter workers` says why.
+              runbook: docs/runbook.md#shunterworkerssick
+      - {eval_time: 25m, alertname: ShunterWorkersSick, exp_alerts: []}
+
   - name: spending speeds up
     interval: 1m
     input_series:

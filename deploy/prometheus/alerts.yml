@@ -72,6 +72,14 @@ groups:
           summary: "{{ $labels.backend }} fails with {{ $labels.category }}, which does not pass by itself."
           runbook: docs/runbook.md#shunterbackendneedsattention
 
+      - alert: ShunterWorkersSick
+        expr: max(shunter_workers_sick) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} workers cannot serve some jobs. `shunter workers` says why."
+          runbook: docs/runbook.md#shunterworkerssick
+
       - alert: ShunterAttemptsFailing
         expr: |
           sum by (backend) (backend_category:shunter_attempts:increase15m{category!~"ok|cancelled|interrupted"})

@@ -39,6 +39,7 @@ _COMMANDS = {
         "retry": "shunter.cli.commands.manage:retry",
         "errors": "shunter.cli.commands.fleet:errors",
         "backends": "shunter.cli.commands.fleet:backends",
+        "workers": "shunter.cli.commands.workers:workers",
         "pause": "shunter.cli.commands.fleet:pause",
         "resume": "shunter.cli.commands.fleet:resume",
         "usage": "shunter.cli.commands.fleet:usage",

@@ -6,10 +6,11 @@ from datetime import timedelta
 from typing import Literal
 
 from shunter.client.filters import Filters
+from shunter.client.hosts import troubles_of
 from shunter.model.failures import Category, Failure
 from shunter.model.fleet import BackendStatus, Overview, WorkerInfo
 from shunter.model.job import Job, State
-from shunter.text import counted, span
+from shunter.text import counted, preview, span
 
 # Two days, because ages count from submission and a job may wait a whole day before it expires.
 _RECENT = timedelta(days=2)
@@ -77,6 +78,7 @@ def findings(
         found.append(_no_workers(overview))
     found += _about_queues(overview, workers)
     found += [_about_backend(backend) for backend in backends if backend.state != "open"]
+    found += [_sick_worker(worker) for worker in workers if worker.sick and not worker.draining]
     if failed:
         found.append(_failed_jobs(failed, newest_failed))
     if failed_webhooks:
@@ -131,6 +133,16 @@ def _about_backend(backend: BackendStatus) -> Finding:
     if backend.reason == Category.AUTH:  # the only cause that time does not cure
         return Finding(key, "bad", title, advice, backend)
     return Finding(key, "warn", title, advice, backend)
+
+
+def _sick_worker(worker: WorkerInfo) -> Finding:
+    causes = "; ".join(preview(trouble.describe()) for trouble in troubles_of(worker))
+    return Finding(
+        key=f"worker-{worker.name}",
+        tone="warn",
+        title=f"{worker.name} cannot serve some jobs",
+        advice=f"{causes}. They go to workers that can, if there are any. Run `shunter doctor` on that host.",
+    )
 
 
 def _failed_jobs(count: int, newest: Job | None) -> Finding:

@@ -12,6 +12,7 @@ from shunter.client.filters import Filters
 from shunter.client.fleet import FleetMethods
 from shunter.model.job import Job, State
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX
+from shunter.submission.features import check_features
 from shunter.submission.intake import check_chain
 from shunter.submission.request import JobRequest
 
@@ -76,7 +77,10 @@ class ManagingMethods(FleetMethods):
         if new_chain:
             check_chain(new_chain, self._intake.known_names.get(job.queue, fresh=True))
             detail += f", on {', '.join(new_chain)}"
-        return self._store.jobs.retry(job, detail, new_chain, self._queue_for_retry(job))
+        queue = self._queue_for_retry(job)
+        if job.features:
+            check_features(job.features, queue, self.workers())
+        return self._store.jobs.retry(job, detail, new_chain, queue)
 
     def retry_many(
         self,

@@ -63,6 +63,7 @@ def _load_gauges(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[
         "oldest_queued_seconds", "How long the oldest queued job has been queued.", overview.oldest_queued_seconds
     )
     yield _gauge("workers", "Live workers.", len(workers))
+    yield _gauge("workers_sick", "Those that cannot serve some jobs.", sum(worker.sick for worker in workers))
     yield _gauge("worker_slots", "How many agents the workers that are not draining can run at once.", slots)
     yield _gauge("webhooks_pending", "Webhooks that are still to be delivered.", overview.undelivered_webhooks)
     yield _gauge("webhooks_failed", "Stored jobs whose webhook was given up on.", overview.failed_webhooks)

@@ -15,7 +15,7 @@ Access = Literal["read-only", "edit", "unsafe"]
 """What an agent may do: only read, also edit its folder, or run with its CLI's safeguards off."""
 ACCESS_LEVELS: tuple[Access, ...] = ("read-only", "edit", "unsafe")
 """From the least access to the most."""
-WaitingReason = Literal["delay", "backoff", "dependency", "backend_closed", "backend_full"]
+WaitingReason = Literal["delay", "backoff", "dependency", "backend_closed", "backend_full", "worker"]
 """Keep it equal to WAITING_REASONS in `store/lua/lib/job.lua`."""
 
 
@@ -159,7 +159,8 @@ class Waiting(StoredRecord):
     """Why a job is held back."""
 
     reason: Annotated[WaitingReason, OrUnknown]
-    """What it waits for: its delay, a retry's backoff, another job, or a backend to open or to free a slot."""
+    """What it waits for: its delay, a retry's backoff, another job, a backend to open or to free a slot, or a
+    worker that has its features."""
     detail: str = ""
     """The same for people to read, naming the job or the backend."""
     until: datetime | None = None
@@ -246,6 +247,8 @@ class Job(StoredRecord):
     """The most tokens that its attempts may use together."""
     max_cost_usd: float | None = None
     """The most that its attempts may cost together."""
+    features: tuple[str, ...] = ()
+    """Its options that not every release knows. Only a worker that supports them all runs it."""
 
     after: tuple[str, ...] = ()
     """The ids of the jobs that must end before it starts."""

@@ -3,7 +3,11 @@
 Every job option that is newer than that release is a feature of the same name, so declaring the option is enough.
 """
 
-from shunter.submission.request import OPTIONS
+from collections.abc import Sequence
+
+from shunter.errors import InvalidInput
+from shunter.model.fleet import WorkerInfo
+from shunter.submission.request import OPTIONS, JobRequest
 
 # Never add to this: a worker of release 7963fd4 would silently ignore any other option.
 _FIRST_OPTIONS = frozenset(
@@ -37,3 +41,26 @@ _FIRST_OPTIONS = frozenset(
 def supported_features() -> tuple[str, ...]:
     """What a worker of this release publishes."""
     return tuple(sorted(OPTIONS.keys() - _FIRST_OPTIONS))
+
+
+def features_of(request: JobRequest) -> list[str]:
+    """The newer options to which the caller gave another value than their default."""
+    needed = []
+    for name in supported_features():
+        declared = OPTIONS[name]
+        if getattr(request, declared.field_name) != declared.field.get_default(call_default_factory=True):
+            needed.append(name)
+    return needed
+
+
+def check_features(features: Sequence[str], queue: str, workers: Sequence[WorkerInfo]) -> None:
+    """Refuses features while a worker of release 7963fd4 could take the job. Later ones leave it alone."""
+    serving = [worker for worker in workers if queue in worker.queues and not worker.draining]
+    outdated = [worker.name for worker in serving if worker.features is None]
+    if features and outdated:
+        raise InvalidInput(
+            f"Queue {queue} has workers of an older release, which would ignore {', '.join(features)}: "
+            + ", ".join(outdated),
+            hint="Upgrade them, or use a queue that only upgraded workers serve. `shunter workers` lists them.",
+            code="unsupported_option",
+        )

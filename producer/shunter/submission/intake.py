@@ -16,6 +16,7 @@ from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.records import NewJob
 from shunter.submission.answer_schema import schema_fields
+from shunter.submission.features import check_features, features_of
 from shunter.submission.fingerprints import fingerprint, in_any_zone
 from shunter.submission.known_names import KnownNamesCache, resolve_agent
 from shunter.submission.request import JobRequest
@@ -135,7 +136,12 @@ class Intake:
         if request.webhook is not None:
             check_webhook(request.webhook, known.webhook_hosts)
 
+        features = features_of(request)
+        check_features(features, queue, self.known_names.workers)
+
         spec = request.copied_options()
+        if features:
+            spec["features"] = features
         resolved = {"agent": agent, "team": team, "models": models, "input": input, "tags": _unique(request.tags)}
         spec |= {name: value for name, value in resolved.items() if value}
         if request.require_changes:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from shunter.errors import InvalidInput, did_you_mean
-from shunter.model.fleet import AgentInfo, KnownNames
+from shunter.model.fleet import AgentInfo, KnownNames, WorkerInfo
 from shunter.settings.sections import Settings
 from shunter.store.fleet import Fleet
 
@@ -34,6 +34,8 @@ class KnownNamesCache:
         self._fleet = fleet
         self._cached: dict[str, KnownNames] = {}
         self._cached_at = 0.0
+        self.workers: list[WorkerInfo] = []
+        """The live workers, as of the latest look-up."""
 
     def get(self, queue: str = "default", *, fresh: bool = False) -> KnownNames:
         """The names that a job for this queue may use. `fresh` asks the store even if it was asked a moment ago."""
@@ -49,6 +51,7 @@ class KnownNamesCache:
     def _published(self, queue: str) -> list[KnownNames]:
         """What each live worker has published, those that serve the queue first."""
         workers, latest = self._fleet.workers()
+        self.workers = workers
         # Jobs may be submitted while the whole fleet is down. The last worker's names are then the best guess.
         if not workers and latest is not None:
             return [latest.catalog]

@@ -50,7 +50,7 @@ def found(*, queues=None, workers=(), backends=(), oldest_seconds=0, failed=0, f
 
 
 def worker(*queues, draining=False):
-    return SimpleNamespace(queues=queues, draining=draining)
+    return SimpleNamespace(queues=queues, sick=False, draining=draining)
 
 
 def closed(name, reason):
