@@ -2,13 +2,14 @@
 
 import re
 import shlex
+from dataclasses import replace
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Source
-from shunter_worker.backends.base import AgentRequest
+from shunter_worker.backends.base import AgentOutcome, AgentRequest
 from shunter_worker.backends.codex.denials import sandbox_denial
 from shunter_worker.backends.codex.rollouts import PATCH_TOOL, SHELL_TOOL, Rollouts
-from shunter_worker.backends.codex.sandbox import BROKEN_SANDBOX
+from shunter_worker.backends.codex.sandbox import BROKEN_SANDBOX, CommandTally
 from shunter_worker.backends.reading.json_lines import EventReader
 from shunter_worker.backends.reading.value import Value
 from shunter_worker.backends.steps import Step
@@ -29,8 +30,19 @@ class CodexReader(EventReader):
         super().__init__(request)
         self._last_error = ""  # since the last completed item
         self._fell_back_to_https = False
+        self._commands = CommandTally()
+        self.subscribe(self._tally_denial)
         self._rollouts = Rollouts(self, "")
         self._reported_usage = Value()
+
+    def finish(self, exit: Exit) -> AgentOutcome:
+        outcome = super().finish(exit)
+        return replace(outcome, failed_command=self._commands.doubtful_output)
+
+    def _tally_denial(self, step: Step) -> None:
+        """A sandbox that cannot start may read as a denial, for which codex prints no event."""
+        if step.denied:
+            self._commands.note(step.error or "")
 
     def on_event(self, event: Value) -> None:
         match event["type"].text:
@@ -126,6 +138,9 @@ class CodexReader(EventReader):
             return
         if status == "failed":
             self._on_failed_tool(item)
+        if item["type"].text in ("command_execution", "file_change"):
+            output = item["aggregated_output"].text[:_TOOL_OUTPUT_CHARS]
+            self._commands.note(output if status == "failed" else None)
         denial = self._denial(item)
         if denial is not None:
             self.end_call(call_id, error=denial, denied=True)
@@ -150,7 +165,7 @@ class CodexReader(EventReader):
     def _on_failed_tool(self, item: Value) -> None:
         broken = BROKEN_SANDBOX.match(item["aggregated_output"].text[:_TOOL_OUTPUT_CHARS])
         if broken:
-            self.warn(f"codex's sandbox cannot run commands on this host (see `shunter doctor`): {broken[0]}")
+            self.warn(f"A command reported that a sandbox did not start: {broken[0]}")
         elif item["type"].text == "file_change":
             self.warn(f"An edit was not applied: {_paths(item)}")
 

@@ -46,6 +46,31 @@ class Probe:
     """Why the command could not run."""
 
 
+class CommandTally:
+    """Whether a run's commands give reason to doubt the sandbox: none worked, or one failed in its known words."""
+
+    def __init__(self) -> None:
+        self._any_worked = False
+        self._first_failure: str | None = None
+        self._complaint: str | None = None
+
+    def note(self, error: str | None) -> None:
+        """A command or an edit has ended. `error` is what it printed, if it failed."""
+        if error is None:
+            self._any_worked = True
+        elif BROKEN_SANDBOX.match(error):
+            self._complaint = error
+        elif self._first_failure is None:
+            self._first_failure = error
+
+    @property
+    def doubtful_output(self) -> str | None:
+        """The output that raises the doubt, if there is one."""
+        if self._complaint is None and not self._any_worked:
+            return self._first_failure
+        return self._complaint
+
+
 def probe(backend: BackendSettings, env: Mapping[str, str], mode: str = "workspace-write") -> Probe:
     """Runs a command in the sandbox, in an empty folder."""
     with tempfile.TemporaryDirectory() as folder:

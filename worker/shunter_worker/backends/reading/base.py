@@ -9,6 +9,7 @@ from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
 from shunter.text import PREVIEW_CHARS, preview
 from shunter_worker.backends.base import AgentOutcome, AgentRequest
+from shunter_worker.backends.notices import answer_is_notice, complaint_beside_events
 from shunter_worker.backends.reading.buffers import HeadAndTail
 from shunter_worker.backends.searches import SearchTally
 from shunter_worker.backends.steps import Step, StepListener
@@ -185,13 +186,24 @@ class BaseReader(ABC):
         if outcome is None:
             return self._cut_short(exit)
         if isinstance(outcome, Failure):
-            return outcome
+            return self._plain_complaint(exit) or outcome
         answer = well_formed(outcome)
         if len(answer.encode()) > self.request.answer_bytes:
             return self.too_long()
         if not answer.strip():
             return self._empty()
+        if answer_is_notice(answer, self.request.prompt, self.usage):
+            return self.cause(answer) or answer
         return answer
+
+    def _plain_complaint(self, exit: Exit) -> Failure | None:
+        """A CLI that exits with 0 and no terminal event may have said why in plain text."""
+        if self.answered or not exited_with_zero(exit):
+            return None
+        complaint = complaint_beside_events(self.stdout.text)
+        if complaint is None:
+            return None
+        return self.cause(complaint)
 
     def _not_started(self, exit: Exit) -> Failure:
         prefix = f"Cannot start {self.request.backend.command[0]!r}: "
