@@ -48,8 +48,9 @@ def apply(
 def _check_keeps_lfs_data(patch: bytes, top: Path) -> None:
     spoiled = lfs_data_lost(patch, top)
     if spoiled:
+        files = preview(", ".join(spoiled))
         raise Conflict(
-            f"The patch would replace the LFS data in {preview(', '.join(spoiled))} with a pointer. Nothing was changed",
+            f"The patch would replace LFS data with a pointer, so nothing was changed: {files}",
             hint="Its agent saw pointers in place of the data. Run the job again on a worker that supplies LFS files.",
         )
 
