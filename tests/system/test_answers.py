@@ -39,6 +39,15 @@ def test_a_value_that_the_model_would_refuse_goes_back_to_the_agent(fleet):
     assert client.submit("Find an offer", schema=Offer.model_json_schema(), idempotency_key="k").id == job.id
 
 
+def test_an_answer_that_masking_would_keep_from_parsing_goes_back_too(fleet):
+    secret = "made-up-secret-0123456789"
+    leak = says(GOOD | {"shop": f"https://{secret}.example.com"})
+    fleet.configure(backends={"one": agent(leak, says(GOOD), pass_env=["A_KEY"])}).worker(env={"A_KEY": secret})
+    job = fleet.client.wait(fleet.client.submit("Find an offer", schema=Offer).id, timeout=60)
+    assert "holds a secret" in job.attempts[0].feedback
+    assert job.result.parse(Offer).shop.host == "example.com"
+
+
 def test_a_wrapped_schema_is_enforced_and_a_sample_answer_is_warned_of(fleet, tmp_path):
     fleet.start(backends={"one": agent(says({"a": "x"}), says({"a": 1}))})
     client = fleet.client

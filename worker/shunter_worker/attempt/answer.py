@@ -3,11 +3,13 @@
 from shunter.model.job import Result
 from shunter_worker.attempt.budget import budget_warnings
 from shunter_worker.attempt.context import AttemptContext
+from shunter_worker.attempt.masked_answer import check_masked_answer
 
 
 def check_answer(context: AttemptContext) -> None:
     """Lets the job's kind accept or reject the answer, for example against a schema."""
     context.answer = context.kind.check(context.job, context.outcome, context.backend.type)
+    check_masked_answer(context)
 
 
 def build_result(context: AttemptContext) -> None:
