@@ -53,6 +53,18 @@ class StoreUnavailable(ShunterError, ConnectionError):
     code = "store_unavailable"
 
 
+class ArchiveUnavailable(StoreUnavailable):
+    """The archive cannot be reached from this host, or refuses it."""
+
+    code = "archive_unavailable"
+
+
+class ArchiveDamaged(ShunterError):
+    """An object in the archive is missing, or is not what was written."""
+
+    code = "archive_damaged"
+
+
 def did_you_mean(name: str, valid: Iterable[str]) -> str | None:
     """A hint with the valid name that is nearest to a misspelt one, if any is near."""
     nearest = difflib.get_close_matches(name[:_MAX_NAME_CHARS], list(valid), n=1)

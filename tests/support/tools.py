@@ -32,6 +32,14 @@ def agent_cli(name):
     return str(path)
 
 
+def released_producer():
+    """A folder for PYTHONPATH, in which `shunter` is the package of release 7963fd4."""
+    path = TOOLS / "released" / "producer"
+    if not path.exists():
+        missing("the released producer (run .ci/install in a clone with its history)")
+    return str(path)
+
+
 def corpus():
     """The folder of outside samples named by SHUNTER_CORPUS. They are not ours to ship, so it is optional."""
     return Path(_CORPUS) if _CORPUS else pytest.skip("needs the sample corpus named by SHUNTER_CORPUS")

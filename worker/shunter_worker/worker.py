@@ -25,6 +25,7 @@ from shunter_worker.attempt import Executor
 from shunter_worker.attempt.host_faults import withheld_here
 from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends.readiness import dropped_variables
+from shunter_worker.background.archiver import Archiver
 from shunter_worker.background.periodic import Periodic
 from shunter_worker.background.sweeper import Sweeper
 from shunter_worker.background.webhooks import WebhookSender, signing_key
@@ -108,6 +109,9 @@ class Worker:
         sweeper = Sweeper(settings, services.leases, uptime_seconds, self._name, read_detours)
         webhooks = WebhookSender(settings, self._store, services.redactor)
         stack.callback(webhooks.close)
+        archiver = Archiver(settings, self._store)
+        if self._private:
+            stack.callback(archiver.finish)
         self._announce()  # before the first claim, so that backends' limits already hold
         threads = [
             Periodic("renew", min(0.5, settings.lease_seconds / 5), running.renew, ended),
@@ -117,7 +121,11 @@ class Worker:
             Periodic("webhooks", 0.25, webhooks.dispatch, ended),
             Periodic("purge", min(60, settings.retention_days * 86400 / 2), sweeper.purge, ended),
             Periodic("announce", min(2, settings.lease_seconds / 4), self._announce, ended),
+            Periodic("erase", 2, self._store.removal.erase_due, ended),
+            Periodic("clear_host", 2, archiver.clear_host, ended),
         ]
+        if self._store.archive.url:
+            threads.append(Periodic("archive", 0.5, archiver.move, ended))
         for thread in threads:
             thread.start()
             stack.callback(thread.join, timeout=1)

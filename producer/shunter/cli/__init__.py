@@ -37,6 +37,8 @@ _COMMANDS = {
         "list": "shunter.cli.commands.manage:list_jobs",
         "cancel": "shunter.cli.commands.manage:cancel",
         "retry": "shunter.cli.commands.manage:retry",
+        "delete": "shunter.cli.commands.manage:delete",
+        "purge": "shunter.cli.commands.manage:purge",
         "errors": "shunter.cli.commands.fleet:errors",
         "backends": "shunter.cli.commands.fleet:backends",
         "workers": "shunter.cli.commands.workers:workers",

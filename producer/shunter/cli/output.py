@@ -2,7 +2,9 @@
 
 import io
 import json
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -34,6 +36,7 @@ STATE_STYLES = {
 }
 """The colour of each word for a state, be it of a job, a backend, a check or a scenario."""
 
+_SPOOL_BYTES = 1024 * 1024  # more than this waits in a temporary file
 _EMPTY_CELL = "-"
 _COLUMN_GAP = 2
 _PIPE_WIDTH = 240
@@ -78,6 +81,17 @@ def verbatim(text: str) -> None:
 def print_json(value: Any) -> None:
     """The whole result, as one JSON value in ASCII."""
     print(to_json(value, indent=2, ensure_ascii=True).decode())
+
+
+def print_json_list(values: Iterable[Any]) -> None:
+    """What `print_json` prints for a list, with only one value in memory. If a value cannot be read, nothing is."""
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, "w+") as spool:
+        for value in values:
+            spool.write(",\n  " if spool.tell() else "[\n  ")
+            spool.write(to_json(value, indent=2, ensure_ascii=True).decode().replace("\n", "\n  "))
+        spool.write("\n]\n" if spool.tell() else "[]\n")
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -11,6 +11,7 @@ from shunter.model.failures import Category
 from shunter.model.fleet import WorkerInfo
 from shunter.model.job import Attempt, Event, Job, State, Usage, Waiting
 from shunter.model.kinds import KINDS
+from shunter.model.summary import JobSummary
 from shunter.team import AgentStatus
 from shunter.text import preview, rough_span
 
@@ -104,7 +105,7 @@ def _found_no_usable_backend(job: Job) -> bool:
     return bool(categories) and categories <= {Category.CONFIG, Category.AUTH}
 
 
-def warn_if_unserved(jobs: Iterable[Job], workers: Iterable[WorkerInfo]) -> None:
+def warn_if_unserved(jobs: Iterable[Job | JobSummary], workers: Iterable[WorkerInfo]) -> None:
     """Notes the queues on which these jobs would wait for a worker."""
     needed = {job.queue for job in jobs if not job.ended}
     served = {queue for worker in workers for queue in worker.queues}
@@ -113,26 +114,25 @@ def warn_if_unserved(jobs: Iterable[Job], workers: Iterable[WorkerInfo]) -> None
         output.note(f"Stored. No live worker serves queue {', '.join(unserved)} yet: see `shunter worker`.", "yellow")
 
 
-def job_table(jobs: Iterable[Job]) -> None:
+def job_table(jobs: Iterable[JobSummary]) -> None:
     """Prints a row for each job."""
     now = datetime.now(UTC)
     output.table(("id", "state", "age", "backend", "tries", "why", "prompt"), [_job_row(job, now) for job in jobs])
 
 
-def _job_row(job: Job, now: datetime) -> tuple[object, ...]:
+def _job_row(job: JobSummary, now: datetime) -> tuple[object, ...]:
     age = rough_span((now - job.created_at).total_seconds())
-    backend = job.attempts[-1].backend if job.attempts else None
     why: str | None = None
     if job.error:
         why = job.error.category
     elif job.waiting:
         why = job.waiting.reason
-    prompt = job.prompt
+    prompt = job.prompt_preview
     if job.agent:
         prompt = f"@{job.agent} {prompt}"
     if job.kind not in KINDS:
         prompt = f"[{job.kind}] {prompt}"
-    return short(job.id), job.state, age, backend, len(job.attempts), why, preview(prompt, 60)
+    return short(job.id), job.state, age, job.backend, job.attempt_count, why, preview(prompt, 60)
 
 
 def agent_table(statuses: Iterable[AgentStatus]) -> None:

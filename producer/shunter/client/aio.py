@@ -10,13 +10,15 @@ from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from shunter.client.bulk import BulkOutcome, Progress
-from shunter.client.filters import Filters
+from shunter.client.filters import Filters, bulk_ids
 from shunter.client.managing import CANCEL_SECONDS
 from shunter.client.reading import LOG_POLL_SECONDS
 from shunter.client.sync import Client
 from shunter.client.watching import JobWatch, countdown
+from shunter.errors import JobNotFound
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job
+from shunter.model.summary import JobSummary
 from shunter.settings.sections import Settings
 from shunter.team import TeamRun
 
@@ -58,6 +60,11 @@ class AsyncClient:
     list = _threaded(Client.list)
     page = _threaded(Client.page)
     ids = _threaded(Client.ids)
+    summary = _threaded(Client.summary)
+    summaries = _threaded(Client.summaries)
+    summary_page = _threaded(Client.summary_page)
+    delete = _threaded(Client.delete)
+    purge = _threaded(Client.purge)
     retry = _threaded(Client.retry)
     retry_many = _threaded(Client.retry_many)
     retryable_ids = _threaded(Client.retryable_ids)
@@ -76,6 +83,15 @@ class AsyncClient:
         """For the HTTP API alone: whether a stored job has this key."""
         fingerprint = await asyncio.to_thread(lambda: self._client._store.jobs.fingerprint_of(idempotency_key))
         return fingerprint is not None
+
+    async def get_each(self, ids: Iterable[str]) -> AsyncIterator[Job]:
+        """See `Client.get_each`."""
+        for job_id in bulk_ids(ids):
+            try:
+                job = await self.get(job_id)
+            except JobNotFound:
+                continue
+            yield job
 
     async def wait(self, job_id: str, timeout: float | timedelta | None = None) -> Job:
         """See `Client.wait`."""
@@ -116,7 +132,7 @@ class AsyncClient:
     async def logs(self, job_id: str, *, follow: bool = False, after: str | None = None) -> AsyncIterator[LogChunk]:
         """See `Client.logs`."""
         while True:
-            job = await self.get(job_id)
+            job = await self.summary(job_id)
             for chunk in await asyncio.to_thread(self._client._store.jobs.log, job, after):
                 after = chunk.cursor
                 yield chunk
@@ -127,8 +143,9 @@ class AsyncClient:
     async def cancel(self, job_id: str, *, by: str | None = None, wait: bool = True) -> Job:
         """See `Client.cancel`."""
         job = await asyncio.to_thread(self._client.cancel, job_id, by=by, wait=False)
-        if wait:
-            return await self._wait_for_cancel(job)
+        if wait and not job.ended:
+            with suppress(TimeoutError):
+                return await self.wait(job.id, CANCEL_SECONDS)
         return job
 
     async def cancel_many(
@@ -148,11 +165,12 @@ class AsyncClient:
         jobs = [await self._wait_for_cancel(job) for job in outcome.jobs]
         return replace(outcome, jobs=tuple(jobs))
 
-    async def _wait_for_cancel(self, job: Job) -> Job:
-        if not job.ended:
-            with suppress(TimeoutError):
-                return await self.wait(job.id, CANCEL_SECONDS)
-        return job
+    async def _wait_for_cancel(self, job: JobSummary) -> JobSummary:
+        if job.ended:
+            return job
+        with suppress(TimeoutError):
+            await self.wait(job.id, CANCEL_SECONDS)
+        return await self.summary(job.id)
 
     async def __aenter__(self) -> Self:
         return self

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from shunter.client.filters import Filters
+from shunter.client.filters import Filters, bulk_ids
 from shunter.client.fleet import FleetMethods
 from shunter.errors import Conflict, InvalidInput, JobNotFound, StoreUnavailable, unknown_name
-from shunter.model.job import Job
+from shunter.model.summary import JobSummary
 from shunter.text import counted
 
 Progress = Callable[[int], object]
@@ -17,8 +17,8 @@ Progress = Callable[[int], object]
 class BulkOutcome:
     """What a bulk action did."""
 
-    jobs: tuple[Job, ...]
-    """The jobs that were acted on, in that order, as they were afterwards."""
+    jobs: tuple[JobSummary, ...]
+    """The jobs that were acted on, in that order, as they were afterwards, or just before a deletion."""
     skipped: dict[str, str]
     """By id, why each of the others was left alone."""
 
@@ -52,20 +52,20 @@ def check_backend_filter(client: FleetMethods, backend: str | None) -> None:
 
 
 def given_ids(ids: Iterable[str], filters: Filters) -> list[str]:
-    """The ids that a caller named, each once."""
-    if isinstance(ids, str):  # each of its characters would be taken for the start of an id
-        raise InvalidInput("Job ids must be given as a list, even if there is only one")
+    """The ids that a caller named in place of filters."""
     if any(value is not None for value in filters.values()):
         raise InvalidInput("Give either job ids or filters, not both")
-    return list(dict.fromkeys(ids))
+    return bulk_ids(ids)
 
 
-def act_on_each(ids: Sequence[str], act: Callable[[str], Job], *, done: str, progress: Progress | None) -> BulkOutcome:
+def act_on_each(
+    ids: Sequence[str], act: Callable[[str], JobSummary], *, done: str, progress: Progress | None
+) -> BulkOutcome:
     """Skips a job that has moved on since it was chosen. Any other error ends the action, and says how far it got.
 
     `done` is the word for a job that was acted on, such as "retried".
     """
-    jobs: list[Job] = []
+    jobs: list[JobSummary] = []
     skipped: dict[str, str] = {}
     for job_id in ids:
         try:

@@ -1,6 +1,6 @@
 """Choosing jobs, for `list` and for bulk retry and cancel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TypedDict
 
@@ -80,6 +80,13 @@ def _label(name: str, value: str) -> str:
     if not value.isprintable():
         raise InvalidInput(f"The {name} filter holds a control character")
     return f"{name}:{value}"
+
+
+def bulk_ids(ids: Iterable[str]) -> list[str]:
+    """The ids that a caller named, each once."""
+    if isinstance(ids, str):  # each of its characters would be taken for the start of an id
+        raise InvalidInput("Job ids must be given as a list, even if there is only one")
+    return list(dict.fromkeys(ids))
 
 
 def to_time(moment: Moment | None) -> datetime | None:

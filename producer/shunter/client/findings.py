@@ -8,8 +8,9 @@ from typing import Literal
 from shunter.client.filters import Filters
 from shunter.client.hosts import troubles_of
 from shunter.model.failures import Category, Failure
-from shunter.model.fleet import BackendStatus, Overview, WorkerInfo
-from shunter.model.job import Job, State
+from shunter.model.fleet import ArchiveStatus, BackendStatus, Overview, WorkerInfo
+from shunter.model.job import State
+from shunter.model.summary import JobSummary
 from shunter.text import counted, preview, span
 
 # Two days, because ages count from submission and a job may wait a whole day before it expires.
@@ -18,6 +19,7 @@ RECENT_FAILED_JOBS: Filters = {"state": "failed", "since": _RECENT}
 RECENT_LOST_WEBHOOKS: Filters = {"webhook": "failed", "since": _RECENT}
 
 _LONG_WAIT_SECONDS = 15 * 60
+_LONG_ARCHIVE_LAG_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Finding:
     """The backend that it is about, if any."""
     filters: Filters | None = None
     """The arguments of `Client.list` that give the jobs concerned, if any."""
-    example: Job | None = None
+    example: JobSummary | None = None
     """The newest of those jobs, if its error is worth showing."""
     offers_retry: bool = False
     """Whether `Client.retry_many` with those filters is a remedy."""
@@ -69,7 +71,7 @@ def findings(
     workers: Sequence[WorkerInfo],
     backends: Sequence[BackendStatus],
     failed: int,
-    newest_failed: Job | None,
+    newest_failed: JobSummary | None,
     failed_webhooks: int,
 ) -> list[Finding]:
     """The worst first. The counts are of the jobs in `RECENT_FAILED_JOBS` and `RECENT_LOST_WEBHOOKS`."""
@@ -79,11 +81,25 @@ def findings(
     found += _about_queues(overview, workers)
     found += [_about_backend(backend) for backend in backends if backend.state != "open"]
     found += [_sick_worker(worker) for worker in workers if worker.sick and not worker.draining]
+    found += about_archive(overview.archive)
     if failed:
         found.append(_failed_jobs(failed, newest_failed))
     if failed_webhooks:
         found.append(_failed_webhooks(failed_webhooks))
     return sorted(found, key=lambda finding: finding.tone != "bad")
+
+
+def about_archive(archive: ArchiveStatus | None) -> list[Finding]:
+    """A finding if the archive fails or has fallen behind."""
+    if archive is None:
+        return []
+    waiting = f"Redis keeps the bulk of {counted(archive.backlog, 'job')} meanwhile."
+    if archive.error:
+        return [Finding("archive", "bad", "The archive cannot be used", f"{archive.error}. {waiting}")]
+    if archive.lag_seconds >= _LONG_ARCHIVE_LAG_SECONDS:
+        advice = "Check that a worker with [archive] is running, and that no worker is of an earlier release."
+        return [Finding("archive", "warn", f"The archive is {span(archive.lag_seconds)} behind", f"{waiting} {advice}")]
+    return []
 
 
 def _no_workers(overview: Overview) -> Finding:
@@ -145,7 +161,7 @@ def _sick_worker(worker: WorkerInfo) -> Finding:
     )
 
 
-def _failed_jobs(count: int, newest: Job | None) -> Finding:
+def _failed_jobs(count: int, newest: JobSummary | None) -> Finding:
     advice = "Fix the cause, then retry."
     example = None
     if newest and newest.error:  # it may have been retried since it was counted

@@ -54,7 +54,7 @@ class FleetMethods(ReadingMethods):
     def findings(self) -> list[Finding]:
         """What needs an operator's attention, the worst first, each with advice. Empty when all is well."""
         failed_ids = self.ids(**RECENT_FAILED_JOBS)
-        newest_failed = self._store.jobs.get_many(failed_ids[:1])
+        newest_failed = self._store.jobs.summaries(failed_ids[:1])
         return findings(
             self.overview(),
             self.workers(),

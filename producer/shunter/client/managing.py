@@ -11,8 +11,8 @@ from shunter.client.bulk import BulkOutcome, Progress
 from shunter.client.filters import Filters
 from shunter.client.fleet import FleetMethods
 from shunter.model.job import Job, State
+from shunter.model.summary import JobSummary
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX
-from shunter.submission.features import check_features
 from shunter.submission.intake import check_chain
 from shunter.submission.request import JobRequest
 
@@ -32,11 +32,10 @@ class ManagingMethods(FleetMethods):
 
         A running job is `cancelled` only once its agent is gone. `wait` allows a few seconds for that.
         """
-        full_id = self.get(job_id).id
-        job = self._store.jobs.cancel(full_id, f"Cancelled by {caller_name(by)}")
-        if wait and job.state is State.RUNNING:
-            return self._wait_for_cancel(job)
-        return job
+        job = self._ask_to_stop(job_id, by)
+        if wait:
+            self._wait_for_cancel(job)
+        return self.get(job.id)
 
     def cancel_many(
         self,
@@ -53,8 +52,8 @@ class ManagingMethods(FleetMethods):
         """
         chosen = self.cancellable_ids(**filters) if ids is None else bulk.given_ids(ids, filters)
 
-        def ask_to_stop(job_id: str) -> Job:
-            return self.cancel(job_id, by=by, wait=False)
+        def ask_to_stop(job_id: str) -> JobSummary:
+            return self._ask_to_stop(job_id, by)
 
         # All are asked before any is waited for, so that their agents stop together.
         outcome = bulk.act_on_each(chosen, ask_to_stop, done="cancelled", progress=progress)
@@ -71,16 +70,8 @@ class ManagingMethods(FleetMethods):
 
         `chain` replaces the job's own.
         """
-        job = self.get(job_id)
-        detail = f"by {caller_name(by)}"
-        new_chain = JobRequest.parse({"prompt": "", "chain": chain}).chain or ()
-        if new_chain:
-            check_chain(new_chain, self._intake.known_names.get(job.queue, fresh=True))
-            detail += f", on {', '.join(new_chain)}"
-        queue = self._queue_for_retry(job)
-        if job.features:
-            check_features(job.features, queue, self.workers())
-        return self._store.jobs.retry(job, detail, new_chain, queue)
+        job = self.get(job_id)  # whole, so that a job which cannot be read back from the archive is refused
+        return self.get(self._retry(job, chain, by).id)
 
     def retry_many(
         self,
@@ -97,8 +88,8 @@ class ManagingMethods(FleetMethods):
         """
         chosen = self.retryable_ids(**filters) if ids is None else bulk.given_ids(ids, filters)
 
-        def retry(job_id: str) -> Job:
-            return self.retry(job_id, chain=chain, by=by)
+        def retry(job_id: str) -> JobSummary:
+            return self._retry(self.summary(job_id), chain, by)
 
         return bulk.act_on_each(chosen, retry, done="retried", progress=progress)
 
@@ -111,13 +102,25 @@ class ManagingMethods(FleetMethods):
         ids.reverse()  # oldest first, because retrying a job resumes the jobs after it
         return ids
 
-    def _wait_for_cancel(self, job: Job) -> Job:
-        if not job.ended:
-            with suppress(TimeoutError):
-                return self.wait(job.id, CANCEL_SECONDS)
-        return job
+    def _ask_to_stop(self, job_id: str, by: str | None) -> JobSummary:
+        return self._store.jobs.cancel(self.summary(job_id).id, f"Cancelled by {caller_name(by)}")
 
-    def _queue_for_retry(self, job: Job) -> str:
+    def _wait_for_cancel(self, job: JobSummary) -> JobSummary:
+        if job.ended:
+            return job
+        with suppress(TimeoutError):
+            self.wait(job.id, CANCEL_SECONDS)
+        return self.summary(job.id)
+
+    def _retry(self, job: Job | JobSummary, chain: str | Sequence[str] | None, by: str | None) -> JobSummary:
+        detail = f"by {caller_name(by)}"
+        new_chain = JobRequest.parse({"prompt": "", "chain": chain}).chain or ()
+        if new_chain:
+            check_chain(new_chain, self._intake.known_names.get(job.queue, fresh=True))
+            detail += f", on {', '.join(new_chain)}"
+        return self._store.jobs.retry(job, detail, new_chain, self._queue_for_retry(job))
+
+    def _queue_for_retry(self, job: Job | JobSummary) -> str:
         """A command's private queue is never served again once its worker has gone, so its jobs move to `default`."""
         if not job.queue.startswith(LOCAL_QUEUE_PREFIX):
             return job.queue

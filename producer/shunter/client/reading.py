@@ -5,16 +5,17 @@ from __future__ import annotations
 import builtins
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Unpack
 
 from shunter.client.base import BaseClient
-from shunter.client.filters import Filters, to_labels, to_time
+from shunter.client.filters import Filters, bulk_ids, to_labels, to_time
 from shunter.client.watching import JobWatch
-from shunter.errors import InvalidInput
+from shunter.errors import InvalidInput, JobNotFound
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, Page
+from shunter.model.summary import JobSummary, SummaryPage
 
 LOG_POLL_SECONDS = 0.25
 """How often a followed log is read again."""
@@ -29,6 +30,10 @@ class ReadingMethods(BaseClient):
     def get(self, job_id: str) -> Job:
         """The job as it is now. Raises `JobNotFound` if there is none."""
         return self._store.jobs.get(job_id)
+
+    def summary(self, job_id: str) -> JobSummary:
+        """Like `get`, without the job's prompt, result or patches. It never needs the archive."""
+        return self._store.jobs.summary(job_id)
 
     def wait(self, job_id: str, timeout: float | timedelta | None = None) -> Job:
         """Returns the job once it has ended, however it ended. Raises `TimeoutError` otherwise."""
@@ -58,7 +63,7 @@ class ReadingMethods(BaseClient):
         `follow` goes on until the job ends. `after` is the cursor of the last chunk that the caller already has.
         """
         while True:
-            job = self.get(job_id)
+            job = self.summary(job_id)
             for chunk in self._store.jobs.log(job, after):
                 after = chunk.cursor
                 yield chunk
@@ -72,10 +77,26 @@ class ReadingMethods(BaseClient):
 
     def page(self, *, limit: int = 50, cursor: str | None = None, **filters: Unpack[Filters]) -> Page:
         """Like `list`, a page at a time: pass a page's `next_cursor` to get the next."""
-        if not 1 <= limit <= _LARGEST_PAGE:
-            raise InvalidInput(f"A page holds 1 to {_LARGEST_PAGE} jobs, not {limit}")
-        ids, next_cursor = self._find(limit, cursor, filters)
+        ids, next_cursor = self._find_page(limit, cursor, filters)
         return Page(jobs=tuple(self._store.jobs.get_many(ids)), next_cursor=next_cursor)
+
+    def summaries(self, *, limit: int = 50, **filters: Unpack[Filters]) -> builtins.list[JobSummary]:
+        """Like `list`, without the jobs' prompts, results or patches. It never needs the archive."""
+        return self._store.jobs.summaries(self.ids(limit=limit, **filters))
+
+    def summary_page(self, *, limit: int = 50, cursor: str | None = None, **filters: Unpack[Filters]) -> SummaryPage:
+        """Like `summaries`, a page at a time."""
+        ids, next_cursor = self._find_page(limit, cursor, filters)
+        return SummaryPage(jobs=tuple(self._store.jobs.summaries(ids)), next_cursor=next_cursor)
+
+    def get_each(self, ids: Iterable[str]) -> Iterator[Job]:
+        """Reads whole jobs one at a time, so that only one is in memory. One that has been removed is left out."""
+        for job_id in bulk_ids(ids):
+            try:
+                job = self.get(job_id)
+            except JobNotFound:
+                continue
+            yield job
 
     def ids(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> builtins.list[str]:
         """The ids of the jobs that match, newest first, without reading the jobs."""
@@ -85,6 +106,11 @@ class ReadingMethods(BaseClient):
             raise InvalidInput(f"The limit must be at least 1, not {limit}")
         ids, _ = self._find(min(limit, _NO_LIMIT), None, filters)
         return ids
+
+    def _find_page(self, limit: int, cursor: str | None, filters: Filters) -> tuple[builtins.list[str], str | None]:
+        if not 1 <= limit <= _LARGEST_PAGE:
+            raise InvalidInput(f"A page holds 1 to {_LARGEST_PAGE} jobs, not {limit}")
+        return self._find(limit, cursor, filters)
 
     def _find(self, limit: int, cursor: str | None, filters: Filters) -> tuple[builtins.list[str], str | None]:
         before = to_time(filters.get("before"))

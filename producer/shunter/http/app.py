@@ -9,9 +9,10 @@ from fastapi import FastAPI
 from shunter.client.aio import AsyncClient
 from shunter.http import dashboard, problems
 from shunter.http.auth import Tokens
+from shunter.http.dashboard.recent_jobs import RecentJobs
 from shunter.http.request_checks import RequestChecks, body_limit_bytes
 from shunter.http.request_log import RequestLog
-from shunter.http.routes import events, fleet, health, jobs
+from shunter.http.routes import bulk, events, fleet, health, jobs
 
 
 class _Application(FastAPI):
@@ -38,10 +39,11 @@ def create_app(client: AsyncClient) -> FastAPI:
     )
     app.state.client = client
     app.state.tokens = tokens
+    app.state.recent_jobs = RecentJobs(client)
     app.state.stopping = asyncio.Event()
 
     problems.install(app)
-    for routes in (jobs, events, fleet, health):
+    for routes in (jobs, bulk, events, fleet, health):
         app.include_router(routes.router)
     dashboard.install(app, client, tokens)
 

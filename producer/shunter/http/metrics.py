@@ -12,7 +12,7 @@ from prometheus_client.utils import floatToGoString
 from shunter.client.aio import AsyncClient
 from shunter.errors import ShunterError
 from shunter.model.failures import Category
-from shunter.model.fleet import BackendStatus, Histogram, Overview, Totals, WorkerInfo
+from shunter.model.fleet import ArchiveStatus, BackendStatus, Histogram, Overview, Totals, WorkerInfo
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _NEVER_ENDS_AN_ATTEMPT = (Category.EXPIRED, Category.DEPENDENCY_FAILED)
@@ -44,6 +44,7 @@ async def scrape(client: AsyncClient) -> bytes:
         _redis_up(True),
         *_load_gauges(overview, workers),
         *_backend_gauges(backends),
+        *_archive_gauges(overview.archive),
         *_totals(overview.totals, backends),
     ]
     return generate_latest(_Snapshot(families))
@@ -67,6 +68,15 @@ def _load_gauges(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[
     yield _gauge("worker_slots", "How many agents the workers that are not draining can run at once.", slots)
     yield _gauge("webhooks_pending", "Webhooks that are still to be delivered.", overview.undelivered_webhooks)
     yield _gauge("webhooks_failed", "Stored jobs whose webhook was given up on.", overview.failed_webhooks)
+
+
+def _archive_gauges(archive: ArchiveStatus | None) -> Iterator[Metric]:
+    """With no archive nothing is behind, so all are zero."""
+    archive = archive or ArchiveStatus(url="", backlog=0, lag_seconds=0, to_erase=0)
+    yield _gauge("archive_backlog", "Ended jobs that wait to have their bulk moved.", archive.backlog)
+    yield _gauge("archive_lag_seconds", "How long the first of them has been due.", archive.lag_seconds)
+    yield _gauge("archive_to_erase", "Removed jobs that may still have objects in the archive.", archive.to_erase)
+    yield _gauge("archive_failing", "1 while an error holds up moves or erasures.", bool(archive.error))
 
 
 def _queue_depths(overview: Overview, workers: Sequence[WorkerInfo]) -> dict[str, int]:

@@ -33,7 +33,7 @@ _MEANINGS = {
     413: "The body, or something in it, is over a limit.",
     415: "The body is not declared as application/json.",
     422: "The request was refused, and nothing was stored.",
-    503: "Redis cannot be reached or cannot take writes. Try again after `Retry-After` seconds.",
+    503: "Redis or the archive cannot be used. Try again after `Retry-After` seconds.",
 }
 
 

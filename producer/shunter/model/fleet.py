@@ -176,6 +176,21 @@ class Totals(Record):
     """How long attempts took."""
 
 
+class ArchiveStatus(Record):
+    """How the archive is keeping up."""
+
+    url: str
+    """Where workers last moved bulk to."""
+    backlog: int
+    """How many ended jobs are waiting to have their bulk moved."""
+    lag_seconds: float
+    """For how long the first of them has been due."""
+    to_erase: int
+    """How many removed jobs may still have objects in it."""
+    error: str | None = None
+    """Why the latest move or erasure failed, while that holds something up."""
+
+
 class Overview(Record):
     """The fleet's figures at one moment."""
 
@@ -191,6 +206,8 @@ class Overview(Record):
     """How many were given up on."""
     totals: Totals
     """The counters that only grow."""
+    archive: ArchiveStatus | None = None
+    """Null if no worker has used an archive."""
 
 
 class LogChunk(Record):

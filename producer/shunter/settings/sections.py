@@ -23,6 +23,7 @@ from shunter.model.bounds import AtMost, ShortText
 from shunter.model.failures import Category
 from shunter.model.job import Access
 from shunter.model.kinds import KINDS
+from shunter.settings.archive import check_archive_url
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -274,6 +275,20 @@ class WebhookSettings(Section):
     """How long a receiver has to answer."""
 
 
+class ArchiveSettings(Section):
+    """`[archive]`: where the bulk of ended jobs goes, so that Redis need not hold it."""
+
+    url: Annotated[str, AfterValidator(check_archive_url)] | None = None
+    """`file://`, `s3://`, `gs://` or `az://`. If absent: a folder under `home` with the embedded Redis, else none."""
+    after_seconds: Annotated[float, Field(ge=0, le=YEAR_SECONDS)] = 86400
+    """How long after a job's end its prompt, result and patches move. Logs move at once.
+
+    Too short, and callers who collect results need the archive; too long, and Redis must hold them all.
+    """
+    options: dict[str, SecretStr] = {}
+    """obstore's options for a bucket, such as `endpoint`, `access_key_id` and `secret_access_key`."""
+
+
 class TokenSettings(Section):
     """`[tokens.NAME]`: a caller of the HTTP API."""
 
@@ -327,6 +342,7 @@ class Settings(Section):
     rules: tuple[Rule, ...] = ()
     timeouts: Timeouts = Timeouts()
     limits: Limits = Limits()
+    archive: ArchiveSettings = ArchiveSettings()
 
     concurrency: Count = 4
     """Agents at once in one worker."""

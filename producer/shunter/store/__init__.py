@@ -1,11 +1,15 @@
 """The only code that knows Redis keys. Not public: use `shunter.Client`."""
 
 from shunter.settings.sections import Settings
+from shunter.store.archive.objects import Archive
 from shunter.store.changes import ChangeListener
 from shunter.store.database import Database
 from shunter.store.fleet import Fleet
+from shunter.store.host_files import HostFiles
 from shunter.store.jobs import Jobs
 from shunter.store.local_redis.server import EmbeddedRedis
+from shunter.store.parts import Parts
+from shunter.store.removal import Removal
 
 
 class Store:
@@ -19,7 +23,11 @@ class Store:
             self._embedded = EmbeddedRedis(settings.home)
             self.url = self._embedded.url
         self.database = Database(self.url)
-        self.jobs = Jobs(self.database)
+        self.archive = Archive(settings, self.database)
+        self.jobs = Jobs(self.database, self.archive)
+        self.parts = Parts(self.database, self.archive)
+        self.host_files = HostFiles(settings.home, self.database)
+        self.removal = Removal(self.database, self.archive, self.host_files)
         self.fleet = Fleet(self.database)
         self.changes = ChangeListener(self.database)
 

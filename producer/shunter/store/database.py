@@ -6,6 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 import redis
+from redis.client import NEVER_DECODE
 from redis.commands.core import Script
 
 from shunter.store.connection import make_pool, translated
@@ -24,12 +25,18 @@ class Database:
         self.redis = redis.Redis(connection_pool=make_pool(url))
         self._scripts: dict[str, Script] = {}
 
-    def run(self, script: str, *args: str | float) -> Any:
+    def run(self, script: str, *args: str | bytes | float) -> Any:
         """Runs `lua/SCRIPT.lua`, whose first lines say what it takes and returns."""
         if script not in self._scripts:
             self._scripts[script] = self.redis.register_script(_source(script))
         with translated(self.url):
             return self._scripts[script](args=args)
+
+    def run_raw(self, script: str, *args: str | float) -> Any:
+        """Like `run`, for a reply that need not be text: its strings come as bytes."""
+        options = {NEVER_DECODE: True}
+        with translated(self.url):
+            return self.redis.execute_command("EVAL", _source(script), 0, *args, **options)  # type: ignore[no-untyped-call]
 
     def pipeline(self, *commands: tuple[str | float, ...]) -> list[Any]:
         """Runs commands in one round trip, not atomically. The second word of each is a key, without the prefix."""

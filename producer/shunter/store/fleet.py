@@ -10,7 +10,7 @@ from typing import Any
 
 import redis
 
-from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, UsageRow, Withheld, WorkerInfo
+from shunter.model.fleet import ArchiveStatus, BackendStatus, ErrorGroup, Overview, UsageRow, Withheld, WorkerInfo
 from shunter.model.job import State
 from shunter.store import counters
 from shunter.store.connection import translated
@@ -121,7 +121,17 @@ class Fleet:
             undelivered_webhooks=webhooks,
             failed_webhooks=failed_webhooks,
             totals=counters.read_totals(stats),
+            archive=self.archive(),
         )
+
+    def archive(self) -> ArchiveStatus | None:
+        """How the archive is keeping up; None if no worker has used one."""
+        reply = self._database.run("archive_status")
+        if not reply:
+            return None
+        description, backlog, lag_seconds, to_erase, error = reply
+        url = json.loads(description)["url"]
+        return ArchiveStatus(url=url, backlog=backlog, lag_seconds=lag_seconds, to_erase=to_erase, error=error or None)
 
     def _longest_wait_seconds(self, job_ids: list[str]) -> float:
         stored = self._database.pipeline(*(("HGET", f"job:{job_id}", "queued") for job_id in job_ids))

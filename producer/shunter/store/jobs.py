@@ -1,5 +1,6 @@
 """What producers and operators do to jobs."""
 
+import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,16 +9,23 @@ from datetime import datetime
 from shunter.errors import Conflict, InvalidInput, JobNotFound, StoreUnavailable
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job
+from shunter.model.summary import JobSummary
+from shunter.store.archive.objects import Archive
 from shunter.store.database import Database
-from shunter.store.records import NewJob, to_fields, to_job
+from shunter.store.reading import RememberedBulk, restored
+from shunter.store.records import SUMMARY_FIELDS, Fields, NewJob, to_fields, to_job, to_summary
 from shunter.text import preview
+
+_SUMMARIES_PER_CALL = 25  # Lua reads each one's prompt, and must not hold Redis up
 
 
 class Jobs:
     """Every change is one atomic script, so producers and workers need no locks."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, archive: Archive) -> None:
         self._database = database
+        self._archive = archive
+        self._remembered = RememberedBulk()
 
     def submit(self, jobs: Sequence[NewJob], *, check_only: bool = False) -> list[Job]:
         """Stores all of the jobs or none. Safe to repeat if the reply was lost."""
@@ -35,7 +43,7 @@ class Jobs:
         if status == "missing":
             _place, missing_id = reply
             raise _not_found(missing_id)
-        return [to_job(to_fields(record)) for record in reply]
+        return [self.whole(to_fields(record)) for record in reply]
 
     def fingerprint_of(self, idempotency_key: str) -> str | None:
         """The fingerprint of the job that holds the key, or None if the key is free."""
@@ -47,20 +55,52 @@ class Jobs:
 
     def get(self, id_or_prefix: str) -> Job:
         """The job with this id, or the only one whose id starts so."""
-        prefix = str(id_or_prefix).strip().lower()
-        if not re.fullmatch("[0-9a-f]{1,32}", prefix):
-            raise _not_found(prefix)
-        status, *matches = self._database.run("get", prefix)
-        if len(matches) > 1:
-            raise InvalidInput(f"Several job ids start with '{prefix}': {', '.join(matches)}", code="ambiguous_id")
-        if status != "ok" or not matches[0]:  # the record is empty if someone deleted it by hand
-            raise _not_found(prefix)
-        return to_job(to_fields(matches[0]))
+        prefix = _id_prefix(id_or_prefix)
+        known = self._remembered.of(prefix)
+        fields = restored(self._record(prefix, without=list(known)), self._archive, known)
+        self._remembered.update(fields)
+        return to_job(fields)
 
     def get_many(self, ids: Sequence[str]) -> list[Job]:
         """Those of the jobs that still exist, in the order given. The ids must be whole."""
         records = self._database.pipeline(*(("HGETALL", f"job:{job_id}") for job_id in ids))
-        return [to_job(fields) for fields in records if fields]
+        jobs = []
+        for fields in filter(None, records):
+            with suppress(JobNotFound):
+                jobs.append(self.whole(fields))
+        return jobs
+
+    def whole(self, fields: Fields) -> Job:
+        """The job that a hash stands for, with whatever of it is in the archive."""
+        return to_job(restored(fields, self._archive, {}))
+
+    def summary(self, id_or_prefix: str) -> JobSummary:
+        """Like `get`, without the job's bulk."""
+        prefix = _id_prefix(id_or_prefix)
+        [ids] = self._database.pipeline(("ZRANGEBYLEX", "ids", f"[{prefix}", f"({prefix}~", "LIMIT", 0, 5))
+        if len(ids) > 1:
+            raise _ambiguous(prefix, ids)
+        summaries = self.summaries(ids)
+        if not summaries:
+            raise _not_found(prefix)
+        return summaries[0]
+
+    def summaries(self, ids: Sequence[str]) -> list[JobSummary]:
+        """Like `get_many`, without the jobs' bulk."""
+        wanted = (",".join(SUMMARY_FIELDS), ",".join(JobSummary.model_fields))
+        summaries = []
+        for start in range(0, len(ids), _SUMMARIES_PER_CALL):
+            records = self._database.run("summaries", *wanted, *ids[start : start + _SUMMARIES_PER_CALL])
+            summaries += [to_summary(to_fields(record)) for record in records]
+        return summaries
+
+    def _record(self, prefix: str, without: Sequence[str]) -> Fields:
+        status, *matches = self._database.run("get", prefix, *without)
+        if len(matches) > 1:
+            raise _ambiguous(prefix, matches)
+        if status != "ok" or not matches[0]:  # the record is empty if someone deleted it by hand
+            raise _not_found(prefix)
+        return to_fields(matches[0])
 
     def find(
         self, labels: Sequence[str], limit: int, *, before: datetime | None, since: datetime | None, cursor: str | None
@@ -87,15 +127,14 @@ class Jobs:
                 return ids, stopped_at
             newest = f"({stopped_at}"
 
-    def cancel(self, job_id: str, message: str) -> Job:
+    def cancel(self, job_id: str, message: str) -> JobSummary:
         """Ends a job, or asks its worker to. One that has already ended stays as it is."""
-        record = self._database.run("cancel", job_id, message)
-        if not record:
+        if not self._database.run("cancel", job_id, message):
             raise _not_found(job_id)
         self._visit_dependents()
-        return to_job(to_fields(record))
+        return self.summary(job_id)
 
-    def retry(self, job: Job, detail: str, chain: Sequence[str], queue: str) -> Job:
+    def retry(self, job: Job | JobSummary, detail: str, chain: Sequence[str], queue: str) -> JobSummary:
         """Starts a failed or cancelled job again in `queue`. An empty `chain` keeps the job's own."""
         status, subject = self._database.run("retry", job.id, detail, ",".join(chain), job.queue, queue)
         if status == "missing":
@@ -108,7 +147,7 @@ class Jobs:
                 hint="Retry that job: the jobs after it then resume by themselves.",
             )
         self._visit_dependents()
-        return to_job(to_fields(subject))
+        return self.summary(job.id)
 
     def _visit_dependents(self) -> None:
         """Passes a change on to the jobs after it, in bounded steps. If this is cut short, workers finish it."""
@@ -116,20 +155,23 @@ class Jobs:
             while self._database.run("visit_dependents"):
                 pass
 
-    def log(self, job: Job, after: str | None) -> list[LogChunk]:
+    def log(self, job: JobSummary, after: str | None) -> list[LogChunk]:
         """The stored output that follows a chunk's cursor, through to the job's latest attempt."""
         position = re.fullmatch("([0-9]{1,9}):([0-9]{1,15})", after or "1:0")
         if not position:
             raise InvalidInput(f"Not a cursor from an earlier log chunk: '{preview(after or '', 40)}'")
         first_attempt, offset = map(int, position.groups())
         chunks = []
-        for attempt in range(first_attempt, len(job.attempts) + 1):
+        for attempt in range(first_attempt, job.attempt_count + 1):
             chunks += self._attempt_log(job.id, attempt, offset)
             offset = 0
         return chunks
 
     def _attempt_log(self, job_id: str, attempt: int, offset: int) -> list[LogChunk]:
-        [entries] = self._database.pipeline(("ZRANGEBYSCORE", f"log:{job_id}:{attempt}", offset, "+inf"))
+        reference, entries = self._database.run("read_log", job_id, attempt, offset)
+        if reference:
+            archived = json.loads(self._archive.get(job_id, reference, f"log of attempt {attempt}"))
+            entries = [entry for entry in archived if int(entry.partition(":")[0]) >= offset]
         chunks = []
         for entry in entries:
             start, stream, text = entry.split(":", 2)
@@ -138,6 +180,17 @@ class Jobs:
             cursor = f"{attempt}:{offset}"
             chunks.append(LogChunk(attempt=attempt, stream=stream, text=text, omitted_bytes=omitted, cursor=cursor))
         return chunks
+
+
+def _id_prefix(given: str) -> str:
+    prefix = str(given).strip().lower()
+    if not re.fullmatch("[0-9a-f]{1,32}", prefix):
+        raise _not_found(prefix)
+    return prefix
+
+
+def _ambiguous(prefix: str, ids: Sequence[str]) -> InvalidInput:
+    return InvalidInput(f"Several job ids start with '{prefix}': {', '.join(ids)}", code="ambiguous_id")
 
 
 def _microseconds(moment: datetime) -> str:

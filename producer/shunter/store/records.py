@@ -61,6 +61,18 @@ Its end:
     webhook        JSON: its `Delivery`, without the URL
     webhook_event  the ticket of the ending that the webhook tells of
 
+Its bulk:
+    part:NAME      a named part that is in Redis, and when it leaves (see parts.py)
+    archived:NAME  the reference of the object that holds `log:N`, `part:NAME` or the field NAME; such a field then
+                   holds only a stand-in, so `prompt`, `spec`, `result` and `outcome:N` must never be written again
+    locations      the archives that may hold objects of it
+    moves          the number of its latest move to the archive, which alone may be committed
+    move_due       while in line for a move: since when
+    move_tries     how many claims of that move have been made, and not given up
+    move_again     more fell due during the move that is under way
+    untidy         the archive may hold objects of it that no `archived:` field points to
+    needed_scan    how far a removal has got in looking through its dependents
+
 Its history:
     events         how many lines it has
     event:N        JSON: line N, as [time, event, detail]
@@ -73,9 +85,20 @@ from typing import Any
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Job
+from shunter.model.summary import JobSummary
+from shunter.text import preview
 
 Fields = Mapping[str, str]
 """A job's hash."""
+
+PREVIEW_CHARS = 160
+"""How much of a prompt a list can show."""
+SUMMARY_FIELDS = (
+    *("id", "kind", "state", "queue", "priority", "chain", "key", "cancel", "created", "deadline", "ended"),
+    *("attempts", "events", "ticket", "reason", "exact_reason", "wait_detail", "wait_until"),
+    *("error", "webhook_url", "webhook"),
+)
+"""The small fields of the hash that `to_summary` reads."""
 
 
 @dataclass(frozen=True)
@@ -162,36 +185,68 @@ def to_job(fields: Fields) -> Job:
     attempt_numbers = range(1, int(fields["attempts"]) + 1)
     event_numbers = range(1, int(fields["events"]) + 1)
     job: dict[str, Any] = {
+        **_shared_with_summary(fields),
+        "prompt": fields["prompt"],
+        "base_commit": fields.get("base_commit"),
+        "attempts": [_attempt(fields, number) for number in attempt_numbers],
+        "history": [_event(fields, number) for number in event_numbers],
+    }
+    if "result" in fields:
+        job["result"] = json.loads(fields["result"])
+    return Job.model_validate(job)
+
+
+def to_summary(fields: Fields) -> JobSummary:
+    """The summary that a record from `summaries.lua` stands for."""
+    attempt_count = int(fields["attempts"])
+    summary = {
+        **_shared_with_summary(fields),
+        "prompt_preview": preview(fields["prompt"], PREVIEW_CHARS),
+        "attempt_count": attempt_count,
+        "history_length": fields["events"],
+        "archived": bool(archived_fields(fields)),
+    }
+    if attempt_count:
+        summary["backend"] = _attempt(fields, attempt_count)["backend"]
+    return JobSummary.model_validate(summary)
+
+
+def archived_fields(fields: Fields) -> dict[str, str]:
+    """The fields of the hash that hold only a stand-in, each with the reference of its original."""
+    found = {}
+    for name, reference in fields.items():
+        family, _, archived = name.partition(":")
+        if family == "archived" and archived in fields:
+            found[archived] = reference
+    return found
+
+
+def _shared_with_summary(fields: Fields) -> dict[str, Any]:
+    job: dict[str, Any] = {
         **json.loads(fields["spec"]),
         "id": fields["id"],
         "kind": fields["kind"],
-        "prompt": fields["prompt"],
         "state": fields["state"],
         "queue": fields["queue"],
         "priority": fields["priority"],
         "chain": fields["chain"].split(","),
         "idempotency_key": fields.get("key"),
-        "base_commit": fields.get("base_commit"),
         "cancel_requested": "cancel" in fields,
         "created_at": int(fields["created"]) / 1e6,
         "deadline_at": fields["deadline"],
         "ended_at": fields.get("ended"),
-        "attempts": [_attempt(fields, number) for number in attempt_numbers],
-        "history": [_event(fields, number) for number in event_numbers],
     }
     if "after" in fields:
         job["after"] = fields["after"].split(",")
         job["needs"] = fields["needs"]
     if "reason" in fields:
         job["waiting"] = _waiting(fields)
-    if "result" in fields:
-        job["result"] = json.loads(fields["result"])
     if "error" in fields:
         job["error"] = to_failure(fields["error"])
     if "webhook_url" in fields:
         delivery = json.loads(fields.get("webhook", "{}"))
         job["webhook"] = {"url": fields["webhook_url"], **delivery}
-    return Job.model_validate(job)
+    return job
 
 
 def _waiting(fields: Fields) -> dict[str, str]:

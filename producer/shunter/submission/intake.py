@@ -165,7 +165,7 @@ class Intake:
             delay_seconds=request.delay,
             lifetime_seconds=self._lifetime_seconds(request),
             labels=labels,
-            after=_unique(self.store.jobs.get(id_prefix).id for id_prefix in request.after),
+            after=_unique(self.store.jobs.summary(id_prefix).id for id_prefix in request.after),
             webhook_url=request.webhook,
         )
 

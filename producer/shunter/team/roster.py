@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from shunter.model.job import Job, State
+from shunter.model.job import State
+from shunter.model.summary import JobSummary
 from shunter.store import Store
 from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
@@ -39,24 +40,24 @@ def _agent_status(store: Store, team: str, name: str, aliases: tuple[str, ...]) 
         aliases=aliases,
         status=_status(job),
         job_id=job.id,
-        task=preview(job.prompt),
+        task=preview(job.prompt_preview),
         detail=_detail(job, store),
     )
 
 
-def _telling_job(store: Store, team: str, agent: str) -> Job | None:
+def _telling_job(store: Store, team: str, agent: str) -> JobSummary | None:
     """The job that says most about what the agent is doing."""
     for state in _TELLING_STATES:
         job_id = latest_job_id(store, team, agent, state)
         if job_id is None:
             continue
-        jobs = store.jobs.get_many([job_id])
+        jobs = store.jobs.summaries([job_id])
         if jobs:  # it may have been removed since it was found
             return jobs[0]
     return None
 
 
-def _status(job: Job) -> Literal["running", "completed", "failed"]:
+def _status(job: JobSummary) -> Literal["running", "completed", "failed"]:
     if not job.ended:
         return "running"
     if job.state is State.SUCCEEDED:
@@ -64,7 +65,7 @@ def _status(job: Job) -> Literal["running", "completed", "failed"]:
     return "failed"
 
 
-def _detail(job: Job, store: Store) -> str | None:
+def _detail(job: JobSummary, store: Store) -> str | None:
     if job.error:
         return f"{job.error.category}: {job.error.message}"
     if job.waiting and job.waiting.reason == "dependency":
@@ -78,8 +79,8 @@ def _detail(job: Job, store: Store) -> str | None:
     return str(job.state)
 
 
-def _awaited_names(job: Job, store: Store) -> list[str]:
+def _awaited_names(job: JobSummary, store: Store) -> list[str]:
     """The unfinished jobs that this one waits for, by their agents where they have one."""
-    upstream = store.jobs.get_many(list(dict.fromkeys(job.upstream_ids)))
+    upstream = store.jobs.summaries(list(dict.fromkeys(store.jobs.get(job.id).upstream_ids)))
     unfinished = [other for other in upstream if not other.ended]
     return [f"@{other.agent}" if other.agent else other.id for other in unfinished]

@@ -24,6 +24,7 @@ def run_agent(context: AttemptContext) -> None:
     _confirm_lease(context)
 
     reader = adapter.reader(request)
+    context.services.store.host_files.note(context.job.id, adapter.kept_files(request))
     with discarding_changes_if_read_only(context):
         exit = launch(context, command, _bounds(context), reader=reader)
         context.outcome = adapter.review(request, reader.finish(exit))

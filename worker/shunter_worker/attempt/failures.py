@@ -2,7 +2,7 @@
 
 import structlog
 
-from shunter.errors import StoreUnavailable
+from shunter.errors import ArchiveDamaged, StoreUnavailable
 from shunter.model.failures import Category, Failure
 from shunter.text import preview
 from shunter_worker.attempt.context import AttemptContext
@@ -28,6 +28,8 @@ def _classify(context: AttemptContext, error: Exception) -> Failure:
         return context.running.stop_reason() or error.failure
     if isinstance(error, StoreUnavailable):
         return Failure.of(Category.INTERRUPTED, error.message, hint=error.hint)
+    if isinstance(error, ArchiveDamaged):
+        return Failure.of(Category.CONFIG, error.message, hint=error.hint)
     if isinstance(error, OSError):
         return Failure.of(Category.WORKSPACE, f"The worker cannot use its disk: {error}", retryable=True)
     log.error("attempt_crashed", exc_info=error)

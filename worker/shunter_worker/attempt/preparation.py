@@ -9,6 +9,16 @@ from shunter_worker.kinds import kind_for
 from shunter_worker.rejection import Rejected
 
 
+def load_archived_job(context: AttemptContext) -> None:
+    """Reads the prompt and the rest back, for a job that was retried after it was archived."""
+    lease = context.running.lease
+    if not lease.archived:
+        return
+    store = context.services.store
+    whole = retry_while_unavailable(lambda: store.jobs.get(lease.job.id), context.settings.lease_seconds)
+    context.running.lease = lease.with_job(whole)
+
+
 def look_up_kind(context: AttemptContext) -> None:
     """Finds the job's kind. A worker has tasks only for the kinds that it knows, so it claims no others."""
     context.kind = kind_for(context.job.kind)

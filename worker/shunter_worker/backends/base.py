@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 from shunter.model.failures import Failure
 from shunter.model.job import Access, Source, Usage
 from shunter.settings.sections import BackendSettings, Rule
+from shunter.store.host_files import KeptFiles
 from shunter_worker.backends.steps import StepListener
 from shunter_worker.process.types import Command, Exit, Progress, Stream
 from shunter_worker.redaction import Redactor
@@ -181,6 +182,9 @@ class Adapter(Protocol):
     def review(self, request: AgentRequest, outcome: AgentOutcome) -> AgentOutcome:
         """The reader's outcome, corrected by what the adapter knows of how it started the CLI."""
         return outcome
+
+    def kept_files(self, request: AgentRequest) -> list[KeptFiles]:
+        """What that run will leave in the CLI's home, to be deleted with the job. It is asked before the run."""
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
         """Which credential a run would use, found without running the CLI."""

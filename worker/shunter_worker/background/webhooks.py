@@ -85,6 +85,7 @@ class WebhookSender:
         self._key = signing_key(settings.webhooks)
         self._lease_seconds = settings.webhooks.timeout_seconds + settings.lease_seconds
         self._fleet = store.fleet
+        self._jobs = store.jobs
         self._outbox = Outbox(store.database)
         self._redactor = redactor
         self._threads: dict[threading.Thread, str] = {}
@@ -145,9 +146,9 @@ class WebhookSender:
     def _send(self, webhook: DueWebhook) -> Fault | None:
         from standardwebhooks import Webhook  # like httpx, slow to import, and most workers send nothing
 
-        job = webhook.job
         now = datetime.now(UTC)
         try:
+            job = self._jobs.whole(webhook.record)
             body = to_json({"type": f"job.{job.state}", "timestamp": job.ended_at, "data": job})
             headers = {
                 "content-type": "application/json",

@@ -37,11 +37,12 @@ def demo(as_json: AsJson = False) -> None:
         for backend in _SCRIPTS:  # an earlier demo left some closed
             session.client.resume(backend)
         jobs = [_retry(session), _fallback(session), _operator_retry(session)]
+        summaries = [session.client.summary(job.id) for job in jobs]
     if as_json:
         output.print_json(jobs)
     else:
         output.say("\nThe demo's jobs, all run by scripted agents:", "bold")
-        views.job_table(jobs)
+        views.job_table(summaries)
         output.note('\nNext: `shunter doctor` checks your real agents, and `shunter run "PROMPT"` uses them.', "")
     if any(job.state is not State.SUCCEEDED for job in jobs):
         raise typer.Exit(output.FAILED)

@@ -12,6 +12,7 @@ import typer
 
 from shunter.cli import output
 from shunter.cli.options import AsJson
+from shunter.client.findings import about_archive
 from shunter.errors import ShunterError, StoreUnavailable
 from shunter.model.backend_types import BACKEND_TYPES
 from shunter.settings.loading import load_settings
@@ -61,11 +62,13 @@ def _redis_checks(settings: Settings) -> Iterator[Check]:
         with closing(Store(settings)) as store:
             info = store.fleet.server()
             workers, _ = store.fleet.workers()
+            archive = _archive_check(store)
             where = address(store.url) if settings.redis_url else f"embedded, in {settings.home}"
     except ShunterError as error:
         yield _no_redis(error)
         return
     yield Check("redis", "ok", f"version {info.get('redis_version', 'unknown')}, {where}")
+    yield archive
     if not info:
         yield Check("redis settings", "warning", "INFO is forbidden: check persistence and eviction with its host")
         return
@@ -73,6 +76,23 @@ def _redis_checks(settings: Settings) -> Iterator[Check]:
     yield _eviction_check(info)
     if settings.redis_url:  # on the embedded Redis, each command starts a worker for itself
         yield Check("workers", "ok" if workers else "warning", f"{len(workers)} alive")
+
+
+def _archive_check(store: Store) -> Check:
+    """Whether this host can write to the archive, and whether the fleet is keeping up."""
+    status = store.fleet.archive()
+    url = store.archive.url
+    if url:
+        try:
+            store.archive.probe()
+        except ShunterError as error:
+            return Check("archive", "error", f"{error.message}. {error.hint}")
+    findings = about_archive(status)
+    if findings:
+        return Check("archive", "warning", f"{findings[0].title}. {findings[0].advice}")
+    if status:
+        return Check("archive", "ok", f"{url or status.url}, with a backlog of {status.backlog}")
+    return Check("archive", "ok", url or "none, so Redis keeps every log and patch. Set [archive] for real jobs.")
 
 
 def _no_redis(error: ShunterError) -> Check:

@@ -1,4 +1,4 @@
-"""`shunter list`, `cancel` and `retry`."""
+"""`shunter list`, `cancel`, `retry`, `delete` and `purge`."""
 
 import sys
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from shunter.cli.options import AsJson, Chain, filter_options, including
 from shunter.client.bulk import BulkOutcome, check_backend_filter
 from shunter.client.sync import Client
 from shunter.errors import InvalidInput
-from shunter.model.job import Job
+from shunter.model.summary import JobSummary
 
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Jobs by id; or choose them with filters.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only list the jobs.")]
@@ -31,8 +31,8 @@ def list_jobs(
     """List jobs, newest first."""
     with Client() as client:
         check_backend_filter(client, options.get("backend"))
-        jobs = client.list(limit=limit, **options)
-    _show(jobs, as_json)
+        jobs = client.summaries(limit=limit, **options)
+        _show(client, jobs, as_json)
     if len(jobs) == limit and not as_json:
         output.note(f"These are the newest {limit}. Raise --limit for more.")
 
@@ -52,13 +52,13 @@ def cancel(
     with Client() as client:
         chosen = _full_ids(client, ids) if ids else client.cancellable_ids(**options)
         if dry_run:
-            _show([client.get(job_id) for job_id in chosen], as_json)
+            _show(client, [client.summary(job_id) for job_id in chosen], as_json)
             return
         if chosen and not ids and not yes:
             _confirm(f"Cancel {len(chosen)} job(s)?")
         with output.progress_bar("Cancelling", len(chosen)) as advance:
             outcome = client.cancel_many(chosen, progress=advance)
-    _report("Cancelled", outcome, ids, as_json)
+        _report(client, "Cancelled", outcome, ids, as_json)
 
 
 @including(filter_options)
@@ -77,18 +77,81 @@ def retry(
     with Client() as client:
         chosen = _full_ids(client, ids) if ids else client.retryable_ids(**options)
         if dry_run:
-            _show([client.get(job_id) for job_id in chosen], as_json)
+            _show(client, [client.summary(job_id) for job_id in chosen], as_json)
             return
         if chosen and not ids and not yes:
             _confirm(f"Retry {len(chosen)} job(s)?")
         if ids and len(chosen) == 1:
             # When the one job that was named cannot be retried, that is an error and not a skip.
-            outcome = BulkOutcome(jobs=(client.retry(chosen[0], chain=chain),), skipped={})
+            client.retry(chosen[0], chain=chain)
+            outcome = BulkOutcome(jobs=(client.summary(chosen[0]),), skipped={})
         else:
             with output.progress_bar("Retrying", len(chosen)) as advance:
                 outcome = client.retry_many(chosen, chain=chain, progress=advance)
-        _report("Retried", outcome, ids, as_json)
+        _report(client, "Retried", outcome, ids, as_json)
         views.warn_if_unserved(outcome.jobs, client.workers())
+
+
+def delete(
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Jobs by id, or the start of it.")],
+    dry_run: DryRun = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Jobs named by id are never asked about.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete ended jobs for good: from Redis, the archive and the agent CLIs' homes."""
+    with Client() as client:
+        # All are checked first, so that a refusal deletes nothing.
+        checked = [client.delete(job_id, dry_run=True) for job_id in _full_ids(client, ids)]
+        if dry_run:
+            _show_summaries(checked, as_json)
+            return
+        outcome = client.purge([job.id for job in checked])
+        _report_deleted(client, outcome, as_json)
+
+
+@including(filter_options)
+def purge(
+    everything: Everything = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Delete every ended job that matches the filters, as `delete` does."""
+    if not options and not everything:
+        raise InvalidInput("Give filters such as --older-than, or --all", hint="`shunter delete` takes job ids.")
+    with Client() as client:
+        planned = client.purge(dry_run=True, **options)
+        _mention_skipped(planned)
+        if dry_run:
+            _show_summaries(planned.jobs, as_json)
+            return
+        if planned.jobs and not yes:
+            _confirm(f"Delete {len(planned.jobs)} job(s) for good?")
+        with output.progress_bar("Deleting", len(planned.jobs)) as advance:
+            outcome = client.purge([job.id for job in planned.jobs], progress=advance)
+        _report_deleted(client, outcome, as_json)
+
+
+def _show_summaries(jobs: Sequence[JobSummary], as_json: bool) -> None:
+    if as_json:
+        output.print_json(jobs)
+    elif jobs:
+        views.job_table(jobs)
+    else:
+        output.note("No jobs match.")
+
+
+def _report_deleted(client: Client, outcome: BulkOutcome, as_json: bool) -> None:
+    _mention_skipped(outcome)
+    archive = client.overview().archive
+    if archive and archive.error and archive.to_erase:
+        output.note(f"{archive.error}. A worker will erase what the jobs have there, once it can.", "yellow")
+    if as_json:
+        output.print_json(outcome.jobs)
+    else:
+        output.say(f"Deleted {len(outcome.jobs)} job(s).")
 
 
 def _check_choice(ids: Sequence[str] | None, everything: bool, filters: dict[str, Any]) -> None:
@@ -101,7 +164,7 @@ def _check_choice(ids: Sequence[str] | None, everything: bool, filters: dict[str
 
 def _full_ids(client: Client, ids: Sequence[str]) -> list[str]:
     """Looks each one up, so that a mistyped id is refused before anything is done."""
-    return list(dict.fromkeys(client.get(job_id).id for job_id in ids))
+    return list(dict.fromkeys(client.summary(job_id).id for job_id in ids))
 
 
 def _confirm(question: str) -> None:
@@ -114,17 +177,14 @@ def _confirm(question: str) -> None:
         )
 
 
-def _report(verb: str, outcome: BulkOutcome, ids: Sequence[str] | None, as_json: bool) -> None:
-    if outcome.skipped:
-        reasons = list(outcome.skipped.values())
-        output.note(f"Skipped {len(reasons)} job(s), such as: {reasons[0]}", "yellow")
-
+def _report(client: Client, verb: str, outcome: BulkOutcome, ids: Sequence[str] | None, as_json: bool) -> None:
+    _mention_skipped(outcome)
     jobs = outcome.jobs
     one_was_named = ids is not None and len(ids) == 1
     if as_json and one_was_named and jobs:
-        output.print_json(jobs[0])
+        output.print_json(client.get(jobs[0].id))
     elif as_json:
-        output.print_json(jobs)
+        output.print_json_list(client.get_each(job.id for job in jobs))
     elif ids:
         for job in jobs:
             state = "is being cancelled" if job.cancel_requested else job.state
@@ -135,10 +195,14 @@ def _report(verb: str, outcome: BulkOutcome, ids: Sequence[str] | None, as_json:
         output.say("No jobs match.")
 
 
-def _show(jobs: list[Job], as_json: bool) -> None:
+def _mention_skipped(outcome: BulkOutcome) -> None:
+    if outcome.skipped:
+        reasons = list(outcome.skipped.values())
+        output.note(f"Skipped {len(reasons)} job(s), such as: {reasons[0]}", "yellow")
+
+
+def _show(client: Client, jobs: Sequence[JobSummary], as_json: bool) -> None:
     if as_json:
-        output.print_json(jobs)
-    elif jobs:
-        views.job_table(jobs)
+        output.print_json_list(client.get_each(job.id for job in jobs))
     else:
-        output.note("No jobs match.")
+        _show_summaries(jobs, as_json=False)

@@ -78,9 +78,17 @@ def logs(
         for chunk in chunks:
             if chunk.attempt != attempt:
                 attempt = chunk.attempt
-                backend = client.get(job_id).attempts[attempt - 1].backend
+                backend = _backend_of(client, job_id, attempt)
                 output.note(f"--- attempt {attempt} on {backend} ---")
             if chunk.omitted_bytes:
                 print(f"\n[{chunk.omitted_bytes:,} bytes omitted]")
             sys.stdout.write(printable(chunk.text))
             sys.stdout.flush()
+
+
+def _backend_of(client: Client, job_id: str, attempt: int) -> str | None:
+    """The summary knows the latest attempt's, which spares reading the job's bulk."""
+    summary = client.summary(job_id)
+    if attempt == summary.attempt_count:
+        return summary.backend
+    return client.get(job_id).attempts[attempt - 1].backend

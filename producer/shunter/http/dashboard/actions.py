@@ -53,7 +53,7 @@ async def confirm_retry_many(request: PageRequest) -> Response:
         raise InvalidInput("Only failed or cancelled jobs can be retried")
     matching_ids = await request.client.retryable_ids(**job_filter.filters)
     ids = matching_ids[:_MOST_RETRIES_AT_ONCE]
-    examples = [await request.client.get(job_id) for job_id in ids[:_EXAMPLES_SHOWN]]
+    examples = [await request.client.summary(job_id) for job_id in ids[:_EXAMPLES_SHOWN]]
     backends = await request.client.backends()
     return await request.render(
         "retry.html",

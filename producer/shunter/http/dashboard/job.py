@@ -10,6 +10,7 @@ from fastapi import Response
 from shunter.client.findings import serving
 from shunter.errors import JobNotFound
 from shunter.http.dashboard.endpoint import PageRequest
+from shunter.http.dashboard.recent_jobs import recent_jobs
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, State
 from shunter.text import preview, strip_escapes
@@ -55,16 +56,16 @@ async def find(request: PageRequest) -> Response:
     typed_id = request.fields.get("id")
     if not typed_id:
         return request.redirect("/#jobs")
-    job = await request.client.get(typed_id)
+    job = await request.client.summary(typed_id)
     return request.redirect(f"/jobs/{job.id}")
 
 
 async def page(request: PageRequest) -> Response:
     """One job: its state, result, attempts, output and history."""
     client = request.client
-    job = await client.get(request.path_params["id"])
-    passages = await _read_output(request, job)
-    output, output_cut = _end_of_output(passages)
+    shown = await recent_jobs(request.http).read(request.path_params["id"])
+    job = shown.job
+    output, output_cut = _end_of_output(_passages(shown.log_end))
     texts = await asyncio.to_thread(_texts_by_file_name, job)
 
     backend_names = []
@@ -138,8 +139,12 @@ def _excerpt(name: str, text: str) -> Excerpt:
 
 async def _read_output(request: PageRequest, job: Job) -> list[Passage]:
     """The job's whole log, with the chunks that follow on from each other joined."""
+    return _passages([chunk async for chunk in request.client.logs(job.id)])
+
+
+def _passages(chunks: Sequence[LogChunk]) -> list[Passage]:
     groups: list[list[LogChunk]] = []
-    async for chunk in request.client.logs(job.id):
+    for chunk in chunks:
         if groups and _follows_on(chunk, groups[-1][-1]):
             groups[-1].append(chunk)
         else:

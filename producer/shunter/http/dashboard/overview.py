@@ -58,7 +58,9 @@ async def _error_values(request: PageRequest) -> dict[str, Any]:
 async def _job_list_values(request: PageRequest) -> dict[str, Any]:
     """What jobs.html shows."""
     job_filter = JobFilter.from_fields(request.fields)
-    jobs = await request.client.page(limit=_JOBS_PER_PAGE, cursor=request.fields.get("cursor"), **job_filter.filters)
+    jobs = await request.client.summary_page(
+        limit=_JOBS_PER_PAGE, cursor=request.fields.get("cursor"), **job_filter.filters
+    )
     return {
         "job_filter": job_filter,
         "page": jobs,

@@ -136,9 +136,9 @@ async def _open_stream(
     if not position:
         raise InvalidInput("Last-Event-ID is not the id of an event from this route")
     history_sent = int(position["history_sent"])
-    job = await client.get(job_id)
+    job = await client.summary(job_id)
     # A longer history means that the job was retried after that `end`.
-    if position["end_sent"] and history_sent >= len(job.history):
+    if position["end_sent"] and history_sent >= job.history_length:
         raise HTTPException(204)  # which tells an EventSource not to reconnect
     response.headers["Cache-Control"] = "no-store"  # FastAPI's `no-cache` still lets a cache keep the job's output
     return _JobStream(client, job.id, stopping(request), history_sent, position["log_cursor"])

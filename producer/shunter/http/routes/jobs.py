@@ -11,11 +11,13 @@ from shunter.http import bodies, problems
 from shunter.http.auth import AnyCaller, Operator, require_caller
 from shunter.http.bodies import Body, RetryRequest, SearchRequest, Submission, TeamRequest, TrackerRequest
 from shunter.http.dependencies import JobId, SharedClient, disconnected, first_of, stopping
+from shunter.http.job_list import page_response
 from shunter.model.bounds import BoundedRequest, ShortText
 from shunter.model.failures import Category
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, Page, State
 from shunter.model.kinds import KindName
+from shunter.model.summary import SummaryPage
 from shunter.submission.request import JobRequest
 from shunter.team import TeamRun
 
@@ -31,8 +33,8 @@ _SUBMIT_PROBLEMS = problems.documented(400, 404, 409, 413, 415)
 _LOOKUP_PROBLEMS = problems.documented(404)
 
 
-class JobQuery(BoundedRequest):
-    """The parameters of the job list: the client's filters, and which page to give."""
+class JobFilters(BoundedRequest):
+    """The client's filters."""
 
     model_config = ConfigDict(extra="forbid")  # a misspelt filter would otherwise match every job
 
@@ -49,6 +51,11 @@ class JobQuery(BoundedRequest):
     webhook: Literal["failed"] | None = Field(default=None, description="The job's webhook was given up on.")
     since: AwareDatetime | None = Field(default=None, description="The job was submitted since this time.")
     before: AwareDatetime | None = Field(default=None, description="The job was submitted before this time.")
+
+
+class JobQuery(JobFilters):
+    """The parameters of the job list: the filters, and which page to give."""
+
     limit: int = Field(default=50, description="Jobs a page, from 1 to 1,000.")
     cursor: ShortText | None = Field(default=None, description="The `next_cursor` of the page before.")
 
@@ -106,10 +113,16 @@ async def submit_team_line(body: Submission, client: SharedClient) -> TeamRun:
     return await client.team(team_request.line, **bodies.options(body, TeamRequest))
 
 
-@router.get("/jobs")
-async def list_jobs(query: Annotated[JobQuery, Query()], client: SharedClient) -> Page:
-    """The jobs that match every filter, newest first."""
-    return await client.page(**query.model_dump())
+@router.get("/jobs", response_model=Page)
+async def list_jobs(query: Annotated[JobQuery, Query()], client: SharedClient) -> Response:
+    """The jobs that match every filter, newest first and whole. `/v1/summaries` is far lighter."""
+    return await page_response(client, await client.summary_page(**query.model_dump()))
+
+
+@router.get("/summaries")
+async def list_summaries(query: Annotated[JobQuery, Query()], client: SharedClient) -> SummaryPage:
+    """The same list without prompts, results or patches. It never needs the archive."""
+    return await client.summary_page(**query.model_dump())
 
 
 @router.get("/jobs/{id}", responses=_LOOKUP_PROBLEMS)

@@ -1,5 +1,5 @@
 -- Cancels a job. One that a worker holds is only marked: the worker ends the agent and records that.
--- Returns the record, or nil if there is none.
+-- Returns 1, or nil if there is no such job.
 -- uses: job ending dependents
 
 local id = ARGV[1] -- the job's id
@@ -18,4 +18,4 @@ elseif not has_ended(id, job.state) then
   give_up(job, 'cancelled', message)
   visit_dependents()
 end
-return dump(id)
+return 1

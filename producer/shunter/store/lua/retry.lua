@@ -1,5 +1,5 @@
 -- Gives a failed or cancelled job a new round of attempts, and resumes the jobs that failed because of it.
--- Returns {"ok", record}, or the name of a refusal and its subject.
+-- Returns {"ok", id}, or the name of a refusal and its subject.
 -- uses: job dependencies revive dependents
 
 local id = ARGV[1] -- the job's id
@@ -25,4 +25,4 @@ if new_chain == '' then
 end
 revive(job, detail, new_chain, { from = old_queue, to = new_queue })
 visit_dependents()
-return { 'ok', dump(id) }
+return { 'ok', id }

@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from shunter.model.verdicts import Verdict
 from shunter.settings.sections import BackendSettings
 from shunter.store import counters
 from shunter.store.database import Database
-from shunter.store.records import Fields, to_fields, to_job
+from shunter.store.records import Fields, archived_fields, to_fields, to_job
 
 Standing = Literal["held", "cancel", "lost"]
 """What a renewal says of a lease. With `cancel` it is still held, but the job is to be stopped."""
@@ -36,6 +36,8 @@ class Lease:
     """The attempts before this one, since the job was submitted or last retried by an operator."""
     queued_at: datetime
     """When the job became ready for this attempt."""
+    archived: bool = False
+    """The job was archived before it was retried, so `job` and `earlier` hold stand-ins. See `with_job`."""
     tries_sick_host: bool = False
     """The attempt finds out whether a known fault of its host has passed."""
 
@@ -43,6 +45,12 @@ class Lease:
     def attempt(self) -> Attempt:
         """The attempt that the lease is for."""
         return self.job.attempts[-1]
+
+    def with_job(self, whole: Job) -> "Lease":
+        """The same lease, with the job as `Jobs.get` has read it since."""
+        attempts = whole.attempts[: len(self.job.attempts)]
+        earlier = attempts[-1 - len(self.earlier) : -1]
+        return replace(self, job=whole.model_copy(update={"attempts": attempts}), earlier=earlier, archived=False)
 
 
 @dataclass(frozen=True)
@@ -254,5 +262,6 @@ def _to_lease(fields: Fields) -> Lease:
         route=tuple(fields["route"].split(",")),
         earlier=job.attempts[int(fields["round"]) : -1],
         queued_at=datetime.fromtimestamp(float(fields["queued"]), UTC),
+        archived=bool(archived_fields(fields)),
         tries_sick_host="trying" in fields,
     )

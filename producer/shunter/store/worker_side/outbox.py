@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from shunter.model.job import Delivery, Job
 from shunter.store.database import Database
-from shunter.store.records import to_fields, to_job
+from shunter.store.records import Fields, to_fields, to_job
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,9 @@ class DueWebhook:
     """One try at telling a receiver about one ending of a job."""
 
     job: Job
-    """What the receiver is told."""
+    """The job, with stand-ins for whatever of it is archived."""
+    record: Fields
+    """Its hash, from which `Jobs.whole` makes what the receiver is told."""
     delivery: Delivery
     """Its `attempts` counts this try."""
     ending: str
@@ -42,7 +44,7 @@ class Outbox:
         fields = to_fields(record)
         job = to_job(fields)
         assert job.webhook  # only a job that has one is ever in the outbox
-        return DueWebhook(job, job.webhook, fields["webhook_event"])
+        return DueWebhook(job, fields, job.webhook, fields["webhook_event"])
 
     def settle(self, webhook: DueWebhook, error: str | None, again_in_seconds: float | None) -> bool:
         """Records how a try went, and returns false if that no longer matters. An error with no next try is final."""

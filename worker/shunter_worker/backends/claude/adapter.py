@@ -6,9 +6,11 @@ import sys
 from collections.abc import Iterator, Mapping
 
 from shunter.settings.sections import BackendSettings
+from shunter.store.host_files import KeptFiles
 from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, version_check
+from shunter_worker.backends.claude.files import files_kept_for
 from shunter_worker.backends.claude.reader import RETRIES, ClaudeReader
 from shunter_worker.backends.cli_files import home, key_or_login, login_in, read_small
 from shunter_worker.backends.instructions import with_instructions
@@ -56,6 +58,9 @@ class Claude(Adapter):
 
     def reader(self, request: AgentRequest) -> ClaudeReader:
         return ClaudeReader(request)
+
+    def kept_files(self, request: AgentRequest) -> list[KeptFiles]:
+        return files_kept_for(request.env, request.cwd.resolve())
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
         folder = home(env, "CLAUDE_CONFIG_DIR", ".claude")

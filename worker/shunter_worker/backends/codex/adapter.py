@@ -8,12 +8,13 @@ from pathlib import Path
 
 from shunter.model.failures import Failure
 from shunter.settings.sections import BackendSettings
+from shunter.store.host_files import KeptFiles
 from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Adapter, AgentOutcome, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, sandbox_check_name, version_check
 from shunter_worker.backends.cli_files import if_set, key_or_login, login_in, read_small
 from shunter_worker.backends.codex import rules, sandbox
-from shunter_worker.backends.codex.files import codex_home
+from shunter_worker.backends.codex.files import codex_home, files_kept_for
 from shunter_worker.backends.codex.reader import CodexReader
 from shunter_worker.backends.codex.schemas import closed_copy, reopened
 from shunter_worker.backends.instructions import with_instructions
@@ -84,6 +85,9 @@ class Codex(Adapter):
         if request.schema is not None and closed_copy(request.schema) is not None:
             return replace(outcome, text=reopened(outcome.text, request.schema))
         return outcome
+
+    def kept_files(self, request: AgentRequest) -> list[KeptFiles]:
+        return files_kept_for(request.env, request.cwd.resolve())
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
         folder = codex_home(env)

@@ -1,11 +1,13 @@
 """Where codex keeps its settings, login and sessions."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from shunter.store.host_files import KeptFiles
 from shunter_worker.backends.cli_files import home
 
 _SESSION_ID = re.compile(r"[\w-]{1,64}")  # it comes from the CLI's output, and goes into a glob
@@ -35,3 +37,18 @@ def _recent_files(env: Mapping[str, str], pattern: str) -> list[Path]:
         for day in (today, today - timedelta(days=1)):
             paths += (codex_home(env) / "sessions" / f"{day:%Y/%m/%d}").glob(pattern)
     return paths
+
+
+def files_kept_for(env: Mapping[str, str], cwd: Path) -> list[KeptFiles]:
+    """The rollouts of a run that is about to start in `cwd`, and their copies in codex's databases."""
+    today = datetime.now(UTC)
+    return [
+        KeptFiles(
+            folder=str(codex_home(env).absolute()),
+            pattern=f"sessions/{day:%Y/%m/%d}/rollout-*",
+            containing=re.escape(f'"cwd":{json.dumps(str(cwd), ensure_ascii=False)}'),
+            same_session=["shell_snapshots/{session}*", "thread-writer-locks/{session}*"],
+            databases="*.sqlite",
+        )
+        for day in (today, today + timedelta(days=1))  # midnight may come first
+    ]

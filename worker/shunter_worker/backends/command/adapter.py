@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from shunter.settings.sections import BackendSettings
+from shunter.store.host_files import KeptFiles
 from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.command.reader import CommandReader
@@ -24,6 +25,9 @@ class AnyCommand(Adapter):
 
     def reader(self, request: AgentRequest) -> CommandReader:
         return CommandReader(request)
+
+    def kept_files(self, request: AgentRequest) -> list[KeptFiles]:
+        return []
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
         return Credential("whatever the command itself uses", found=True)

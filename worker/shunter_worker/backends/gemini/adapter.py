@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from shunter.settings.sections import BackendSettings
+from shunter.store.host_files import KeptFiles
 from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, version_check
 from shunter_worker.backends.cli_files import key_or_login, login_in, read_small
-from shunter_worker.backends.gemini.files import gemini_home
+from shunter_worker.backends.gemini.files import files_kept_for, gemini_home
 from shunter_worker.backends.gemini.policies import policy_flags
 from shunter_worker.backends.gemini.reader import GeminiReader
 from shunter_worker.backends.instructions import with_instructions
@@ -43,6 +44,9 @@ class Gemini(Adapter):
 
     def reader(self, request: AgentRequest) -> GeminiReader:
         return GeminiReader(request)
+
+    def kept_files(self, request: AgentRequest) -> list[KeptFiles]:
+        return files_kept_for(request.env, request.cwd.resolve())
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
         folder = gemini_home(env)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from shunter.store.host_files import KeptFiles
 from shunter_worker.backends.cli_files import home, read_small
 from shunter_worker.backends.reading.value import Value
 
@@ -26,3 +27,10 @@ def find_session_file(env: Mapping[str, str], cwd: Path, session_id: str) -> Pat
         return next((folder / "tmp").glob(f"{project}/chats/session-*-{session_id[:8]}.jsonl"), None)
     except (OSError, ValueError):
         return None
+
+
+def files_kept_for(env: Mapping[str, str], cwd: Path) -> list[KeptFiles]:
+    """The folders that gemini makes for `cwd`. It names them as it sees fit, and marks each with that path."""
+    folder = str(gemini_home(env).absolute())
+    marked = rf"\A{re.escape(str(cwd))}\s*\Z"
+    return [KeptFiles(folder, f"{parent}/*/.project_root", marked, with_parent=True) for parent in ("tmp", "history")]

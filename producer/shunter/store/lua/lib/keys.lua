@@ -3,6 +3,7 @@
 --   format             string  the store's format version
 --   job:ID             hash    the job record (see records.py for its fields)
 --   log:ID:N           zset    attempt N's output, as "OFFSET:STREAM:TEXT" by offset
+--   part:ID:NAME       string  a named part of the job, while it is in Redis (see parts.py)
 --   dependents:ID      set     the jobs that wait for this one
 --   visits             hash    how far the visit to an ended or retried job's dependents has come (see dependents.lua)
 --   visiting           zset    those jobs, by when the visit became due
@@ -37,6 +38,12 @@
 --   errors:HOUR        hash    failures in one hour, counted, with an example of each kind
 --   usage:DAY          hash    tokens and cost in one UTC day
 --   periods            zset    the errors: and usage: keys, by when their period ends
+--   archive:locations  hash    where each archive is, as JSON with no credential, by its short name
+--   archive:status     hash    the cursors `logs` and `records`, the latest mover's settings, and the latest errors
+--   archive:queue      zset    ended jobs that have bulk to move, by when a worker may next take them
+--   archive:erasures   zset    removed jobs that still have objects in an archive, by when to try next
+--   archive:erasing    hash    for each of those, the short names of its archives
+--   archive:writing    zset    those of them that were being moved, by when that move is surely over
 --   nothing            -       never exists; a write to it changes nothing, which helps when Redis is full
 --
 -- The id of each job that changes is published on the channel "shunter:changes".

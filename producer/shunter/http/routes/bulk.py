@@ -1,0 +1,116 @@
+"""Routes that delete jobs, or act on many at once. All need an operator's token."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from shunter.client.bulk import BulkOutcome
+from shunter.errors import InvalidInput
+from shunter.http import bodies, problems
+from shunter.http.auth import Operator, require_caller
+from shunter.http.bodies import Body
+from shunter.http.dependencies import JobId, SharedClient
+from shunter.http.routes.jobs import JobFilters
+from shunter.model.bounds import ShortText
+from shunter.model.summary import JobSummary
+from shunter.settings.sections import Chain
+
+_MOST_IDS = 10_000
+
+router = APIRouter(
+    prefix="/v1",
+    tags=["jobs"],
+    dependencies=[Depends(require_caller)],
+    responses=problems.documented(401, 403, 422, 503),
+)
+_BODY_PROBLEMS = problems.documented(400, 404, 413, 415)
+
+
+class Choice(JobFilters):
+    """Which jobs to act on: either `ids`, or filters, or `all`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    ids: list[ShortText] | None = Field(default=None, max_length=_MOST_IDS, description="The jobs, by id.")
+    all: bool = Field(default=False, description="Every job that the action can apply to.")
+    dry_run: bool = Field(default=False, description="Only say which jobs it would act on.")
+
+    def filters(self) -> dict[str, Any]:
+        """The filters that were given. An empty body, or an empty filter, must not act on every job."""
+        filters = self.model_dump(include=set(JobFilters.model_fields), exclude_unset=True)
+        if any(value in ("", []) for value in filters.values()):
+            raise InvalidInput("A filter is empty, so nothing was done")
+        if (self.ids is not None) == (bool(filters) or self.all):
+            raise InvalidInput("Give either ids, or filters such as state, or all")
+        return filters
+
+
+class RetryChoice(Choice):
+    """Which jobs to run again, and how."""
+
+    chain: Chain | None = Field(default=None, description="Other backends to run them on.")
+
+
+class PurgeChoice(Choice):
+    """Which jobs to delete for good."""
+
+    confirm: bool = Field(default=False, description="Must be true, unless it is a dry run.")
+
+
+class BulkResult(BaseModel):
+    """What an action on many jobs did, or would do."""
+
+    jobs: tuple[JobSummary, ...] = Field(description="The jobs that were acted on.")
+    skipped: dict[str, str] = Field(description="By id, why each of the others was left alone.")
+
+
+@router.delete("/jobs/{id}", responses=problems.documented(404, 409))
+async def delete_job(
+    job_id: JobId,
+    _: Operator,
+    client: SharedClient,
+    dry_run: Annotated[bool, Query(description="Only check that it could be deleted.")] = False,
+) -> JobSummary:
+    """Removes an ended job from Redis, the archive and the agent CLIs' homes. Needs an operator's token."""
+    return await client.delete(job_id, dry_run=dry_run)
+
+
+@router.post("/bulk/purge", responses=_BODY_PROBLEMS, openapi_extra=bodies.documented(PurgeChoice))
+async def purge_jobs(_: Operator, body: Body, client: SharedClient) -> BulkResult:
+    """Deletes many jobs, and skips those that are unfinished or needed. Needs an operator's token."""
+    choice = bodies.parse(PurgeChoice, body)
+    filters = choice.filters()
+    if not (choice.confirm or choice.dry_run):
+        raise InvalidInput("Not confirmed, so nothing was deleted", hint='Send "confirm": true, or "dry_run": true.')
+    return _result(await client.purge(choice.ids, dry_run=choice.dry_run, **filters))
+
+
+@router.post("/bulk/retry", responses=_BODY_PROBLEMS, openapi_extra=bodies.documented(RetryChoice))
+async def retry_jobs(caller: Operator, body: Body, client: SharedClient) -> BulkResult:
+    """Runs many failed jobs again. Cancelled ones need their ids, or `state`. Needs an operator's token."""
+    choice = bodies.parse(RetryChoice, body)
+    filters = choice.filters()
+    ids = await client.retryable_ids(**filters) if choice.ids is None else choice.ids
+    if choice.dry_run:
+        return await _listed(client, ids)
+    return _result(await client.retry_many(ids, chain=choice.chain, by=caller.name))
+
+
+@router.post("/bulk/cancel", responses=_BODY_PROBLEMS, openapi_extra=bodies.documented(Choice))
+async def cancel_jobs(caller: Operator, body: Body, client: SharedClient) -> BulkResult:
+    """Cancels many jobs, and waits a few seconds for their agents to be gone. Needs an operator's token."""
+    choice = bodies.parse(Choice, body)
+    filters = choice.filters()
+    ids = await client.cancellable_ids(**filters) if choice.ids is None else choice.ids
+    if choice.dry_run:
+        return await _listed(client, ids)
+    return _result(await client.cancel_many(ids, by=caller.name))
+
+
+async def _listed(client: SharedClient, ids: list[str]) -> BulkResult:
+    return BulkResult(jobs=tuple([await client.summary(job_id) for job_id in ids]), skipped={})
+
+
+def _result(outcome: BulkOutcome) -> BulkResult:
+    return BulkResult(jobs=outcome.jobs, skipped=outcome.skipped)
