@@ -22,16 +22,22 @@ _LOOKS_SECRET = re.compile(
     r"|(?<=Bearer )[\w.~+/=-]{16,}",
     re.ASCII,
 )
+_COMMON_LINE = re.compile(r"-----(BEGIN|END) [A-Z ]+-----")
 _URL_PASSWORD = re.compile(r"(://[^/@\s:]{0,200}:)[^/@\s]{1,500}(?=@)")
 
 
 class Redactor:
     """Replaces secrets with `MASK`.
 
-    `secrets` are masked everywhere. `suspects` may well be ordinary values, so only `mask_all` hides them.
+    `secrets` are masked in any text. `suspects` may well be ordinary values, so only `mask_all` hides them.
+    `names` says which variable or setting holds each secret.
     """
 
-    def __init__(self, secrets: Iterable[str], suspects: Iterable[str] = ()) -> None:
+    def __init__(
+        self, secrets: Iterable[str], suspects: Iterable[str] = (), names: Mapping[str, str] | None = None
+    ) -> None:
+        self.names_by_spelling = _names_by_spelling(names or {})
+        """What to look for in a patch, which is never masked, and what to call each find."""
         self._secrets = _spellings(secrets)
         self._suspects = _spellings(suspects)
         self._encoded = [secret.encode(errors="surrogateescape") for secret in self._secrets]
@@ -41,10 +47,11 @@ class Redactor:
     @classmethod
     def of(cls, settings: Settings, source: Mapping[str, str]) -> Self:
         """For every secret that the settings hold, or pass to an agent."""
-        return cls(_secrets(settings, source), _suspects(settings, source))
+        names = {secret: name for name, secret in _secrets(settings, source)}
+        return cls(names.keys(), _suspects(settings, source), names)
 
     def mask_known(self, text: str) -> str:
-        """Masks this worker's own secrets and nothing else. For answers and patches, which must stay exact."""
+        """Masks this worker's own secrets and nothing else. For answers, which must stay exact."""
         for secret in self._secrets:
             text = text.replace(secret, MASK)
         return text
@@ -90,6 +97,16 @@ def _spellings(secrets: Iterable[str]) -> list[str]:
     return sorted(spellings, key=len, reverse=True)
 
 
+def _names_by_spelling(names: Mapping[str, str]) -> dict[str, str]:
+    """A secret of several lines is found by any one of them, except those that every key file has."""
+    found = {}
+    for secret, name in names.items():
+        for spelling in _spellings([secret]):
+            if "\n" not in spelling and not _COMMON_LINE.fullmatch(spelling):
+                found[spelling] = name
+    return found
+
+
 def _suspects(settings: Settings, source: Mapping[str, str]) -> Iterator[str]:
     for name, value in _passed_variables(settings, source):
         already_known = _SECRET_NAME.search(name)
@@ -103,22 +120,29 @@ def _is_path(value: str) -> bool:
     return value.startswith("/")
 
 
-def _secrets(settings: Settings, source: Mapping[str, str]) -> Iterator[str]:
-    for name, value in _passed_variables(settings, source):
-        if _SECRET_NAME.search(name) and not _is_path(value):
-            yield value
-        yield from _secrets_in_urls(value)
-
-    own_secrets = [settings.api_token, settings.flower_auth, settings.webhooks.secret]
-    own_secrets += [caller.token for caller in settings.tokens.values()]
-    for secret in own_secrets:
-        if secret:
-            yield secret.get_secret_value()
-
-    for repo in settings.repos.values():
-        yield from _secrets_in_urls(repo.url)
+def _secrets(settings: Settings, source: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The name of each variable or setting that holds a secret, and that secret."""
+    urls = [(f"repos.{name}.url", repo.url) for name, repo in settings.repos.items()]
     if settings.redis_url:
-        yield from _secrets_in_urls(settings.redis_url.get_secret_value())
+        urls.append(("redis_url", settings.redis_url.get_secret_value()))
+    variables = sorted(_passed_variables(settings, source))
+    for name, text in [*urls, *variables]:
+        for secret in _secrets_in_urls(text):
+            yield name, secret
+
+    own_secrets = {
+        "api_token": settings.api_token,
+        "flower_auth": settings.flower_auth,
+        "webhooks.secret": settings.webhooks.secret,
+        **{f"tokens.{name}.token": caller.token for name, caller in settings.tokens.items()},
+    }
+    for name, setting in own_secrets.items():
+        if setting:
+            yield name, setting.get_secret_value()
+
+    for name, value in variables:
+        if _SECRET_NAME.search(name) and not _is_path(value):
+            yield name, value
 
 
 def _passed_variables(settings: Settings, source: Mapping[str, str]) -> set[tuple[str, str]]:

@@ -43,3 +43,12 @@ def contents(root, skip=".git"):
             elif path.is_file():
                 found[str(path.relative_to(root))] = path.read_bytes(), bool(path.stat().st_mode & 0o100)
     return found
+
+
+def applied(source, patch):
+    """The files of a fresh clone once the patch is applied."""
+    copy = source.path.with_name("copy")
+    sh(source.path, f"rm -rf {copy}; git clone -q . {copy}")
+    if patch:
+        sh(copy, "git apply", patch.encode())
+    return contents(copy)

@@ -1,33 +1,13 @@
 import pytest
 
 from shunter_worker.workspace import Changes, WorkspaceError
-from tests.worker.workspace.repos import Source, contents, never, sh
-
-
-@pytest.fixture
-def attempt(workspaces, source):
-    def attempt(script, start_patch=None, source=source):
-        with workspaces.folder() as folder:
-            commit = workspaces.resolve(source.repo, None, never)
-            checkout = workspaces.checkout(folder, source.repo, commit, start_patch, never)
-            sh(folder.cwd, script)
-            return checkout.changes(), contents(folder.cwd)
-
-    return attempt
-
-
-def applied(source, patch):
-    copy = source.path.with_name("copy")
-    sh(source.path, f"rm -rf {copy}; git clone -q . {copy}")
-    sh(copy, "git apply", patch.encode())
-    return contents(copy)
-
+from tests.worker.workspace.repos import Source, applied, never, sh
 
 EDITS = {
     "new, empty and deleted files": ("", "echo n > n; : > empty; rm d/b.txt; printf x >> a.txt"),
     "a mode": ("", "chmod +x a.txt"),
     "an edit that keeps the size": ("", "echo c > d/b.txt"),
-    "links": ("ln -s a.txt l", r"""ln -sf d l; ln -s /nowhere m; ln -s "$(printf '\351')" n; ln -sf ../l d/b.txt"""),
+    "links": ("ln -s a.txt l", r"""ln -sf d l; ln -s nowhere m; ln -s "$(printf '\351')" n; ln -sf ../l d/b.txt"""),
     "binary files": (r"printf '\0\1' > x; printf '\0\2' > y", r"printf '\0\3' > x; rm y; head -c 9000 /dev/urandom >z"),
     "Latin-1": (
         r"printf 'caf\351\n' > x; printf '\377 old\n' > y; (seq 50; printf '\351\n') > z",
@@ -38,6 +18,14 @@ EDITS = {
         echo "$n" > "./$n"; done"""),
     "CRLF": (r"printf 'a\r\nb\r\n' > x; printf 'a\r\n' > y", r"printf 'a\r\nc\r\nd\n' > x; echo a > y; printf '\r' >z"),
     "CRLF by attribute": ("echo '*.bat eol=crlf' > .gitattributes; echo a > x.bat", r"printf 'b\r\n' >> x.bat"),
+    "CRLF under text=auto": ("echo '* text=auto' > .gitattributes", r"printf 'a\r\n' > x; printf 'b\r\n' > d/b.txt"),
+    "mixed line ends under eol=lf": ("echo '* eol=lf' > .gitattributes", r"printf 'x\r\n' >> a.txt"),
+    "a filter that nobody defined": ("echo '* filter=crypt' > .gitattributes", "echo x >> a.txt"),
+    "UTF-16 by attribute": (
+        r"echo 'x working-tree-encoding=UTF-16LE' > .gitattributes; printf 'a\0\n\0' > x", r"printf 'b\0\n\0' >> x"
+    ),
+    "the agent's autocrlf": ("", r"git config core.autocrlf true; printf 'a\r\n' > x; git add x"),
+    "a skipped file": ("", "git update-index --skip-worktree a.txt; echo x >> a.txt"),
     "binary declared as text": ("echo '* diff' > .gitattributes", r"printf '\0\377' > x"),
     "text that looks like a patch": ("", r"printf 'diff --git a/x b/x\n--- a/x\n\351\n' > x; git log -p > y"),
     "commits": ("", "echo 1 > x; git add x; git commit -qm 1; git checkout -qb b; git rm -q a.txt; git commit -qm 2"),
@@ -51,7 +39,7 @@ EDITS = {
         "git init -q n; echo 1 > n/x; git init -q n/m; echo 2 > n/m/y; git -C n/m add y; git -C n/m commit -qm y;"
         "git init -q d; echo 3 > d/z; git init -q hollow",
     ),
-    "a file replaced by a repository": ("", "rm a.txt; git clone -q . a.txt"),
+    "a file replaced by a repository": ("", "rm a.txt; git init -q a.txt; echo x > a.txt/x"),
     "a deleted .git": ("", "rm -rf .git; echo x > x"),
     "a ruined index": ("", "echo junk > .git/index; echo x > x"),
     "hidden changes": ("", "git update-index --assume-unchanged a.txt; :>a.txt; echo x >.git/info/exclude; :>x"),

@@ -27,13 +27,15 @@ def build_result(context: AttemptContext) -> None:
         changed_files = changes.files
         base_commit = context.repository.base_commit
 
-    unmasked = [answer.text, answer.data, patch]
+    unmasked = [answer.text, answer.data]
     masked = redactor.mask_known_in_json(unmasked)
-    text, data, patch = masked
+    text, data = masked
 
-    warnings = [*outcome.warnings, *answer.warnings]
+    warnings = [*outcome.warnings, *answer.warnings, *context.warnings]
+    if context.repository:
+        warnings += context.repository.changes().warnings
     if masked != unmasked:
-        warnings.append("One of the worker's secrets was masked in the answer or the patch")
+        warnings.append("One of the worker's secrets was masked in the answer")
     warnings += budget_warnings(context)
 
     context.result = Result(

@@ -62,6 +62,8 @@ class AttemptContext:
     """What the agent's output said. Set by `run_agent`, even if the agent fails."""
     answer: Answer = field(init=False, repr=False)
     """The answer that the kind accepted. Set by `check_answer`."""
+    warnings: list[str] = field(default_factory=list)
+    """For the result, from any stage."""
     result: Result | None = None
     """What the caller gets. Set by `build_result`."""
 

@@ -1,6 +1,4 @@
-"""The stages for a job with a repository: a clean checkout before the agent, and its changes afterwards."""
-
-from contextlib import suppress
+"""The stage that gives a job with a repository its clean checkout."""
 
 from shunter.errors import unknown_name
 from shunter.model.failures import Category
@@ -10,7 +8,6 @@ from shunter.store.connection import retry_while_unavailable
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.attempt.upstream import predecessor, shared_base_commit
 from shunter_worker.rejection import Rejected
-from shunter_worker.workspace import WorkspaceError
 
 
 def check_out(context: AttemptContext) -> None:
@@ -34,35 +31,6 @@ def check_out(context: AttemptContext) -> None:
     workspaces = context.services.workspaces
     checkout = workspaces.checkout(context.folder, repo, commit, start_patch, context.running.should_stop)
     context.repository = Repository(repo, commit, checkout)
-
-
-def collect_changes(context: AttemptContext) -> None:
-    """Takes the patch before verify runs, so that verify's caches and build output are not in it."""
-    if context.repository:
-        context.repository.changes()
-
-
-def require_changes(context: AttemptContext) -> None:
-    """Rejects an agent that only talked, if the job asks for changes."""
-    if not context.repository or not context.job.require_changes:
-        return
-    if not context.repository.changes().changed:
-        raise Rejected.of(
-            Category.VERIFY_FAILED,
-            "The agent changed nothing, and the job requires changes",
-            feedback="No file was changed. Make the change in the files of the checkout; describing it is not enough.",
-            hint="Read the attempt's log for denied tools or a broken sandbox, and run `shunter doctor`.",
-        )
-
-
-def keep_rejected_patch(context: AttemptContext) -> None:
-    """Saves what a failed attempt had changed, for the operator and for the next attempt's prompt."""
-    if not context.repository:
-        return
-    with suppress(WorkspaceError):  # the failure matters more than its leftovers
-        patch = context.repository.changes().patch
-        if patch:
-            context.rejected_patch = context.services.redactor.mask_known(patch)
 
 
 def _choose_base_commit(context: AttemptContext, repo: RepoSettings, start: Result | None) -> str:

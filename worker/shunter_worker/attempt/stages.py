@@ -7,7 +7,7 @@ A stage is a function of the context. It returns to let the next one run, or rai
 from collections.abc import Callable
 
 from shunter.model.job import Attempt, Result
-from shunter_worker.attempt import agent, answer, failures, preparation, repository, verify
+from shunter_worker.attempt import agent, answer, changes, failures, preparation, repository, verify
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.rejection import Rejected
 
@@ -26,9 +26,10 @@ STAGES: tuple[Stage, ...] = (
     agent.run_agent,
     # The checks on its work, the cheapest first.
     answer.check_answer,
-    repository.collect_changes,
-    repository.require_changes,
+    changes.collect_changes,
+    changes.require_changes,
     verify.run_verify,
+    changes.note_what_verify_rewrote,
     answer.build_result,
 )
 
@@ -48,6 +49,6 @@ def _run_in_order(context: AttemptContext) -> None:
     try:
         for stage in STAGES:
             stage(context)
-    except Rejected:
-        repository.keep_rejected_patch(context)  # now, while the checkout still exists
+    except Rejected as rejected:
+        changes.keep_rejected_patch(context, rejected)  # now, while the checkout still exists
         raise

@@ -1,4 +1,4 @@
-"""The staged changes as a patch that is valid UTF-8, so that it can be stored and shown as text."""
+"""Changes as a patch that is valid UTF-8, so that it can be stored and shown as text."""
 
 import base64
 import re
@@ -6,7 +6,9 @@ import string
 import zlib
 from collections.abc import Collection
 
-from shunter_worker.workspace.errors import WorkspaceError, too_large
+from shunter_worker.workspace.changes.reader import TreeReader
+from shunter_worker.workspace.changes.sizes import changed_sizes, heaviest
+from shunter_worker.workspace.errors import too_large
 from shunter_worker.workspace.git import Git, TooMuchOutput
 
 _SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
@@ -15,15 +17,22 @@ _IDS = re.compile(rb"^index ([0-9a-f]+)\.\.([0-9a-f]+)", re.MULTILINE)
 _LENGTH_LETTERS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 
 
-def make_patch(git: Git, commit: str, files: Collection[str], limit_bytes: int) -> str:
-    """The index against `commit`, as input for `git apply`. `files` are the paths that differ."""
+def make_patch(tree: TreeReader, old_tree: str, new_tree: str, files: Collection[str], limit_bytes: int) -> str:
+    """Input for `git apply` that turns one of git's trees into another. `files` are the paths that differ."""
+    if not files:
+        return ""
+    try:
+        return _diff(tree.git, old_tree, new_tree, files, limit_bytes)
+    except TooMuchOutput:
+        culprits = heaviest(changed_sizes(tree, old_tree, new_tree))
+        raise too_large(f"The patch is larger than limits.patch_bytes ({limit_bytes:,} bytes). {culprits}") from None
+
+
+def _diff(git: Git, old_tree: str, new_tree: str, files: Collection[str], limit_bytes: int) -> str:
     # `git apply` refuses to fill a folder that replaces a link if the link was renamed rather than deleted.
     renames = "--no-renames" if _swaps_file_and_folder(files) else "--find-renames"
-    options = ("--cached", "--patch", "--binary", "--full-index", renames, "--no-ext-diff", "--no-textconv")
-    try:
-        raw = git("diff-index", *options, commit, "--", limit_bytes=limit_bytes)
-    except TooMuchOutput:
-        raise _over_limit(limit_bytes) from None
+    options = ("-r", "--patch", "--binary", "--full-index", renames, "--no-ext-diff", "--no-textconv")
+    raw = git("diff-tree", *options, old_tree, new_tree, limit_bytes=limit_bytes)
     if _is_text(raw):
         return raw.decode()
     patch = bytearray()
@@ -45,8 +54,8 @@ def _swaps_file_and_folder(files: Collection[str]) -> bool:
     return not folders.isdisjoint(files)
 
 
-def _over_limit(limit_bytes: int) -> WorkspaceError:
-    return too_large(f"The patch is larger than limits.patch_bytes ({limit_bytes:,} bytes)")
+def _over_limit(limit_bytes: int) -> TooMuchOutput:
+    return TooMuchOutput.of(f"The patch has more than {limit_bytes:,} bytes")
 
 
 def _is_text(data: bytes) -> bool:

@@ -1,0 +1,104 @@
+"""Work that the agent left in git and not in its files: a stash, another branch, or a commit that it walked away from.
+
+Its refs and logs are read as plain files, and its objects as plain data, so none of its configuration counts.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+from shunter_worker.workspace.changes.by_products import is_in_by_product
+from shunter_worker.workspace.changes.reader import TreeReader
+from shunter_worker.workspace.changes.wording import listed, naming, shown
+from shunter_worker.workspace.git import GitFailed
+
+_ID = "[0-9a-f]{40}(?:[0-9a-f]{24})?"
+_REFLOG_LINE = re.compile(rf"^{_ID} ({_ID}) [^\t\n]*\t?(.*)$", re.MULTILINE)
+_PACKED_REF = re.compile(rf"^({_ID}) (refs/.*)$", re.MULTILINE)
+_MOST_PLACES = 10  # each costs a few runs of git
+
+
+@dataclass(frozen=True)
+class Move:
+    """One line of a reflog."""
+
+    commit: str
+    """Where the ref went."""
+    message: str
+    """Why, such as `commit: Fix the rounding`."""
+
+
+def read_reflog(tree: TreeReader, path: str) -> list[Move]:
+    """The moves in a reflog, oldest first."""
+    return [Move(commit, message) for commit, message in _REFLOG_LINE.findall(tree.read(path))]
+
+
+def with_agents_objects(tree: TreeReader) -> TreeReader:
+    """The same work tree, with a git that can also read the commits that the agent made."""
+    return tree.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=tree.root / ".git" / "objects")
+
+
+def stray_commit_warnings(tree: TreeReader, snapshot_id: str) -> list[str]:
+    """A warning for each place in the agent's .git with changes that the snapshot lacks."""
+    refs = _refs(tree)
+    head = tree.read(".git/HEAD").strip()
+    head = refs.get(head.removeprefix("ref: "), head)
+    places = _places(tree, refs)
+    places.pop(head, None)
+    for given in tree.has_objects(places):
+        del places[given]
+
+    reader = with_agents_objects(tree)
+    accounted_for = [head] if re.fullmatch(_ID, head) else []
+    warnings = []
+    for commit, place in list(places.items())[:_MOST_PLACES]:
+        try:
+            lost = _lost_files(reader, commit, accounted_for, snapshot_id)
+        except GitFailed:
+            warnings.append(f"Left out of the patch: {shown(place)}, which git cannot read")
+            continue
+        accounted_for.append(commit)
+        if lost:
+            warnings.append(f"Left out of the patch, as work that is only in {shown(place)}: {listed(lost)}")
+    return warnings + naming("Not searched for work that the patch lacks", list(places.values())[_MOST_PLACES:])
+
+
+def _refs(tree: TreeReader) -> dict[str, str]:
+    refs = {name: commit for commit, name in _PACKED_REF.findall(tree.read(".git/packed-refs"))}
+    for path in tree.files(".git/refs"):
+        commit = tree.read(path).strip()
+        if re.fullmatch(_ID, commit):
+            refs[path.removeprefix(".git/")] = commit
+    return refs
+
+
+def _places(tree: TreeReader, refs: dict[str, str]) -> dict[str, str]:
+    """What to call each commit that may hold work. Named ones come first, and newer ones before older."""
+    places: dict[str, str] = {}
+    for number, move in enumerate(reversed(read_reflog(tree, ".git/logs/refs/stash"))):
+        places[move.commit] = f"stash@{{{number}}}"
+    for name, commit in refs.items():
+        places.setdefault(commit, re.sub("^refs/heads/", "the branch ", name))
+
+    moves = read_reflog(tree, ".git/logs/HEAD")
+    for before, move in reversed(list(pairwise(moves))):
+        # An amended or rebased commit is left behind too, but another takes its place.
+        if move.message.startswith(("checkout:", "reset:")):
+            places.setdefault(before.commit, f"the abandoned commit {before.commit[:12]}")
+    return places
+
+
+def _lost_files(tree: TreeReader, commit: str, accounted_for: list[str], snapshot_id: str) -> set[str]:
+    """The files that the agent's commits up to this one changed, and that the snapshot has otherwise."""
+    request = "".join([f"{commit}\n", *(f"^{each}\n" for each in accounted_for)]).encode()
+    commits = tree.git("rev-list", "--ignore-missing", "--stdin", "--not", "--all", stdin=request)
+    if not commits:
+        return set()
+    # A stash is a merge, and its untracked files are in a parent that has no parent of its own.
+    options = ("-r", "-c", "--root", "--no-commit-id", "--name-only", "-z")
+    touched = set(tree.names("diff-tree", "--stdin", *options, stdin=commits))
+    lost = touched.intersection(tree.differing(commit, snapshot_id))
+    for untracked in tree.git("rev-list", "--no-walk", "--ignore-missing", f"{commit}^3").decode().split():
+        lost.difference_update(tree.names("ls-tree", "-r", "--name-only", "-z", untracked))
+        lost.update(tree.differing(untracked, snapshot_id, "--diff-filter=a"))
+    return {path for path in lost if not is_in_by_product(path)}
