@@ -1,0 +1,92 @@
+"""Real workers whose hosts differ. The store's side of this is in tests/producer/store/test_hosts.py."""
+
+import json
+
+from tests.support.agents import ANSWER, LOGGED_OUT, agent, held_until
+from tests.support.fleet import categories
+from tests.support.waiting import until
+
+
+def finish(fleet, jobs):
+    return [fleet.client.wait(job.id, 120) for job in jobs]
+
+
+def info(fleet, process):
+    return next(worker for worker in fleet.client.workers() if worker.name.startswith(f"shunter-{process.pid}@"))
+
+
+def test_jobs_that_one_worker_cannot_serve_all_succeed_on_its_busy_neighbour(fleet):
+    gate, login, program = (fleet.folder / name for name in ("gate", "login", "program"))
+    repo = fleet.folder / "repo"
+    git = f"git -C {repo} -c user.name=a -c user.email=a@example.com"
+    names = ("cli", "login", "defined", "both")
+    healthy = fleet.start(
+        backends={"slow": agent(held_until(gate)), **{name: agent(ANSWER) for name in names}},
+        repos={"app": {"url": str(repo)}},
+        agents={"poet": {"instructions": "Rhyme."}, "critic": {"instructions": "Judge."}},
+        concurrency=2,
+    )
+    blockers = fleet.client.submit_many(["p"] * 2, chain=["slow"])
+    for job in blockers:
+        fleet.await_job(job, "running")
+    producer = fleet.client
+    sick = fleet.start(
+        backends={
+            "cli": {"type": "command", "command": [str(program)]},
+            "login": agent(f"if [ -e {login} ]; then {ANSWER}; else {LOGGED_OUT}; fi"),
+            "both": agent(f"mkdir {repo}; {git} init -q; {git} commit -q --allow-empty -m first; {ANSWER}"),
+        },
+        agents={"critic": {"instructions": "Judge."}},
+        retry={"attempts": 1},
+        concurrency=2,
+    )
+
+    jobs = [job for name in ("cli", "login", "defined") for job in producer.submit_many(["p"] * 30, chain=[name])]
+    jobs += producer.submit_many(["p"] * 5, chain=["both"], repo="app")
+    jobs += producer.submit_many(["p"] * 5, chain=["both"], agent="poet")
+    assert fleet.run(chain=["both"]).attempts[0].worker == info(fleet, sick).name, "it still runs what it can"
+
+    until(lambda: len(producer.ids(state="queued")) == 100)
+    shown = {worker["name"]: worker for worker in json.loads(fleet.cli("workers", "--json").stdout)}
+    assert not shown[info(fleet, healthy).name]["sick"]
+    troubles = {each["name"] for each in shown[info(fleet, sick).name]["withheld"] if each["in_use"]}
+    assert troubles == {"cli", "login", "defined", "slow", "app", "poet"}
+    assert "401 Unauthorized" in fleet.cli("workers").stdout
+    assert [finding.key for finding in producer.findings()] == [f"worker-{info(fleet, sick).name}"]
+    assert {backend.state for backend in producer.backends()} == {"open"}
+
+    gate.touch()
+    ended = finish(fleet, jobs)
+    assert {(job.state, job.attempts[-1].worker) for job in ended} == {("succeeded", info(fleet, healthy).name)}
+    spent_on_the_sick = [attempt for job in ended for attempt in job.attempts[:-1]]
+    assert 1 <= len(spent_on_the_sick) <= 2
+    assert all(attempt.error.excused for attempt in spent_on_the_sick)
+    assert {len(job.history) for job in ended if len(job.attempts) == 1} == {4}
+
+    program.write_text(f"#!/bin/sh\n{ANSWER}\n")
+    program.chmod(0o700)
+    login.touch()
+    producer.resume("login")
+    until(lambda: not {"cli", "login"} & {each.name for each in info(fleet, sick).withheld})
+
+
+def test_a_login_that_is_bad_everywhere_closes_the_backend_and_the_job_says_where(fleet):
+    fleet.configure(backends={"a": agent(LOGGED_OUT), "b": agent(ANSWER)})
+    workers = [fleet.worker(), fleet.worker()]
+
+    job = fleet.run()
+
+    assert categories(job) == [("a", "auth"), ("a", "auth"), ("b", None)]
+    assert [attempt.error.excused for attempt in job.attempts[:2]] == [True, False]
+    assert all(info(fleet, worker).name in job.attempts[1].error.message for worker in workers)
+    assert [(each.name, each.reason) for each in fleet.client.backends() if each.state != "open"] == [("a", "auth")]
+
+
+def test_a_job_that_fills_every_disk_is_excused_only_once(fleet):
+    fleet.configure(backends={"a": agent("echo 'No space left on device' >&2; exit 1")}, retry={"attempts": 1})
+    workers = [fleet.worker() for _ in range(3)]
+
+    job = fleet.run()
+
+    assert (job.state, [attempt.error.excused for attempt in job.attempts]) == ("failed", [True, False])
+    assert sum(info(fleet, worker).sick for worker in workers) == 1
