@@ -36,7 +36,7 @@ def lfs_data_lost(patch: bytes, top: Path) -> list[str]:
 
 def _lfs_files(patch: bytes, top: Path) -> list[str]:
     """The paths in the patch that the checkout keeps in LFS. A renamed file has both of its names here."""
-    paths = set()
+    paths: set[bytes] = set()
     for direction in ((), ("--reverse",)):
         listing = localrepo.git(top, "apply", "--numstat", "-z", "--whitespace=nowarn", *direction, stdin=patch).stdout
         paths.update(line.split(b"\t", 2)[-1] for line in listing.split(b"\0") if line)

@@ -21,6 +21,8 @@ class Repository:
     """How this worker is told to treat it."""
     base_commit: str
     """The commit that the patch applies to. Every attempt of the job has the same one."""
+    start_patch: str | None
+    """An earlier job's patch, which the checkout began with."""
     checkout: Checkout
     """The files that the agent works on."""
     _changes: Changes | None = None

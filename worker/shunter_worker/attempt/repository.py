@@ -2,11 +2,8 @@
 
 from shunter.errors import unknown_name
 from shunter.model.failures import Category
-from shunter.model.job import Result
-from shunter.settings.sections import RepoSettings
-from shunter.store.connection import retry_while_unavailable
+from shunter_worker.attempt import starting_point
 from shunter_worker.attempt.context import AttemptContext, Repository
-from shunter_worker.attempt.upstream import predecessor, shared_base_commit
 from shunter_worker.rejection import Rejected
 
 
@@ -21,29 +18,9 @@ def check_out(context: AttemptContext) -> None:
         raise Rejected.of(Category.WORKSPACE, message, hint="Give all of a queue's workers the same repos.")
     repo = repos[job.repo]
 
-    previous_job = predecessor(job, context.upstream)
-    start = previous_job.result if previous_job else None
-    commit = job.base_commit
-    if not commit:
-        commit = _pin(context, _choose_base_commit(context, repo, start))
-
-    start_patch = start.patch if start else None
+    commit = starting_point.base_commit(context, repo)
+    start_patch = starting_point.start_patch(context, repo, commit)
     workspaces = context.services.workspaces
     checkout = workspaces.checkout(context.folder, repo, commit, start_patch, context.running.should_stop)
-    context.repository = Repository(repo, commit, checkout)
-
-
-def _choose_base_commit(context: AttemptContext, repo: RepoSettings, start: Result | None) -> str:
-    """The commit that earlier jobs' patches were made for, or else the one that the ref names now."""
-    if start and start.base_commit:
-        return start.base_commit
-    shared = shared_base_commit(context.job, context.upstream)
-    if shared:
-        return shared
-    return context.services.workspaces.resolve(repo, context.job.ref, context.running.should_stop)
-
-
-def _pin(context: AttemptContext, commit: str) -> str:
-    """Stores the commit on the job, so that a retry does not follow a branch that has moved. The first one stands."""
-    leases = context.services.leases
-    return retry_while_unavailable(lambda: leases.pin(context.running.lease, commit), context.settings.lease_seconds)
+    context.repository = Repository(repo, commit, start_patch, checkout)
+    context.warnings += checkout.warnings

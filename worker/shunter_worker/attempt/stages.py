@@ -7,7 +7,7 @@ A stage is a function of the context. It returns to let the next one run, or rai
 from collections.abc import Callable
 
 from shunter.model.job import Attempt, Result
-from shunter_worker.attempt import agent, answer, changes, failures, preparation, repository, verify
+from shunter_worker.attempt import agent, answer, changes, failures, loose_files, preparation, repository, verify
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.rejection import Rejected
 
@@ -30,6 +30,7 @@ STAGES: tuple[Stage, ...] = (
     changes.require_changes,
     verify.run_verify,
     changes.note_what_verify_rewrote,
+    loose_files.name_loose_files,
     answer.build_result,
 )
 

@@ -3,10 +3,11 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from shunter.model.failures import Category, Failure
+from shunter_worker.workspace.changes.wording import listed
 from shunter_worker.workspace.errors import WorkspaceError, WorkspaceStopped, stopped
 from shunter_worker.workspace.git import Git, GitFailed, read_config, split_nul
 from shunter_worker.workspace.mirrors import Mirror
@@ -41,7 +42,7 @@ def pointers(git: Git, root: Path) -> dict[bytes, str]:
 def supply(git: Git, root: Path, mirror: Mirror, commit: str, files: dict[bytes, str]) -> None:
     """Replace the pointers with their data, and have git treat those files as a clone with LFS does."""
     if not shutil.which("git-lfs"):
-        message = f"The repository keeps {_listed(files)} in LFS, and this worker has no git-lfs"
+        message = f"The repository keeps {listed(map(os.fsdecode, files))} in LFS, and this worker has no git-lfs"
         hint = f"Install git-lfs on the worker, {_OPT_OUT}"
         raise WorkspaceError(Failure.of(Category.WORKSPACE, message, hint=hint, host_fault="repo"))
 
@@ -82,7 +83,7 @@ def _download_missing(git: Git, mirror: Mirror, commit: str, files: dict[bytes, 
         reason = error.message
         retryable = error.failure.retryable
     if missing():
-        message = f"The LFS data of {_listed(missing())} cannot be supplied: {reason}"
+        message = f"The LFS data of {listed(map(os.fsdecode, missing()))} cannot be supplied: {reason}"
         raise WorkspaceError.of(message, retryable=retryable, hint=f"Check that it was pushed, {_OPT_OUT}")
 
 
@@ -104,11 +105,3 @@ def _copies(stores: Sequence[Path], object_id: str) -> list[Path]:
 
 def _object_path(store: Path, object_id: str) -> Path:
     return store / object_id[:2] / object_id[2:4] / object_id
-
-
-def _listed(names: Iterable[bytes]) -> str:
-    first, *others = names
-    text = first.decode(errors="backslashreplace")
-    if others:
-        return f"{text} and {len(others):,} more"
-    return text
