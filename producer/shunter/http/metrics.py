@@ -106,7 +106,7 @@ def _totals(totals: Totals, backends: Sequence[BackendStatus]) -> list[Metric]:
     attempts = CounterMetricFamily("shunter_attempts", "Ended attempts, by outcome.", labels=["backend", "category"])
     fallbacks = CounterMetricFamily("shunter_fallbacks", "Jobs that left it for the next backend.", labels=["backend"])
     tokens = CounterMetricFamily("shunter_tokens", "Tokens that the CLIs reported.", labels=["backend", "direction"])
-    cost = CounterMetricFamily("shunter_cost_usd", "Cost that the CLIs reported.", labels=["backend"])
+    cost = CounterMetricFamily("shunter_cost_usd", "Cost, as reported or at the backend's prices.", labels=["backend"])
     run_time = HistogramMetricFamily("shunter_run_seconds", "How long attempts ran.", labels=["backend"])
     queue_wait = HistogramMetricFamily("shunter_queue_wait_seconds", "How long ended attempts had been queued.")
 

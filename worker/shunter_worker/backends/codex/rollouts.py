@@ -17,6 +17,7 @@ SHELL_TOOL = "exec_command"
 PATCH_TOOL = "apply_patch"
 
 _POLL_TOOL = "write_stdin"
+_SPAWN_TOOL = "spawn_agent"
 _PATCHED_PATH = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*)", re.MULTILINE)
 _EXITED = re.compile(r"^Process exited with code (\d{1,3})$", re.MULTILINE)
 _MOST_PENDING_CALLS = 100
@@ -104,13 +105,13 @@ class Rollouts:
             case "item_completed" if not is_subagent:
                 thread.pending_calls.pop(payload["item"]["id"].text, None)  # codex has printed this one
             case "task_started" if is_subagent:
-                self._reader.start_call("ran", thread.id, "sub-agent", thread.id, background=True)
+                self._reader.start_call("ran", thread.id, _SPAWN_TOOL, f"sub-agent {thread.id}", background=True)
             case "task_complete" if is_subagent:
                 self._reader.end_call(thread.id)
 
     def _on_call(self, thread: _Thread, call: Value) -> None:
         tool = call["name"].text
-        if tool == "spawn_agent":
+        if tool == _SPAWN_TOOL:
             self._has_spawned = True
         step_type: StepType = "ran"
         text = Value.parse(call["arguments"].text)["cmd"].text
