@@ -5,6 +5,9 @@ name: shunter
 x-redis-url: &redis-url
   SHUNTER_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env, to letters and digits}@redis:6379/0
 
+x-archive-url: &archive-url
+  SHUNTER_ARCHIVE__URL: file:///var/lib/shunter/archive
+
 x-service: &service
   restart: unless-stopped
   security_opt: ["no-new-privileges:true"]
@@ -61,7 +64,7 @@ services:
     <<: *shunter
     command: [shunter, worker]
     environment:
-      <<: *redis-url
+      <<: [*redis-url, *archive-url]
       SHUNTER_DRAIN_SECONDS: "600"
       SHUNTER_SANDBOX__MODE: container # Docker denies the user namespaces that codex's own sandbox needs
       # Passed on only if set. An agent sees those that its backend's pass_env names.
@@ -71,7 +74,9 @@ services:
       GEMINI_API_KEY:
       SHUNTER_WEBHOOKS__SECRET:
     stop_grace_period: 630s # the drain, 10 s to hand jobs back, and a margin
-    volumes: ["agent-home:/home/shunter"] # the CLIs' logins
+    volumes:
+      - agent-home:/home/shunter # the CLIs' logins
+      - archive:/var/lib/shunter/archive
     healthcheck:
       <<: *check
       test: [CMD, shunter, worker, --check]
@@ -83,6 +88,7 @@ services:
       <<: *redis-url
       SHUNTER_API_TOKEN: ${SHUNTER_API_TOKEN:?set it in .env}
       SHUNTER_TOKENS__PROMETHEUS__TOKEN: # passed on if set; add such a line for each service that calls
+    volumes: ["archive:/var/lib/shunter/archive"] # it learns the path from Redis
     ports: ["127.0.0.1:8080:8080"] # plain HTTP: put a TLS proxy in front before opening it
     healthcheck:
       <<: *check
@@ -105,4 +111,5 @@ configs:
 
 volumes:
   redis:
+  archive:
   agent-home:

@@ -21,7 +21,8 @@ FROM python:3.11-slim-bookworm
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates curl git git-lfs libstdc++6 openssh-client procps ripgrep tini \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --uid 10001 --user-group --create-home --shell /bin/bash shunter
+    && useradd --uid 10001 --user-group --create-home --shell /bin/bash shunter \
+    && install --directory --owner shunter --group shunter --mode 700 /var/lib/shunter/archive
 # All owned by root, so that neither an agent nor a CLI's updater can change them.
 COPY --from=clis /usr/local /opt/node
 COPY --from=shunter /opt/shunter /opt/shunter

@@ -33,6 +33,7 @@ spec:
               valueFrom:
                 secretKeyRef: {name: shunter, key: SHUNTER_API_TOKEN}
           envFrom:
+            - secretRef: {name: archive}
             - secretRef: {name: api-tokens, optional: true} # SHUNTER_TOKENS__NAME__TOKEN for each caller
           # Not /healthz: without Redis, the API should stay in service to answer 503 and to report shunter_redis_up.
           readinessProbe:

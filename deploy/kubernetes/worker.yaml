@@ -34,6 +34,7 @@ spec:
             - {name: SHUNTER_SANDBOX__MODE, value: container}
           envFrom:
             - secretRef: {name: agent-keys}
+            - secretRef: {name: archive} # SHUNTER_ARCHIVE__URL, and the bucket's keys
           startupProbe:
             exec:
               command: [shunter, worker, --check]

@@ -57,11 +57,13 @@ class Host:
 
     def __init__(self, services, fleet, stack):
         self._services, self._fleet, self._stack = services, fleet, stack
+        self.folder = fleet.folder
         self.ports = {port: str(free_port()) for port in ("6379", "8080", "5555")}
         (fleet.bin / "shunter").symlink_to(Path(sys.executable).with_name("shunter"))
 
     def _local(self, text):
         text = text.replace("0.0.0.0", "127.0.0.1").replace("@redis:", "@127.0.0.1:")
+        text = text.replace("/var/lib/shunter", str(self._fleet.folder))
         return re.sub(r"\b(6379|8080|5555)\b", lambda port: self.ports[port[0]], text)
 
     def env(self, name):
@@ -127,6 +129,7 @@ def test_each_services_command_passes_its_health_check_and_serves_the_metrics_th
         job = api.get(f"/v1/jobs/{job['id']}?wait=30", timeout=40).json()
         assert [attempt["backend"] for attempt in job["attempts"]] == ["codex", "claude"]  # neither is installed
         assert_served(api.get("/metrics").raise_for_status().text)
+    assert (host.folder / "archive").is_dir()
 
     for process in processes.values():
         process.terminate()

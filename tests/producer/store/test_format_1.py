@@ -1,11 +1,14 @@
 """What the first release stored must open, whole, in every later one. Never regenerate the sample."""
 
 import json
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+from shunter.store import Store
+from shunter_worker.background.archiver import Archiver
 from tests.support.agents import ANSWER, agent
 
 SAMPLE = json.loads(Path(__file__).with_name("format-1.json").read_text())
@@ -62,3 +65,25 @@ def test_a_new_worker_finishes_what_was_unfinished(fleet, client):
     client.retry(IDS["failed"])
     names = ("queued", "running", "next_stage", "backing_off", "parked", "failed", "stopped_by_failed")
     assert {name: client.wait(IDS[name], 60).state for name in names} == dict.fromkeys(names, "succeeded")
+
+
+def test_it_is_archived_gradually_once_no_worker_of_that_release_is_alive(fleet, client):
+    raw = fleet.redis.raw
+    job_id = IDS["fell_back"]
+    raw.hset(f"shunter:job:{job_id}", "prompt", "Rate it. " * 1000)
+    raw.zadd("shunter:ended", {job_id: 1})  # whatever this machine's date is
+    raw.hset("shunter:workers", "old", raw.get("shunter:catalog"))
+    raw.zadd("shunter:alive", {"old": 1e12})
+    before = client.list(), list(client.logs(job_id))
+    assert [summary.id for summary in client.summaries()] == [job.id for job in before[0]]
+    settings = fleet.new_client(archive={"url": (fleet.folder / "archive").as_uri(), "after_seconds": 0}).settings
+
+    with closing(Store(settings)) as store:
+        archiver = Archiver(settings, store)
+        archiver.move()
+        assert (client.summary(job_id).archived, client.overview().archive.backlog > 0) == (False, True)
+        raw.delete("shunter:alive")
+        archiver.finish()
+
+    assert client.summary(job_id).archived
+    assert (client.list(), list(client.logs(job_id))) == before

@@ -15,6 +15,7 @@ Stage = Callable[[AttemptContext], None]
 
 STAGES: tuple[Stage, ...] = (
     # Nothing is paid for yet, so whatever can fail without an agent belongs here.
+    preparation.load_archived_job,
     preparation.look_up_kind,
     preparation.check_access,
     preparation.look_up_backend,

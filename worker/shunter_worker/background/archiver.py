@@ -2,13 +2,13 @@
 
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import suppress
 
 from shunter.errors import ShunterError
 from shunter.settings.sections import Settings
 from shunter.store import Store
-from shunter.store.worker_side.moves import Moves
+from shunter.store.worker_side.moves import Move, Moves
 
 _MOVES_AT_ONCE = 4  # an object store answers slowly; and each move holds only one object in memory
 _LAST_MOVES_SECONDS = 3
@@ -23,7 +23,6 @@ class Archiver:
         # No longer than this, so that a dead worker's move is still made within 10 s of falling due.
         lease_seconds = min(settings.lease_seconds, 5)
         self._moves = Moves(store.database, store.archive, after_seconds=after_seconds, lease_seconds=lease_seconds)
-        self._threads = ThreadPoolExecutor(_MOVES_AT_ONCE, "archive")
         self._prepared = False
         self._moving = threading.Lock()
 
@@ -35,7 +34,7 @@ class Archiver:
                     self._store.archive.prepare()
                     self._prepared = True
             moves, more = self._moves.claim(0 if self._an_old_worker_lives() else _MOVES_AT_ONCE)
-            list(self._threads.map(self._moves.carry_out, moves))
+            self._carry_out_together(moves)
             return more
 
     def clear_host(self) -> None:
@@ -59,6 +58,24 @@ class Archiver:
             self._store.removal.erase_due()
             while self._store.archive.url and time.monotonic() < give_up_at and self.move():
                 pass
+
+    def _carry_out_together(self, moves: Sequence[Move]) -> None:
+        """Not in an executor, whose threads would keep a stopping worker waiting for a stalled archive."""
+        errors: list[Exception] = []
+
+        def carry_out(move: Move) -> None:
+            try:
+                self._moves.carry_out(move)
+            except Exception as error:
+                errors.append(error)
+
+        threads = [threading.Thread(target=carry_out, args=[move], name="move", daemon=True) for move in moves]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        if errors:
+            raise errors[0]
 
     def _an_old_worker_lives(self) -> bool:
         """One from before the archive would take a stand-in for a prompt, and purge a job but not its objects."""

@@ -136,10 +136,12 @@ async def _open_stream(
     if not position:
         raise InvalidInput("Last-Event-ID is not the id of an event from this route")
     history_sent = int(position["history_sent"])
-    job = await client.summary(job_id)
+    job = await client.get(job_id)
     # A longer history means that the job was retried after that `end`.
-    if position["end_sent"] and history_sent >= job.history_length:
+    if position["end_sent"] and history_sent >= len(job.history):
         raise HTTPException(204)  # which tells an EventSource not to reconnect
+    if job.ended:  # its log may be in the archive, and only now can a status say that this cannot be read
+        await anext(client.logs(job.id, after=position["log_cursor"]), None)
     response.headers["Cache-Control"] = "no-store"  # FastAPI's `no-cache` still lets a cache keep the job's output
     return _JobStream(client, job.id, stopping(request), history_sent, position["log_cursor"])
 

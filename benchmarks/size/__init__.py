@@ -1,0 +1,1 @@
+"""What jobs of real size cost in memory: `python -m benchmarks.size`."""
