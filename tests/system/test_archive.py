@@ -88,6 +88,19 @@ def test_the_released_producer_works_on_and_is_told_what_it_cannot_read(fleet):
     assert all("Moved to the archive" in text for text in (listed["prompt"], listed["result"]["text"]))
 
 
+def test_doctor_says_whether_this_host_can_use_the_archive(fleet):
+    def archive_check():
+        checks = json.loads(fleet.cli("doctor", "--json").stdout)["checks"]
+        return next(check for check in checks if check["name"] == "archive")
+
+    folder = fleet.folder / "archive"
+    fleet.configure(archive={"url": folder.as_uri()})
+    assert (archive_check()["status"], list(folder.iterdir())) == ("ok", [])
+    folder.rmdir()
+    folder.touch()
+    assert archive_check()["detail"].startswith(f"Cannot use the archive at {folder.as_uri()}")
+
+
 def test_one_off_commands_archive_into_a_folder_with_no_set_up(laptop):
     laptop.configure(backends={"a": agent(ECHO)})
     folder = Path(laptop.env["SHUNTER_HOME"]) / "archive"

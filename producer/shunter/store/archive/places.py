@@ -13,6 +13,7 @@ from shunter.errors import ArchiveUnavailable
 from shunter.text import preview
 
 _CLIENT_OPTIONS = {"connect_timeout": timedelta(seconds=3), "timeout": timedelta(seconds=120)}
+_LONGEST_SILENCE = timedelta(seconds=10)
 # A failed move is tried again anyway, and a reader should hear of an outage soon.
 _RETRIES = {"max_retries": 2, "retry_timeout": timedelta(seconds=5)}
 
@@ -119,18 +120,18 @@ class Bucket:
         self.url = url
         self._secrets = [value for name, value in options.items() if name not in PUBLIC_OPTIONS]
         plain_http = options.get("endpoint", "").startswith("http://")
-        arguments: dict[str, Any] = {
-            "config": dict(options),
-            "client_options": {**_CLIENT_OPTIONS, "allow_http": plain_http},
-            "retry_config": _RETRIES,
-        }
+        client: dict[str, Any] = {**_CLIENT_OPTIONS, "allow_http": plain_http}
+        impatient = {**client, "read_timeout": _LONGEST_SILENCE}
+        arguments: dict[str, Any] = {"config": dict(options), "retry_config": _RETRIES}
         with self._translated():
-            self._store = from_url(url, **arguments)
+            # Silence shows that the store has stalled, except during an upload, which may rightly take long.
+            self._uploads = from_url(url, **{**arguments, "client_options": client})
+            self._store = from_url(url, **{**arguments, "client_options": impatient})
 
     def put(self, job_id: str, name: str, data: bytes) -> None:
         with self._translated():
             # In one request, because the pieces of an upload that was cut short are hidden and never deleted.
-            self._store.put(f"{job_id}/{name}", data, use_multipart=False)
+            self._uploads.put(f"{job_id}/{name}", data, use_multipart=False)
 
     def get(self, job_id: str, name: str) -> bytes | None:
         with self._translated(), suppress(FileNotFoundError):
