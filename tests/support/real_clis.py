@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from tests.support.mock_apis import claude, codex, gemini
 from tests.support.mock_apis.gemini import write_settings
 from tests.support.tools import agent_cli, program
 
@@ -48,3 +49,14 @@ def gemini_backend(api, folder, *, own_retries=False):
     write_settings(home, None if own_retries else {"general": {"maxAttempts": 1}})
     backend["env"] |= api.env()
     return backend | {"model": "gemini-2.5-pro"}
+
+
+# For tests that treat the three alike.
+MOCKS = {"codex": codex.MockOpenAI, "claude": claude.MockAnthropic, "gemini": gemini.MockGemini}
+BACKENDS = {"codex": codex_backend, "claude": claude_backend, "gemini": gemini_backend}
+SAY = {"codex": codex.say, "claude": claude.text, "gemini": gemini.text}
+SHELL = {
+    "codex": codex.shell,
+    "claude": lambda command: claude.tool("Bash", {"command": command}),
+    "gemini": lambda command: gemini.tool("run_shell_command", {"command": command}),
+}

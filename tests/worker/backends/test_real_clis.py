@@ -16,18 +16,10 @@ from shunter_worker.backends.codex.sandbox import probe
 from shunter_worker.process import Supervisor
 from shunter_worker.process.types import Bounds, Ending
 from tests.support.mock_apis import claude, codex, gemini
-from tests.support.real_clis import claude_backend, codex_backend, gemini_backend
+from tests.support.real_clis import BACKENDS, MOCKS, SAY, SHELL
 from tests.worker.backends.replay import category
 
 CLIS = ("codex", "claude", "gemini")
-MOCKS = {"codex": codex.MockOpenAI, "claude": claude.MockAnthropic, "gemini": gemini.MockGemini}
-BACKENDS = {"codex": codex_backend, "claude": claude_backend, "gemini": gemini_backend}
-SAY = {"codex": codex.say, "claude": claude.text, "gemini": gemini.text}
-SHELL = {
-    "codex": codex.shell,
-    "claude": lambda command: claude.tool("Bash", {"command": command}),
-    "gemini": lambda command: gemini.tool("run_shell_command", {"command": command}),
-}
 FAULTS = {
     "auth": {
         "codex": codex.http_error(401, "Incorrect API key provided.", code="invalid_api_key"),

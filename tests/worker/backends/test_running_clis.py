@@ -13,10 +13,10 @@ import pytest
 
 from tests.support.fleet import Fleet
 from tests.support.mock_apis import claude, codex, gemini
+from tests.support.real_clis import BACKENDS, MOCKS, SAY, SHELL
 from tests.support.redis_server import RedisServer
 from tests.support.repos import make_repo
 from tests.support.waiting import until
-from tests.worker.backends.test_real_clis import BACKENDS, MOCKS, SAY, SHELL
 
 SILENCE_SECONDS = 8
 LONGER_THAN_SILENCE = SILENCE_SECONDS + 2
