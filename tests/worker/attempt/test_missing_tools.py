@@ -29,6 +29,8 @@ NO_SCRIPT = CheckRun("./check.sh", Exit(Ending.NOT_STARTED), "")
         (ran(1, "/bin/sh: 1: tsc: not found\nerror Command failed with exit code 127."), {"tsc"}),
         (ran(1, "/usr/bin/python3: No module named pytest"), {"pytest"}),
         (ran(1, "Error: Cannot find module 'tape'\nRequire stack:"), {"tape"}),
+        (ran(4, "ERROR: tox.ini: 'minversion' requires pytest-8.0, actual pytest-7.4.4'"), {"pytest-8.0"}),
+        (ran(4, "pytest: error: unrecognized arguments: --cov=app"), {"--cov"}),
         (ran(101, "error: no such command: `nextest`"), {"nextest"}),
     ],
 )

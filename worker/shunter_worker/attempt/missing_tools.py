@@ -26,6 +26,8 @@ _SHELL_COMPLAINTS = _patterns(
 _MISSING_TOOLS = _patterns(
     r"^\S*(?:python|pypy)\S*: No module named ([\w.]+)",
     r"Error while finding module specification for '([\w.]+)'",
+    r"'minversion' requires (pytest-[\d.]+)",
+    r"^\S*(?:pytest|__main__\.py): error: unrecognized arguments: (--[\w-]+)",  # a plugin's option
     r"Failed to spawn: `([^`]+)`",  # uv
     r"no such (?:sub)?command: `([^`]+)`",  # cargo
     r"exec: \"([^\"]+)\": executable file not found",  # Go programs

@@ -76,6 +76,7 @@ def is_transient(complaint: str) -> bool:
 
 def gist(stderr: str) -> str:
     """Git's complaint without its advice."""
+    stderr = stderr.replace("\0", "")  # a remote ends its last words with one
     lines = [line.strip().removeprefix("fatal: ").removeprefix("error: ") for line in stderr.splitlines()]
     complaints = [line for line in lines if line and not line.startswith(_ADVICE)]
     return "; ".join(complaints[-4:])
