@@ -69,7 +69,7 @@ def verify_in(context: AttemptContext, repo: RepoSettings, cwd: Path, log_stream
 
 
 def _environments_fault(repo: RepoSettings, run: CheckRun) -> Rejected:
-    """It is not retried, and no other worker is asked: either would pay for the same work again."""
+    """It is not retried, which would pay for the same work again. Only a missing tool sends it to another worker."""
     cause = preview(run.output[-_QUOTED_CHARS:])
     if run.missing:
         cause = f"it lacks {', '.join(sorted(run.missing))}"
@@ -78,6 +78,7 @@ def _environments_fault(repo: RepoSettings, run: CheckRun) -> Rejected:
         Category.WORKSPACE,
         f"The verify command cannot work in this worker's environment, with or without the patch. {preview(summary)}",
         hint="Install what it needs on the worker, or correct `verify`. The attempt has kept its patch, unverified.",
+        host_fault="repo" if run.missing else None,
     )
 
 
