@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.mock_apis import claude, codex, gemini
-from tests.worker.backends.replay import category
+from tests.support.tools import program
+from tests.worker.backends.replay import category, lines, read
 from tests.worker.backends.test_real_clis import CLIS, MOCKS, SAY, SHELL, run, sent, work, write
 
 __all__ = ["run", "work"]  # fixtures
@@ -92,3 +93,27 @@ def test_a_proxys_page_is_no_refused_login(run, cli, status, title):
     with MOCKS[cli]([mock.Reply(status=status, body=page)]) as api:
         reading = run(cli, api)
     assert category(reading) == "network", reading.failure
+
+
+def test_a_gemini_that_finds_no_shell_has_failed_on_this_host(run, tmp_path):
+    (tmp_path / "node").symlink_to(program("node"))
+    with gemini.MockGemini([SHELL["gemini"]("echo hi"), gemini.text("Done.")]) as api:
+        reading = run("gemini", api, access="edit", prepare=lambda backend: backend.env.update(PATH=str(tmp_path)))
+    assert (category(reading), reading.failure.host_fault) == ("config", "backend")
+
+
+@pytest.mark.parametrize(("prefix", "expected"), [("", "config"), ("Exit code 1\n", None)])
+def test_claudes_lack_of_a_shell_is_told_from_a_command_that_prints_those_words(prefix, expected):
+    call = {"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": "make"}}
+    error = {
+        "type": "tool_result",
+        "tool_use_id": "1",
+        "is_error": True,
+        "content": f"{prefix}No suitable shell found.",
+    }
+    stdout = lines(
+        {"type": "assistant", "message": {"content": [call]}},
+        {"type": "user", "message": {"content": [error]}},
+        {"type": "result", "is_error": False, "result": "Done."},
+    )
+    assert category(read("claude", stdout)) == expected

@@ -12,6 +12,7 @@ from shunter_worker.backends.base import AgentOutcome, AgentRequest
 from shunter_worker.backends.notices import answer_is_notice, complaint_beside_events
 from shunter_worker.backends.reading.buffers import HeadAndTail
 from shunter_worker.backends.searches import SearchTally
+from shunter_worker.backends.shell import ShellWatch
 from shunter_worker.backends.steps import Step, StepListener
 from shunter_worker.backends.surrogates import well_formed
 from shunter_worker.classify import classify, guess
@@ -69,6 +70,8 @@ class BaseReader(ABC):
         self.stuck_on: Failure | None = None
         """What the CLI was last retrying, if it has made no progress since."""
         self._warnings: dict[str, None] = {}  # a set that keeps its order
+        self._shell = ShellWatch(request.env)
+        self.subscribe(self._shell.on_step)
         self._abort_reason: Failure | None = None
         self._rules = [rule for rule in request.rules if rule.backend in (None, request.name, request.backend.type)]
 
@@ -187,6 +190,8 @@ class BaseReader(ABC):
             return self._cut_short(exit)
         if isinstance(outcome, Failure):
             return self._plain_complaint(exit) or outcome
+        if self._shell.failure:
+            return self._shell.failure
         answer = well_formed(outcome)
         if len(answer.encode()) > self.request.answer_bytes:
             return self.too_long()
