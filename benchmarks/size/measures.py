@@ -142,5 +142,7 @@ def _reads_back(fleet: Fleet, job_id: str, number: int) -> bool:
     log = "".join(chunk.text for chunk in fleet.client.logs(job_id) if chunk.stream == "stderr")
     _header, _, hunk = job.result.patch.partition(" @@\n")
     added = "".join(line.removeprefix("+") for line in hunk.splitlines(keepends=True))
-    expected_log, expected_change = (f"{job_id}\n{(fleet.folder / name).read_text()}" for name in ("log.txt", "change.txt"))
+    expected_log, expected_change = (
+        f"{job_id}\n{(fleet.folder / name).read_text()}" for name in ("log.txt", "change.txt")
+    )
     return (job.prompt, log, added) == (_text(number, 20 * _KB), expected_log, expected_change)
