@@ -88,6 +88,21 @@ def test_the_released_producer_works_on_and_is_told_what_it_cannot_read(fleet):
     assert all("Moved to the archive" in text for text in (listed["prompt"], listed["result"]["text"]))
 
 
+def test_pages_and_event_streams_read_the_archive_and_name_its_outage(fleet):
+    start(fleet)
+    job = archived(fleet)
+    folder = fleet.folder / "archive"
+    paths = (f"/jobs/{job.id}", f"/v1/jobs/{job.id}/events", f"/v1/jobs/{job.id}/logs", "/v1/jobs")
+    with api.caller(api.serve(fleet)) as caller:
+        assert [PROMPT[:2000] in caller.get(path).text for path in paths] == [True] * 4
+
+        folder.rename(folder.with_name("unmounted"))
+
+        for response in map(caller.get, paths):
+            assert (response.status_code, "Cannot use the archive" in response.text) == (503, True)
+        assert "Mend the zebra" in caller.get("/").text
+
+
 def test_doctor_says_whether_this_host_can_use_the_archive(fleet):
     def archive_check():
         checks = json.loads(fleet.cli("doctor", "--json").stdout)["checks"]

@@ -136,9 +136,9 @@ def _secrets(settings: Settings, source: Mapping[str, str]) -> Iterator[tuple[st
         "webhooks.secret": settings.webhooks.secret,
         **{f"tokens.{name}.token": caller.token for name, caller in settings.tokens.items()},
     }
-    for option, value in settings.archive.options.items():
+    for option, option_value in settings.archive.options.items():
         if _SECRET_NAME.search(option):
-            own_secrets[f"archive.options.{option}"] = value
+            own_secrets[f"archive.options.{option}"] = option_value
     for name, setting in own_secrets.items():
         if setting:
             yield name, setting.get_secret_value()

@@ -124,7 +124,7 @@ class ErrorGroup(Record):
     example: str
     """The message of the latest one."""
     example_job: str
-    """The id of the job that `example` is from."""
+    """The id of the job that `example` is from; empty if that job has been deleted."""
     hint: str
     """What an operator can do about the latest one."""
 

@@ -40,7 +40,8 @@ class RecentJobs:
         else:
             log_end = await self._log_end(summary.id, before.log_end if before else [])
             shown = ShownJob(summary, await self._client.get(summary.id), log_end)
-        if summary.state is not State.SUCCEEDED:  # such a page no longer refreshes, and its job may be large
+        awaits_webhook = summary.webhook is not None and summary.webhook.state == "pending"
+        if summary.state is not State.SUCCEEDED or awaits_webhook:  # any other page no longer refreshes
             self._by_id[summary.id] = shown
         if len(self._by_id) > _MOST_JOBS:
             self._by_id.popitem(last=False)

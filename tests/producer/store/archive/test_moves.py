@@ -175,7 +175,7 @@ def test_parts_are_read_the_same_from_either_place_and_go_with_the_job(scene, ar
 
 
 def test_a_delete_during_an_outage_is_finished_afterwards(scene, archive):
-    job = scene.ended(idempotency_key="once", tags=["x"])
+    job = scene.ended(fails=True, idempotency_key="once", tags=["x"])
     scene.move_all()
     with archive.down():
         scene.client.delete(job.id)
@@ -187,6 +187,7 @@ def test_a_delete_during_an_outage_is_finished_afterwards(scene, archive):
     scene.store.removal.erase_due()
 
     assert (archive.paths(), scene.traces(job)) == ([], [])
+    assert [(group.category, group.count, group.example_job) for group in scene.client.errors()] == [("refused", 1, "")]
 
 
 @pytest.mark.parametrize("archive", ["folder"], indirect=True)

@@ -49,6 +49,28 @@ local function leave_archive(id)
   redis.call('ZREM', key('archive:queue'), id)
 end
 
+-- The error figures keep the latest failure of each kind as an example, and it may quote what the job was about.
+local function leave_error_examples(job)
+  if not string.find(job.labels, '\ncategory:', 1, true) then
+    return
+  end
+  local hours = {} -- a failure is counted in the same write as a line of the history
+  for number = 1, tonumber(job.events) do
+    hours[math.floor(cjson.decode(read_field(job.id, 'event:' .. number))[1] / 3600)] = true
+  end
+  for hour in pairs(hours) do
+    local errors = key('errors:' .. digits(hour))
+    local figures = redis.call('HGETALL', errors)
+    for i = 1, #figures, 2 do
+      local category = string.match(figures[i], '^example|([^|]*)')
+      if category and string.sub(figures[i + 1], 1, #job.id + 1) == job.id .. '|' then
+        local failure = cjson.encode({ category = category, message = 'The latest such job has been deleted' })
+        redis.call('HSET', errors, figures[i], '|' .. failure)
+      end
+    end
+  end
+end
+
 local function remove(job)
   redis.call('ZREM', key('index:state:' .. job.state), job.id)
   for _, name in ipairs(split(job.labels, '\n')) do
@@ -70,6 +92,7 @@ local function remove(job)
   if job.webhook_url then
     unschedule_webhook(job)
   end
+  leave_error_examples(job)
   leave_archive(job.id)
   redis.call('ZREM', key('ended'), job.id)
   redis.call('ZREM', key('ids'), job.id)
