@@ -98,7 +98,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=50_000)
     count = parser.parse_args().jobs
-    with RedisServer() as server:
+    # Rewriting the append-only file forks Redis, which would count as CPU of whichever script came next.
+    with RedisServer("--auto-aof-rewrite-percentage", "0") as server:
         scheduler = Scheduler(server)
         run(scheduler, Meter(server, scheduler), count)
 

@@ -9,7 +9,7 @@ local take_over_before = tonumber(ARGV[3]) -- from then on, leave them: this cal
 local worker = ARGV[4] -- the caller's name
 
 local BATCH = 200
-local DUE_BATCH = 50 -- half of the budget, so that a mass expiry does not keep other jobs asleep
+local DUE_BATCH = 25 -- half of the budget, so that a mass expiry does not keep other jobs asleep
 local MESSAGE_BATCH = 2000
 local CLAIM_SECONDS = 3 -- a worker claims a job within this long of taking its message
 local SPARE_SECONDS = 0.5 -- how soon to look again at an expired lease that was left alone
