@@ -103,6 +103,25 @@ def test_pages_and_event_streams_read_the_archive_and_name_its_outage(fleet):
         assert "Mend the zebra" in caller.get("/").text
 
 
+def test_jobs_go_on_during_an_outage_and_one_that_needs_the_archive_waits_unpaid(fleet):
+    start(fleet, lease_seconds=3)
+    earlier = archived(fleet)
+    folder = fleet.folder / "archive"
+    away = folder.rename(folder.with_name("unmounted"))
+
+    later = fleet.client.submit("Go on", after=[earlier.id])
+    assert fleet.run(PROMPT).state == "succeeded"
+    until(lambda: fleet.client.overview().archive.error, 60)
+    first = fleet.await_job(later, lambda job: job.attempts and job.attempts[0].error, 60).attempts[0]
+    assert (first.error.category, first.exit_code) == ("interrupted", None)
+    assert "Cannot use the archive" in first.error.message
+
+    away.rename(folder)
+
+    assert PROMPT.strip() in fleet.client.wait(later.id, 60).result.text
+    until(lambda: fleet.client.overview().archive.backlog == 0, 60)
+
+
 def test_doctor_says_whether_this_host_can_use_the_archive(fleet):
     def archive_check():
         checks = json.loads(fleet.cli("doctor", "--json").stdout)["checks"]
