@@ -3,6 +3,7 @@
 import json
 
 from tests.support.agents import ANSWER, LOGGED_OUT, agent, held_until
+from tests.support.api import caller, serve
 from tests.support.fleet import categories
 from tests.support.waiting import until
 
@@ -80,6 +81,10 @@ def test_a_login_that_is_bad_everywhere_closes_the_backend_and_the_job_says_wher
     assert [attempt.error.excused for attempt in job.attempts[:2]] == [True, False]
     assert all(info(fleet, worker).name in job.attempts[1].error.message for worker in workers)
     assert [(each.name, each.reason) for each in fleet.client.backends() if each.state != "open"] == [("a", "auth")]
+    with caller(serve(fleet)) as api:
+        assert [worker["sick"] for worker in api.get("/v1/workers").json()["workers"]] == [True, True]
+        assert "shunter_workers_sick 2.0" in api.get("/metrics").text
+        assert "backend a: 401 Unauthorized" in api.get("/").text
 
 
 def test_a_job_that_fills_every_disk_is_excused_only_once(fleet):
