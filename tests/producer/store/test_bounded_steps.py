@@ -1,5 +1,7 @@
 """No script's work grows with the number of jobs. Each test counts what one call changes, then lets sweeps finish."""
 
+from itertools import pairwise
+
 import pytest
 
 MANY = 700
@@ -20,7 +22,7 @@ def assert_reaches_in_steps(scheduler, state, total):
         counts.append(scheduler.count(state))
     counts.append(scheduler.count(state))
     assert counts[-1] == total
-    assert max(later - earlier for earlier, later in zip(counts, counts[1:], strict=False)) <= STEP
+    assert max(later - earlier for earlier, later in pairwise(counts)) <= STEP
 
 
 def test_a_success_starts_its_dependents_in_steps(scheduler, parent):
