@@ -19,11 +19,12 @@ def info(fleet, process):
 def test_jobs_that_one_worker_cannot_serve_all_succeed_on_its_busy_neighbour(fleet):
     gate, login, program = (fleet.folder / name for name in ("gate", "login", "program"))
     repo = fleet.folder / "repo"
+    repo.mkdir()
     git = f"git -C {repo} -c user.name=a -c user.email=a@example.com"
     names = ("cli", "login", "defined", "both")
     healthy = fleet.start(
         backends={"slow": agent(held_until(gate)), **{name: agent(ANSWER) for name in names}},
-        repos={"app": {"url": str(repo)}},
+        repos={"app": {"url": str(repo)}, "lib": {"url": str(repo)}},
         agents={"poet": {"instructions": "Rhyme."}, "critic": {"instructions": "Judge."}},
         concurrency=2,
     )
@@ -35,15 +36,16 @@ def test_jobs_that_one_worker_cannot_serve_all_succeed_on_its_busy_neighbour(fle
         backends={
             "cli": {"type": "command", "command": [str(program)]},
             "login": agent(f"if [ -e {login} ]; then {ANSWER}; else {LOGGED_OUT}; fi"),
-            "both": agent(f"mkdir {repo}; {git} init -q; {git} commit -q --allow-empty -m first; {ANSWER}"),
+            "both": agent(f"{git} init -q; {git} commit -q --allow-empty -m first; {ANSWER}"),
         },
+        repos={"lib": {"url": str(fleet.folder / "not-mounted")}},
         agents={"critic": {"instructions": "Judge."}},
         retry={"attempts": 1},
         concurrency=2,
     )
 
     jobs = [job for name in ("cli", "login", "defined") for job in producer.submit_many(["p"] * 30, chain=[name])]
-    jobs += producer.submit_many(["p"] * 5, chain=["both"], repo="app")
+    jobs += [producer.submit("p", chain=["both"], repo=name) for name in ("app", "app", "app", "lib", "lib")]
     jobs += producer.submit_many(["p"] * 5, chain=["both"], agent="poet")
     assert fleet.run(chain=["both"]).attempts[0].worker == info(fleet, sick).name, "it still runs what it can"
 
@@ -51,7 +53,7 @@ def test_jobs_that_one_worker_cannot_serve_all_succeed_on_its_busy_neighbour(fle
     shown = {worker["name"]: worker for worker in json.loads(fleet.cli("workers", "--json").stdout)}
     assert not shown[info(fleet, healthy).name]["sick"]
     troubles = {each["name"] for each in shown[info(fleet, sick).name]["withheld"] if each["in_use"]}
-    assert troubles == {"cli", "login", "defined", "slow", "app", "poet"}
+    assert troubles == {"cli", "login", "defined", "slow", "app", "lib", "poet"}
     assert "401 Unauthorized" in fleet.cli("workers").stdout
     assert [finding.key for finding in producer.findings()] == [f"worker-{info(fleet, sick).name}"]
     assert {backend.state for backend in producer.backends()} == {"open"}

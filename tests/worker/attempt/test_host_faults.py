@@ -27,6 +27,7 @@ def failed(category, message="It failed", *, exit_code=None, tokens=0, **marks):
         (failed("config", "Unknown model", exit_code=1), True, None),
         (failed("workspace", "Cannot write: No space left on device"), True, "host"),
         (failed("workspace", "No such branch"), True, None),
+        (failed("workspace", "Cannot fetch the repository: Authentication failed"), True, "repo"),
         (failed("workspace", host_fault="repo"), True, "repo"),
         (failed("quota", exit_code=1), True, None),
     ],

@@ -11,6 +11,8 @@ from shunter.store.worker_side.leases import Blame, Lease
 from shunter_worker import policy
 from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends.readiness import find_program
+from shunter_worker.workspace import WorkspaceError
+from shunter_worker.workspace.sources import local_path, location
 
 # Less than this is full. It is low because a disk that is merely tight may still do; if not, an attempt finds out.
 _LEAST_FREE_BYTES = 256 * 1024
@@ -20,11 +22,12 @@ _NEXT_TRY_SECONDS = 60
 _NEXT_PAID_TRY_SECONDS = 900
 _SHELL_CANNOT_RUN = (126, 127)
 _FULL_DISK = ("no space left", "enospc", "disk quota exceeded", "out of diskspace", "disk is full", "disk full")
+_UNREACHABLE_REPO = ("Cannot fetch the repository", "git is not installed")  # a ref that is not there has other words
 _NO_MODEL_CALLED = (Category.AUTH, Category.CONFIG)
 
 
 def withheld_here(services: WorkerServices) -> tuple[Withheld, ...]:
-    """A full disk, and each backend whose program is missing. A login can hide in a keychain, so it is not checked."""
+    """A full disk, missing programs and missing repositories. A login can hide in a keychain, so it is not checked."""
     withheld = []
     disk = services.workspaces.root.parent
     if _is_full(disk):
@@ -32,7 +35,19 @@ def withheld_here(services: WorkerServices) -> tuple[Withheld, ...]:
     for name, backend in services.backends.items():
         if not is_installed(services, name):
             withheld.append(Withheld(scope="backend", name=name, message=f"{backend.command[0]} is not installed"))
+    for name, repo in services.settings.repos.items():
+        if _is_missing_folder(repo.url):
+            withheld.append(Withheld(scope="repo", name=name, message="Its folder does not exist"))
     return tuple(withheld)
+
+
+def _is_missing_folder(url: str) -> bool:
+    try:
+        path = local_path(location(url))
+    except WorkspaceError:  # an attempt says what is wrong with the URL
+        return False
+    # git also looks for the folder with ".git" added.
+    return path is not None and not os.path.exists(path) and not os.path.exists(f"{path}.git")
 
 
 def is_installed(services: WorkerServices, backend_name: str) -> bool:
@@ -53,7 +68,7 @@ def _is_full(folder: os.PathLike[str]) -> bool:
 
 
 def host_fault_of(attempt: Attempt, *, installed: bool) -> HostFault | None:
-    """What a stage has marked, or else what the failure itself shows: a bad login, a missing tool or a full disk."""
+    """What a stage has marked, or else what the failure itself shows: such as a bad login or a full disk."""
     failure = attempt.error
     if failure is None:
         return None
@@ -65,6 +80,8 @@ def host_fault_of(attempt: Attempt, *, installed: bool) -> HostFault | None:
         return "backend"
     if failure.category is Category.WORKSPACE and any(words in failure.message.lower() for words in _FULL_DISK):
         return "host"
+    if failure.category is Category.WORKSPACE and any(words in failure.message for words in _UNREACHABLE_REPO):
+        return "repo"
     return None
 
 
