@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 from urllib.parse import unquote
 
-from shunter.settings.sections import Settings
+from shunter.settings.sections import RepoSettings, Settings
 from shunter_worker import environment
 
 MASK = "[redacted]"
@@ -22,6 +22,7 @@ _LOOKS_SECRET = re.compile(
     r"|(?<=Bearer )[\w.~+/=-]{16,}",
     re.ASCII,
 )
+_WORD_OR_NUMBER = re.compile(r"[A-Za-z]{,15}|[\d.]+")
 _COMMON_LINE = re.compile(r"-----(BEGIN|END) [A-Z ]+-----")
 _URL_PASSWORD = re.compile(r"(://[^/@\s:]{0,200}:)[^/@\s]{1,500}(?=@)")
 
@@ -86,6 +87,22 @@ class Redactor:
         return text
 
 
+def setup_secrets(repo: RepoSettings, source: Mapping[str, str]) -> dict[str, str]:
+    """The secrets that a repository's set-up is given, in each spelling, with the name of the variable for each."""
+    return _names_by_spelling({secret: name for name, secret in _setup_secrets(repo, source)})
+
+
+def _setup_secrets(repo: RepoSettings, source: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """These variables are there to carry secrets, so a value counts whatever its name, unless it is plainly none."""
+    for name in repo.setup_pass_env:
+        value = source.get(name, "")
+        for secret in _secrets_in_urls(value):
+            yield name, secret
+        is_ordinary = "://" in value or _WORD_OR_NUMBER.fullmatch(value)
+        if not _is_path(value) and (_SECRET_NAME.search(name) or not is_ordinary):
+            yield name, value
+
+
 def _spellings(secrets: Iterable[str]) -> list[str]:
     """Each way in which the secrets may be printed. The longest comes first, as one may hold another."""
     spellings = set()
@@ -146,6 +163,8 @@ def _secrets(settings: Settings, source: Mapping[str, str]) -> Iterator[tuple[st
     for name, value in variables:
         if _SECRET_NAME.search(name) and not _is_path(value):
             yield name, value
+    for repo in settings.repos.values():
+        yield from _setup_secrets(repo, source)
 
 
 def _passed_variables(settings: Settings, source: Mapping[str, str]) -> set[tuple[str, str]]:
@@ -155,6 +174,7 @@ def _passed_variables(settings: Settings, source: Mapping[str, str]) -> set[tupl
         variables.update(environment.for_backend(backend, source).items())
     for repo in settings.repos.values():
         variables.update(environment.inherited(source, repo.verify_pass_env).items())
+        variables.update(repo.env.items())
     return variables
 
 

@@ -113,6 +113,28 @@ class Result(StoredRecord):
         return model.model_validate_json(json.dumps(self.data))
 
 
+CheckName = Literal["setup", "verify", "setup-verify", "verify-base"]
+"""The set-up for the agent; verify on its work; the set-up again, for a patch that changes an input; and verify on the
+untouched commit. Each is also the name of a stream in the attempt's log."""
+
+
+class Check(StoredRecord):
+    """One run of a repository's `setup` or `verify` command."""
+
+    name: Annotated[CheckName, OrUnknown]
+    """Which run it is."""
+    command: str
+    """As a shell would read it, with secrets masked."""
+    passed: bool
+    """Whether it exited with 0."""
+    cached: bool = False
+    """An earlier run on the same host was reused, and `output` is that run's."""
+    seconds: float
+    """How long this attempt spent on it."""
+    output: str = ""
+    """The end of what it printed, with secrets masked."""
+
+
 class Attempt(StoredRecord):
     """One run of a job on one backend."""
 
@@ -142,6 +164,8 @@ class Attempt(StoredRecord):
     """What a failed attempt had changed when it ended."""
     feedback: str | None = None
     """What was wrong with the answer, as told to the next attempt."""
+    checks: tuple[Check, ...] = ()
+    """The repository's set-up and verify commands that it ran or reused, in order."""
 
 
 class Event(StoredRecord):

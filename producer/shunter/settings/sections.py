@@ -63,6 +63,13 @@ def _check_pattern(pattern: str) -> str:
     return pattern
 
 
+def _check_path_pattern(pattern: str) -> str:
+    """Git would accept these, and match nothing."""
+    if not pattern.strip() or re.search(r"[\x00-\x1f]", pattern) or ".." in pattern.split("/"):
+        raise ValueError(f"{pattern!r} is not a pattern of paths inside the repository")
+    return re.sub(r"^(!?)\./", r"\1/", pattern)
+
+
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=64)]
 """A name that is safe in a Redis key, a path and a list with commas."""
 AgentName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=64)]
@@ -73,6 +80,8 @@ Chain = Annotated[tuple[ShortText, ...], Field(min_length=1), AtMost(32), Before
 """Backends in the order in which they are tried: a list, one text with commas, or the name of a policy."""
 Argv = Annotated[tuple[str, ...], Field(min_length=1)]
 """A program and its arguments, run without a shell."""
+PathPatterns = tuple[Annotated[str, AfterValidator(_check_path_pattern)], ...]
+"""Paths in a repository, written as the lines of .gitignore are."""
 Seconds = Annotated[float, Field(gt=0, le=YEAR_SECONDS)]
 Count = Annotated[int, Field(gt=0)]
 
@@ -124,18 +133,40 @@ class RepoSettings(Section):
     """What git fetches from. It may hold a password, so it is never shown."""
     ref: str | None = None
     """Used when a job names none; the remote's default branch if absent."""
+    env: dict[str, str] = Field(default={}, repr=False)
+    """Variables to set for `setup`, the agent and `verify`."""
+    setup: Argv | None = None
+    """Run in a checkout before the agent, with the network. What it makes there and in its home is reused."""
+    setup_inputs: PathPatterns = ()
+    """The files that decide what `setup` makes, such as lock files. It runs again when one of them changes."""
+    setup_timeout_seconds: Seconds = 1800
+    """The longest that `setup` may run."""
+    setup_pass_env: Names = ()
+    """Variables that `setup` alone inherits from the worker, such as a registry's token."""
     verify: Argv | None = None
     """Run in the checkout after the agent. The attempt fails if this does."""
     verify_timeout_seconds: Seconds = 600
     """The longest that `verify` may run."""
     verify_pass_env: Names = ()
     """Variables that `verify` inherits from the worker."""
+    require_green_base: bool = False
+    """Whether a job fails, before any agent is paid, if `verify` fails on the untouched commit."""
+    protected: PathPatterns = ()
+    """A patch that touches one of these is rejected."""
     allow_hooks: bool = False
     """Whether the agent's CLI may use the repository's own hooks, MCP servers and CLI settings."""
     submodules: bool = True
     """Whether checkouts have their submodules' files. If so, a job fails unpaid when one cannot be fetched."""
     lfs: bool = True
     """Whether checkouts have the data of LFS files, or only pointers. If so, a job fails unpaid without it."""
+
+    @model_validator(mode="after")
+    def _check_commands(self) -> Self:
+        if (self.setup_inputs or self.setup_pass_env) and not self.setup:
+            raise ValueError("setup_inputs and setup_pass_env need a `setup` command")
+        if self.require_green_base and not self.verify:
+            raise ValueError("require_green_base needs a `verify` command")
+        return self
 
 
 class AgentSettings(Section):
@@ -244,6 +275,8 @@ class Limits(Section):
     """All that one attempt may print before it is ended."""
     repo_cache_bytes: Count = 20 * 1024 * MIB
     """One worker's mirrors of repositories."""
+    setup_cache_bytes: Count = 20 * 1024 * MIB
+    """What set-ups have made, for all the workers that share a `work_dir`. Too little, and they run again and again."""
     job_file_bytes: Count = 256 * MIB
     """A job file, or all the prompts of a folder. It is read whole, since it is checked before any job is stored."""
     jobs_per_file: Count = 100_000

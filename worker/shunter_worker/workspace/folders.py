@@ -27,6 +27,11 @@ class Folder:
     on_exit: ExitStack = field(default_factory=ExitStack, repr=False, compare=False)
     """What else must go with the folder, such as its checkout's use of a mirror."""
 
+    @property
+    def home(self) -> Path:
+        """A private home for the programs that run in `cwd`. Whoever needs it creates it."""
+        return self.cwd.with_name(f"{self.cwd.name}.home")
+
 
 def new_worker_folder(settings: Settings) -> Path:
     """A name for a worker's folder, to give to its Supervisor as `cleanup`. `Workspaces.start` creates it."""

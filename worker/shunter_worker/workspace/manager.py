@@ -1,10 +1,10 @@
 """The one object through which a worker gets folders, commits and checkouts."""
 
-import itertools
 import os
 import re
+import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self
@@ -18,8 +18,9 @@ from shunter_worker.workspace.folders import Folder, create_and_lock, new_worker
 from shunter_worker.workspace.git import Git
 from shunter_worker.workspace.mirror_cache import MirrorCache
 from shunter_worker.workspace.mirrors import COMMIT_ID, Mirror
+from shunter_worker.workspace.selection import selected_files
 from shunter_worker.workspace.sources import location
-from shunter_worker.workspace.start_patch import is_in_history
+from shunter_worker.workspace.start_patch import is_in_history, patched_tree
 from shunter_worker.workspace.work_tree import WorkTreeBuilder
 
 # git-check-ref-format's rules, and nothing that could be read as an option.
@@ -34,7 +35,6 @@ class Workspaces:
         self._patch_bytes = settings.limits.patch_bytes
         self._git = Git(supervisor, settings.timeouts.git_seconds)
         self._cache = MirrorCache(self.root / "cache", settings.limits.repo_cache_bytes)
-        self._numbers = itertools.count(1)
         self._lock = threading.Lock()
         self._root_lock: int | None = None
         """The descriptor whose lock tells other workers that `root` is in use."""
@@ -75,8 +75,9 @@ class Workspaces:
     @contextmanager
     def folder(self) -> Iterator[Folder]:
         """A folder for one attempt. It goes on exit, whatever was left in it."""
-        number = next(self._numbers)
-        folder = Folder(self.root / f"work-{number}", self.root / f"scratch-{number}")
+        # Unique and of one length, so that what a set-up recorded of one folder can be rewritten for another.
+        name = secrets.token_hex(8)
+        folder = Folder(self.root / f"work-{name}", self.root / f"scratch-{name}")
         with explained("create the attempt's folder"):
             try:
                 folder.cwd.mkdir()
@@ -89,6 +90,7 @@ class Workspaces:
             finally:
                 remove_tree(folder.cwd)
                 remove_tree(folder.scratch)
+                remove_tree(folder.home)
 
     def resolve(self, repo: RepoSettings, ref: str | None, should_stop: Callable[[], bool]) -> str:
         """The full id of the commit that the ref, or else the repository's own, names on the remote now."""
@@ -118,6 +120,35 @@ class Workspaces:
         with explained("check out the repository"):
             tree = builder.build(folder.cwd, commit, start_patch)
             return Checkout.create(tree, private, self._patch_bytes, tuple(dict.fromkeys(builder.warnings)))
+
+    def select(
+        self,
+        repo: RepoSettings,
+        commit: str,
+        patch: str | None,
+        patterns: Sequence[str],
+        should_stop: Callable[[], bool],
+    ) -> dict[str, str]:
+        """For each file that the patterns match in the commit, with the patch applied: a text that changes with it."""
+        if not patterns:
+            return {}
+        git = replace(self._git, action="list the repository's files", should_stop=should_stop)
+        using_mirror = self._cache.using(location(repo.url), again_soon=True)
+        with explained(git.action), self.folder() as folder, using_mirror as mirror, mirror.watching_for_damage():
+            tree = mirror.supply(replace(git, action="fetch the repository"), commit)
+            git = git.within(mirror.path, folder.cwd)
+            elsewhere = {  # so that nothing of the patch is written to the mirror
+                "GIT_INDEX_FILE": str(folder.cwd / "index"),
+                "GIT_OBJECT_DIRECTORY": str(folder.cwd),
+            }
+            (folder.cwd / "info").mkdir()
+            (folder.cwd / "info" / "alternates").write_bytes(bytes(mirror.path / "objects") + b"\n")
+            git = replace(git, variables={**git.variables, **elsewhere})
+            if patch:
+                tree = patched_tree(git, tree, patch)
+            else:
+                git("read-tree", tree)
+            return selected_files(git, tree, patterns)
 
     def has_merged(self, repo: RepoSettings, commit: str, earlier: Result, should_stop: Callable[[], bool]) -> bool:
         """Whether an earlier job's patch is already part of the commit's history."""
