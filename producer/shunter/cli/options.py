@@ -34,6 +34,7 @@ ROUTING_FLAGS = (
     "tag",
     "max_tokens",
     "max_cost_usd",
+    "sandbox",
 )
 """The flags of `run` that also make sense for a ready-made job, such as a tracker or a search."""
 

@@ -164,6 +164,8 @@ class Attempt(StoredRecord):
     """What a failed attempt had changed when it ended."""
     feedback: str | None = None
     """What was wrong with the answer, as told to the next attempt."""
+    refused_hosts: tuple[str, ...] = ()
+    """The first twenty of the hosts that its sandboxes were not allowed to reach, each as HOST:PORT."""
     checks: tuple[Check, ...] = ()
     """The repository's set-up and verify commands that it ran or reused, in order."""
 
@@ -257,6 +259,8 @@ class Job(StoredRecord):
     """What a ready-made job needs besides its prompt."""
     access: Annotated[Access, OrUnknown] = "read-only"
     """What the agent may do."""
+    sandbox: bool = False
+    """Whether it must run in a sandbox, whatever its worker's settings say."""
     queue: str = "default"
     """Only workers that serve this queue take it."""
     priority: int = 5

@@ -29,7 +29,7 @@ _NEAR_MISS = 0.8
 def load_settings(path: str | Path | None = None) -> Settings:
     """Settings from `path`, `SHUNTER_CONFIG` or `./shunter.toml`, with the environment's on top."""
     named_file = path or os.environ.get("SHUNTER_CONFIG")
-    file = Path(named_file or "shunter.toml")
+    file = Path(path or settings_file())
     from_file = {}
     if named_file or file.exists():  # only the default file may be absent
         from_file = _read_file(file)
@@ -45,6 +45,11 @@ def load_settings(path: str | Path | None = None) -> Settings:
         return Settings.model_validate(_merged(from_file, from_environment))
     except ValidationError as error:
         raise _explained(error, source) from None
+
+
+def settings_file() -> Path:
+    """The file that `load_settings` reads unless it is given one. It need not exist."""
+    return Path(os.environ.get("SHUNTER_CONFIG") or "shunter.toml")
 
 
 def _read_file(file: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Every setting and its default. `load_settings` fills them from `shunter.toml` and the environment."""
 
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -24,6 +25,7 @@ from shunter.model.failures import Category
 from shunter.model.job import Access
 from shunter.model.kinds import KINDS
 from shunter.settings.archive import check_archive_url
+from shunter.settings.hosts import check_hosts, check_networks, check_services
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -39,6 +41,8 @@ POLICIES = {
     "claude-only": ("claude",),
 }
 """Ready-made chains, which a job's `policy` names. The `[policy]` table is another thing: what follows a failure."""
+
+_SANDBOXS_OWN = ("/", "/tmp", "/var/tmp", "/run", "/home", "/home/agent", "/etc")
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -70,12 +74,23 @@ def _check_path_pattern(pattern: str) -> str:
     return re.sub(r"^(!?)\./", r"\1/", pattern)
 
 
+def _check_mount(path: Path) -> Path:
+    path = Path(os.path.normpath(os.path.expanduser(path)))
+    if not path.is_absolute():
+        raise ValueError("a mount needs an absolute path")
+    if str(path) in _SANDBOXS_OWN or path.parts[1:2] in (("proc",), ("dev",), ("workspace",)):
+        raise ValueError(f"a sandbox has a {path} of its own")
+    return path
+
+
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=64)]
 """A name that is safe in a Redis key, a path and a list with commas."""
 AgentName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=64)]
 """A name that can follow `@` or `$` in a team line."""
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)]
 """A list, or one text with commas."""
+Hosts = Annotated[Names, AfterValidator(check_hosts)]
+"""Each is NAME for any port, or NAME:PORT. A star in a name stands for any characters."""
 Chain = Annotated[tuple[ShortText, ...], Field(min_length=1), AtMost(32), BeforeValidator(_expand_policy)]
 """Backends in the order in which they are tried: a list, one text with commas, or the name of a policy."""
 Argv = Annotated[tuple[str, ...], Field(min_length=1)]
@@ -153,6 +168,10 @@ class RepoSettings(Section):
     """Whether a job fails, before any agent is paid, if `verify` fails on the untouched commit."""
     protected: PathPatterns = ()
     """A patch that touches one of these is rejected."""
+    hosts: Hosts = ()
+    """What its agents and verify may reach from a sandbox, beside the hosts under `[sandbox]`."""
+    services: Annotated[Names, AfterValidator(check_services)] = ()
+    """Each HOST:PORT, such as a test database, appears on the same port of a sandbox's loopback."""
     allow_hooks: bool = False
     """Whether the agent's CLI may use the repository's own hooks, MCP servers and CLI settings."""
     submodules: bool = True
@@ -288,9 +307,21 @@ class Limits(Section):
 class SandboxSettings(Section):
     """`[sandbox]`: what confines an agent."""
 
-    mode: Literal["off", "container"] = "off"
-    """`off` leaves it to each CLI's own sandbox and approvals. `container` lifts those, and declares that the worker's
-    own container is the boundary: an agent can then do all that the worker's user can."""
+    mode: Literal["off", "bubblewrap", "container"] = "off"
+    """`off` leaves it to each CLI's own sandbox and approvals. `bubblewrap` gives set-up, agent and verify a sandbox
+    each. `container` declares that the worker's own container is the boundary, and lifts the CLIs' restrictions."""
+    mounts: Annotated[tuple[Annotated[Path, AfterValidator(_check_mount)], ...], BeforeValidator(_split_at_commas)] = ()
+    """Shown read-only at the same paths, beside the system's folders and the CLI's own."""
+    hosts: Hosts = ()
+    """What every agent and verify may reach, beside the backend's provider. Each is also a way for data to leave."""
+    private_networks: Annotated[Names, AfterValidator(check_networks)] = ()
+    """Networks such as 10.0.0.0/8 that a listed name may resolve to. Without them, only public addresses count."""
+    memory_bytes: Count = 8192 * MIB
+    """For all the processes of one sandbox. Too low fails builds; too high lets one job starve the others."""
+    processes: Annotated[int, Field(gt=0, le=1_000_000)] = 2048
+    """Processes and threads at once in one sandbox. A CLI alone has some dozens of threads."""
+    disk_bytes: Annotated[int, Field(gt=0, lt=2**62)] = 20 * 1024 * MIB
+    """The files that one sandbox makes or changes, in its checkout, its home and its /tmp."""
 
 
 class WebhookSettings(Section):

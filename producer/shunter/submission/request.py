@@ -111,6 +111,7 @@ class JobRequest(BoundedRequest):
 
     # What the agent works on
     access: Annotated[Access | None, Option("read-only (the default), edit or unsafe.")] = None
+    sandbox: Annotated[bool, Option("Run in a bubblewrap sandbox, or not at all.")] = False
     repo: Annotated[
         _Repo | None, Option("A repository from the workers' settings; with no Redis URL, also a path.")
     ] = None
@@ -261,6 +262,7 @@ class JobOptions(TypedDict, total=False):
     timeout: float | timedelta | None
     deadline: float | timedelta | datetime | None
     access: Access | None
+    sandbox: bool | None
     tags: Sequence[str] | None
     agent: str | None
     team: str | None

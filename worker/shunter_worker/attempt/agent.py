@@ -2,7 +2,7 @@
 
 from shunter.model.failures import Category, Failure
 from shunter_worker import policy
-from shunter_worker.attempt import prompt
+from shunter_worker.attempt import confinement, prompt
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.launcher import launch
 from shunter_worker.attempt.read_only import discarding_changes_if_read_only
@@ -15,8 +15,8 @@ from shunter_worker.workspace import AGENT_GIT_ENV
 
 def run_agent(context: AttemptContext) -> None:
     """Runs the backend's CLI once. It passes if the agent gave an answer, whether or not that answer will do."""
-    request = _request(context)
     adapter = adapter_for(context.backend.type)
+    request = confinement.confined(context, adapter, _request(context))
     obstacle = adapter.obstacle(request)
     if obstacle:
         raise Rejected(obstacle)
@@ -24,9 +24,10 @@ def run_agent(context: AttemptContext) -> None:
     _confirm_lease(context)
 
     reader = adapter.reader(request)
-    context.services.store.host_files.note(context.job.id, adapter.kept_files(request))
+    if not confinement.is_sandboxed(context):  # a private home goes with the attempt
+        context.services.store.host_files.note(context.job.id, adapter.kept_files(request))
     with discarding_changes_if_read_only(context):
-        exit = launch(context, command, _bounds(context), reader=reader)
+        exit = launch(context, command, _bounds(context), role="agent", reader=reader)
         context.outcome = adapter.review(request, reader.finish(exit))
     context.exit_code = exit.code
 

@@ -10,6 +10,7 @@ from shunter_worker.attempt.running import RunningAttempt
 from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends.base import AgentOutcome
 from shunter_worker.kinds import Answer, JobKind
+from shunter_worker.sandbox.needs import Needs
 from shunter_worker.workspace import Changes, Checkout, Folder
 
 
@@ -58,6 +59,12 @@ class AttemptContext:
     """Where the agent runs. Set by `make_folder`."""
     repository: Repository | None = None
     """Set by `check_out`, if the job has a repository."""
+    needs: Needs = field(init=False, repr=False)
+    """What the backend's CLI is given in a sandbox. Set by `run_agent`, if there is one."""
+    refused_hosts: list[str] = field(default_factory=list)
+    """What any of its sandboxes was not allowed to reach."""
+    network_notes: list[str] = field(default_factory=list)
+    """Why a sandbox did not reach each host. A failure quotes them, since a CLI reports only a fault of the network."""
     exit_code: int | None = None
     """The agent's. Set by `run_agent`, even if the agent fails."""
     outcome: AgentOutcome = field(default_factory=AgentOutcome)
@@ -110,5 +117,6 @@ class AttemptContext:
                 "session_id": self.outcome.session_id,
                 "patch": self.rejected_patch,
                 "feedback": self.feedback,
+                "refused_hosts": tuple(self.refused_hosts),
             }
         )

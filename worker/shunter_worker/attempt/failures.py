@@ -11,11 +11,16 @@ from shunter_worker.workspace import WorkspaceError
 
 log = structlog.get_logger()
 
+_NOTES_QUOTED = 3
+
 
 def note_failure(context: AttemptContext, error: Exception) -> None:
     """Sets the context's failure, and the feedback for the next attempt if there is any."""
     failure = _classify(context, error)
-    context.failure = failure.model_copy(update={"message": _storable(context, failure.message)})
+    message = failure.message
+    for note in context.network_notes[-_NOTES_QUOTED:]:
+        message = f"{message.rstrip('.')}. {note}"
+    context.failure = failure.model_copy(update={"message": _storable(context, message)})
     if isinstance(error, Rejected) and error.feedback:
         context.feedback = _storable(context, error.feedback)
 

@@ -1,13 +1,16 @@
-"""Starts an attempt's programs, the agent and verify alike. What must hold for all of them belongs here."""
+"""Starts an attempt's programs: set-up, agent and verify alike. What must hold for all of them belongs here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from shunter_worker.attempt.context import AttemptContext
+from shunter_worker.attempt.confinement import Role, is_sandboxed, run_confined
+from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.attempt.running import RunningAttempt
 from shunter_worker.backends.base import Reader
 from shunter_worker.backends.steps import StepListener
 from shunter_worker.process import Bounds, Command, Exit, Progress, Stream
+from shunter_worker.sandbox.plan import Mount
+from shunter_worker.workspace import Folder
 
 
 def launch(
@@ -15,6 +18,10 @@ def launch(
     command: Command,
     bounds: Bounds,
     *,
+    role: Role = "verify",
+    folder: Folder | None = None,
+    repository: Repository | None = None,
+    mounts: Sequence[Mount] = (),
     reader: Reader | None = None,
     listeners: Iterable[StepListener] = (),
     log_as: str | None = None,
@@ -24,13 +31,20 @@ def launch(
     The worker's limit on output is added to `bounds`. A `reader` is given the output too, and may end the run.
     The `listeners` are given the reader's steps as they come.
     With `log_as`, stdout and stderr are logged together under that name.
+
+    In a sandbox, `role` decides what the program may reach. It sees the command's own folder, the home of `folder`,
+    what `repository` needs, and `mounts`. The folder and the repository are the attempt's own unless they are given.
     """
     bounds = replace(bounds, output_bytes=context.settings.limits.output_bytes)
     if reader:
         for listener in listeners:
             reader.subscribe(listener)
     watcher = _AttemptWatcher(context.running, reader, log_as)
-    return context.services.supervisor.run(command, bounds, watcher)
+    if not is_sandboxed(context):
+        return context.services.supervisor.run(command, bounds, watcher)
+    folder = folder or context.folder
+    repository = repository or context.repository
+    return run_confined(context, command, bounds, watcher, role, folder, repository, mounts)
 
 
 class _AttemptWatcher:

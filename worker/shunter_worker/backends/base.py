@@ -12,6 +12,7 @@ from shunter.store.host_files import KeptFiles
 from shunter_worker.backends.steps import StepListener
 from shunter_worker.process.types import Command, Exit, Progress, Stream
 from shunter_worker.redaction import Redactor
+from shunter_worker.sandbox.needs import Needs
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class AgentRequest:
     """Whether the CLI may load the folder's own settings, which can run commands."""
     contained: bool = False
     """Whether something outside the CLI confines it, so that its own sandbox and approvals are lifted."""
+    sandbox_cwd: Path | None = None
+    """The path that `cwd` has inside the sandbox, if there is one."""
     max_cost_usd: float | None = None
     """What is left of the job's cap on cost. It holds for a CLI that can enforce one, or a backend with prices."""
     max_tokens: int | None = None
@@ -54,6 +57,11 @@ class AgentRequest:
     """The settings' rules for classifying errors. The reader picks those that apply to this backend."""
     redactor: Redactor = field(default_factory=lambda: Redactor(()))
     """Masks the worker's secrets in the messages and warnings that quote the CLI."""
+
+    @property
+    def seen_cwd(self) -> Path:
+        """The agent's folder as the CLI names it, in its output and in its own files."""
+        return self.sandbox_cwd or self.cwd.resolve()
 
     @property
     def chosen_model(self) -> str | None:
@@ -174,6 +182,13 @@ class Adapter(Protocol):
 
     def reader(self, request: AgentRequest) -> Reader:
         """A new reader for that command's output."""
+
+    def needs(self, env: Mapping[str, str]) -> Needs:
+        """What the CLI needs in a sandbox, given the environment that it would have outside one.
+
+        Its program and that program's installation are found without being named. Raises `UnusableSettings`.
+        """
+        return Needs(env)
 
     def obstacle(self, request: AgentRequest) -> Failure | None:
         """Why the run is bound to fail, if that can be found before a model is paid."""

@@ -11,12 +11,14 @@ from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, version_check
 from shunter_worker.backends.claude.files import files_kept_for
+from shunter_worker.backends.claude.needs import needs_of
 from shunter_worker.backends.claude.reader import RETRIES, ClaudeReader
 from shunter_worker.backends.cli_files import home, key_or_login, login_in, read_small
 from shunter_worker.backends.instructions import with_instructions
 from shunter_worker.backends.native_schemas import COMMON_KEYWORDS, Schema, is_object_within, is_plain, subschemas
 from shunter_worker.backends.reading.value import Value
 from shunter_worker.process.types import Command
+from shunter_worker.sandbox.needs import Needs
 
 _CLOUD_SWITCHES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 _KEYS_BY_PRECEDENCE = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
@@ -58,6 +60,9 @@ class Claude(Adapter):
 
     def reader(self, request: AgentRequest) -> ClaudeReader:
         return ClaudeReader(request)
+
+    def needs(self, env: Mapping[str, str]) -> Needs:
+        return needs_of(env)
 
     def kept_files(self, request: AgentRequest) -> list[KeptFiles]:
         return files_kept_for(request.env, request.cwd.resolve())

@@ -15,11 +15,13 @@ from shunter_worker.backends.checks import credential_check, sandbox_check_name,
 from shunter_worker.backends.cli_files import if_set, key_or_login, login_in, read_small
 from shunter_worker.backends.codex import rules, sandbox
 from shunter_worker.backends.codex.files import codex_home, files_kept_for
+from shunter_worker.backends.codex.needs import needs_of
 from shunter_worker.backends.codex.reader import CodexReader
 from shunter_worker.backends.codex.schemas import closed_copy, reopened
 from shunter_worker.backends.instructions import with_instructions
 from shunter_worker.backends.reading.value import Value
 from shunter_worker.process.types import Command
+from shunter_worker.sandbox.needs import Needs
 
 _NO_SANDBOX = "danger-full-access"
 _SANDBOX_BY_ACCESS = {"read-only": "read-only", "edit": "workspace-write", "unsafe": _NO_SANDBOX}
@@ -85,6 +87,9 @@ class Codex(Adapter):
         if request.schema is not None and closed_copy(request.schema) is not None:
             return replace(outcome, text=reopened(outcome.text, request.schema))
         return outcome
+
+    def needs(self, env: Mapping[str, str]) -> Needs:
+        return needs_of(env)
 
     def kept_files(self, request: AgentRequest) -> list[KeptFiles]:
         return files_kept_for(request.env, request.cwd.resolve())

@@ -10,16 +10,17 @@ from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, version_check
 from shunter_worker.backends.cli_files import key_or_login, login_in, read_small
-from shunter_worker.backends.gemini.files import files_kept_for, gemini_home
+from shunter_worker.backends.gemini.files import auth_method, files_kept_for, gemini_home
+from shunter_worker.backends.gemini.needs import needs_of
 from shunter_worker.backends.gemini.policies import policy_flags
 from shunter_worker.backends.gemini.reader import GeminiReader
 from shunter_worker.backends.instructions import with_instructions
 from shunter_worker.process.types import Command
+from shunter_worker.sandbox.needs import Needs
 
 _APPROVAL_MODE_BY_ACCESS = {"read-only": "default", "edit": "auto_edit"}
 _ASSIGNED_VARIABLE = re.compile(r"(?<![^\s\ufeff])([A-Za-z_][A-Za-z0-9_]*+)(?:\s*+=|:\s)")
 _FILE_MENTION = re.compile(r"(?<!\\)@(?=\S)")
-_SELECTED_AUTH_METHOD = re.compile(r'"selected(?:Auth)?Type"\s*:\s*"([\w-]+)"')
 
 
 class Gemini(Adapter):
@@ -45,12 +46,15 @@ class Gemini(Adapter):
     def reader(self, request: AgentRequest) -> GeminiReader:
         return GeminiReader(request)
 
+    def needs(self, env: Mapping[str, str]) -> Needs:
+        return needs_of(env)
+
     def kept_files(self, request: AgentRequest) -> list[KeptFiles]:
         return files_kept_for(request.env, request.cwd.resolve())
 
     def credential(self, backend: BackendSettings, env: Mapping[str, str]) -> Credential:
         folder = gemini_home(env)
-        method = _auth_method(folder, env)
+        method = auth_method(folder, env)
         login = login_in(folder / "oauth_creds.json")
         if method == "oauth-personal":
             return key_or_login(None, login, "run `gemini` once and sign in")
@@ -88,18 +92,6 @@ def _project_variables(folder: Path) -> set[str]:
         if path.is_file():
             names.update(_ASSIGNED_VARIABLE.findall(path.read_text(errors="replace")))
     return names
-
-
-def _auth_method(folder: Path, env: Mapping[str, str]) -> str:
-    # Its settings may hold comments, so they are searched and not parsed.
-    selected = _SELECTED_AUTH_METHOD.search(read_small(folder / "settings.json"))
-    if selected:
-        return selected[1]
-    if env.get("GOOGLE_GENAI_USE_GCA") == "true":
-        return "oauth-personal"
-    if env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
-        return "vertex-ai"
-    return "gemini-api-key"
 
 
 def _prompt(request: AgentRequest) -> str:

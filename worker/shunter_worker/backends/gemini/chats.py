@@ -28,7 +28,7 @@ class Chats:
     def new_messages(self, session_id: str) -> Iterator[Value]:
         """This run's messages that were written since the last call. One is written again whenever it changes."""
         if self._main_path is None:
-            self._main_path = find_session_file(self._request.env, self._request.cwd, session_id)
+            self._main_path = find_session_file(self._request.env, self._request.seen_cwd, session_id)
         if self._main_path is None:
             return
         paths = [self._main_path]

@@ -15,6 +15,8 @@ from shunter_worker.backends.reading.value import Value
 
 Rule = dict[str, Any]
 
+POLICY_SETTINGS = ("policyPaths", "adminPolicyPaths")
+
 _READING_TOOLS = (
     "read_file",
     "read_many_files",
@@ -33,9 +35,9 @@ _HIGHEST_PRIORITY = 999
 def policy_flags(request: AgentRequest) -> list[str]:
     """Writes the policy for a read-only or an edit job, and returns the flags that load it."""
     policy_file = request.scratch / "policy.toml"
-    user_paths = _listed_paths(request.env, "policyPaths") or [gemini_home(request.env) / "policies"]
+    user_paths = listed_paths(request.env, "policyPaths") or [gemini_home(request.env) / "policies"]
     if request.access == "read-only":
-        admin_paths = _listed_paths(request.env, "adminPolicyPaths")
+        admin_paths = listed_paths(request.env, "adminPolicyPaths")
         policy_file.write_text(_as_toml(_read_only_rules([*_rules_in(user_paths), *_rules_in(admin_paths)])))
         # It ignores --admin-policy on a host with policies of its own.
         return ["--admin-policy", str(policy_file), "--policy", str(policy_file)]
@@ -62,7 +64,8 @@ def _read_only_rules(users: list[Rule]) -> list[Rule]:
     return [rule | {"priority": min(_ABOVE_SETTINGS + rank, _HIGHEST_PRIORITY)} for rank, rule in enumerate(rules)]
 
 
-def _listed_paths(env: Mapping[str, str], setting: str) -> list[Path]:
+def listed_paths(env: Mapping[str, str], setting: str) -> list[Path]:
+    """The files and folders that one of `POLICY_SETTINGS` names."""
     # Its settings may hold comments, so they are searched and not parsed.
     listed = re.search(rf'"{setting}"\s*:\s*(\[[^\]]*\])', read_small(gemini_home(env) / "settings.json"))
     if not listed:

@@ -1,0 +1,1 @@
+"""A sandbox's only way out: an HTTP proxy, the provider's API with its key added, and forwarded services."""
