@@ -65,7 +65,7 @@ def run(scheduler: Scheduler, meter: Meter, count: int) -> None:
     with meter.scene("Cancel their parent"):
         jobs.cancel(parent, "Cancelled")
     with meter.scene("Retry it"):
-        jobs.retry(jobs.get(parent), "by a benchmark", (), "default")
+        jobs.retry(jobs.get(parent), "by a benchmark", ())
     with meter.scene("It succeeds"):
         scheduler.finish(scheduler.take())
     with meter.scene("Purge, while they still need it"):

@@ -30,6 +30,63 @@ tests:
               summary: The API cannot reach Redis. Running agents are stopped after outage_seconds.
               runbook: docs/runbook.md#shunterredisdown
 
+  - name: a filling Redis warns long before it is full
+    interval: 1m
+    input_series:
+      - {series: 'shunter_redis_memory_used_bytes', values: 500x19 750x19 1000x10}
+      - {series: 'shunter_redis_memory_limit_bytes', values: 1000x50}
+      - {series: 'shunter_redis_evicts_jobs', values: 0x50}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: ShunterRedisFilling, exp_alerts: []}
+      - eval_time: 35m
+        alertname: ShunterRedisFilling
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Redis is over 70% full, or will be full within a day. New jobs will then be refused.
+              runbook: docs/runbook.md#shunterredisfilling
+      - {eval_time: 35m, alertname: ShunterRedisFull, exp_alerts: []}
+      - eval_time: 45m
+        alertname: ShunterRedisFull
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Redis is full, so new jobs are refused. Accepted jobs still run.
+              runbook: docs/runbook.md#shunterredisfull
+
+  - name: fast growth warns sooner, and so does a policy that evicts
+    interval: 1m
+    input_series:
+      - {series: 'shunter_redis_memory_used_bytes', values: 400+1x30}
+      - {series: 'shunter_redis_memory_limit_bytes', values: 1000x30}
+      - {series: 'shunter_redis_evicts_jobs', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: ShunterRedisFilling
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Redis is over 70% full, or will be full within a day. New jobs will then be refused.
+              runbook: docs/runbook.md#shunterredisfilling
+      - eval_time: 20m
+        alertname: ShunterRedisEvicts
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Redis's maxmemory-policy lets it delete jobs when it is full.
+              runbook: docs/runbook.md#shunterredisevicts
+
+  - name: a Redis with no limit is never full
+    interval: 1m
+    input_series:
+      - {series: 'shunter_redis_memory_used_bytes', values: 400+100x30}
+      - {series: 'shunter_redis_memory_limit_bytes', values: 0x30}
+      - {series: 'shunter_redis_evicts_jobs', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: ShunterRedisFilling, exp_alerts: []}
+      - {eval_time: 30m, alertname: ShunterRedisFull, exp_alerts: []}
+      - {eval_time: 30m, alertname: ShunterRedisEvicts, exp_alerts: []}
+
   - name: a worker's restart is quiet, and its absence is not
     interval: 1m
     input_series:

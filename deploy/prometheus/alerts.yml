@@ -25,6 +25,35 @@ groups:
           summary: The API cannot reach Redis. Running agents are stopped after outage_seconds.
           runbook: docs/runbook.md#shunterredisdown
 
+      - alert: ShunterRedisFull
+        expr: max(shunter_redis_memory_used_bytes) / (max(shunter_redis_memory_limit_bytes) > 0) >= 0.98
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Redis is full, so new jobs are refused. Accepted jobs still run.
+          runbook: docs/runbook.md#shunterredisfull
+
+      - alert: ShunterRedisFilling
+        expr: |
+          max(shunter_redis_memory_used_bytes) / (max(shunter_redis_memory_limit_bytes) > 0) >= 0.7
+            or (
+              max(predict_linear(shunter_redis_memory_used_bytes[6h], 86400)) / (max(shunter_redis_memory_limit_bytes) > 0) >= 1
+              and max(shunter_redis_memory_used_bytes) / (max(shunter_redis_memory_limit_bytes) > 0) >= 0.4
+            )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis is over 70% full, or will be full within a day. New jobs will then be refused.
+          runbook: docs/runbook.md#shunterredisfilling
+
+      - alert: ShunterRedisEvicts
+        expr: max(shunter_redis_evicts_jobs) == 1 and max(shunter_redis_memory_limit_bytes) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis's maxmemory-policy lets it delete jobs when it is full.
+          runbook: docs/runbook.md#shunterredisevicts
+
       - alert: ShunterNoWorkers
         expr: max(shunter_workers) == 0
         for: 3m

@@ -43,3 +43,14 @@ def released_producer():
 def corpus():
     """The folder of outside samples named by SHUNTER_CORPUS. They are not ours to ship, so it is optional."""
     return Path(_CORPUS) if _CORPUS else pytest.skip("needs the sample corpus named by SHUNTER_CORPUS")
+
+
+def wrong_clock(offset_seconds):
+    """The environment of a process whose wall clock is off by that much."""
+    libraries = list(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")) or missing("libfaketime")
+    return {
+        "LD_PRELOAD": str(libraries[0]),
+        "FAKETIME": f"{offset_seconds:+}",
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        "FAKETIME_FORCE_MONOTONIC_FIX": "0",
+    }

@@ -115,7 +115,8 @@ def test_revoking_a_task_that_waits_for_its_retry_cancels_its_job(shared):
 def test_celerys_own_revoke_cancels_the_job_too(shared):
     fleet, _, _ = shared
     job = fleet.client.submit("task", chain=["good"], queue="unserved")
-    code = f"import celery; celery.Celery(broker={fleet.redis.url!r}).control.revoke('{job.id}-1', terminate=True)"
+    app = f"celery.Celery(broker={fleet.redis.url!r}, config_source='shunter_worker.broker.exchanges')"
+    code = f"import celery; {app}.control.revoke('{job.id}-1', terminate=True)"
     subprocess.run([sys.executable, "-c", code], env=fleet.env, check=True, timeout=60)
 
     fleet.await_job(job, "cancelled")

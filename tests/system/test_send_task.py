@@ -101,7 +101,7 @@ def test_a_refusal_reaches_the_caller_and_the_log(running, app, request_, cause)
 def test_the_prompt_is_in_no_event_and_no_log_line_even_if_the_message_is_wrong(running, app):
     events, worker = [], running.processes[0]
     with running.redis.raw.pubsub() as subscription:
-        subscription.psubscribe("*celeryev*")
+        subscription.psubscribe("*shunter.events*")
         until(subscription.get_message)  # the confirmation
 
         def heard():

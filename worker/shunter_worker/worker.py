@@ -7,13 +7,14 @@ import socket
 import threading
 import time
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import structlog
 from celery.worker import state as celery_state
 
 from shunter.errors import InvalidSettings, StoreUnavailable, unknown_name
+from shunter.model import clock
 from shunter.model.failures import Category, Failure
 from shunter.model.fleet import WorkerInfo
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
@@ -29,7 +30,7 @@ from shunter_worker.background.archiver import Archiver
 from shunter_worker.background.periodic import Periodic
 from shunter_worker.background.sweeper import Sweeper
 from shunter_worker.background.webhooks import WebhookSender, signing_key
-from shunter_worker.broker import remote_control
+from shunter_worker.broker import permissions, remote_control
 from shunter_worker.broker.app import celery_queue, create_app
 from shunter_worker.broker.job_tasks import register_job_tasks
 from shunter_worker.broker.submit_task import register_submit_task
@@ -53,7 +54,6 @@ class Worker:
         self._settings = settings
         self._private = private
         self._name = f"shunter-{os.getpid()}@{socket.gethostname()}"
-        self._started_at = datetime.now(UTC)
         self._stop_requests = 0  # the first starts the drain, and the second ends it
 
     def serve(self) -> None:
@@ -64,6 +64,10 @@ class Worker:
             self._store = Store(self._settings)
             stack.callback(self._store.close)
             self._store.fleet.workers()  # fails now if Redis is away, or its format is too new
+            permissions.require_queues(self._store.database, self._settings.queues)
+            asked_at = time.monotonic()
+            clock.follow(self._store.fleet.clock_seconds(), asked_at)
+            self._started_at = clock.now()
             services = WorkerServices.open(self._settings, self._store)
             stack.callback(services.close)
             logs.configure(self._settings, services.redactor)
@@ -84,7 +88,11 @@ class Worker:
     def _build_controller(self) -> Any:
         """Celery's worker, with our tasks and our remote control."""
         settings = self._settings
-        app = create_app(self._store.url)
+        app = create_app(self._store.database)
+        refused = permissions.refused_for_control(self._store.database)
+        if refused:
+            log.warning("remote_control_off", forbidden=refused, hint="Jobs run, but Flower cannot see this worker.")
+            app.conf.update(worker_enable_remote_control=False, worker_send_task_events=False)
         register_job_tasks(app, settings, self._executor, lambda: controller.consumer.event_dispatcher)
         register_submit_task(app, settings, self._store)
         remote_control.install(self._store, self._request_drain)
@@ -97,6 +105,7 @@ class Worker:
             queues=[celery_queue(queue) for queue in settings.queues],
             without_mingle=True,
             without_gossip=True,
+            without_heartbeat=bool(refused),
             ready_callback=lambda _: log.info("worker_ready", **context),
         )
         return controller
@@ -110,6 +119,7 @@ class Worker:
         webhooks = WebhookSender(settings, self._store, services.redactor)
         stack.callback(webhooks.close)
         archiver = Archiver(settings, self._store)
+        purge = partial(sweeper.purge, private=self._private)
         if self._private:
             stack.callback(archiver.finish)
         self._announce()  # before the first claim, so that backends' limits already hold
@@ -119,7 +129,7 @@ class Worker:
             Periodic("events", 0.2, consumer.send_events, ended),
             Periodic("sweep", 0.2, sweeper.sweep, ended),
             Periodic("webhooks", 0.25, webhooks.dispatch, ended),
-            Periodic("purge", min(60, settings.retention_days * 86400 / 2), sweeper.purge, ended),
+            Periodic("purge", min(60, settings.retention_days * 86400 / 2), purge, ended),
             Periodic("announce", min(2, settings.lease_seconds / 4), self._announce, ended),
             Periodic("erase", 2, self._store.removal.erase_due, ended),
             Periodic("clear_host", 2, archiver.clear_host, ended),

@@ -12,6 +12,7 @@ from shunter.model.fleet import WorkerInfo
 from shunter.model.job import Attempt, Event, Job, State, Usage, Waiting
 from shunter.model.kinds import KINDS
 from shunter.model.summary import JobSummary
+from shunter.settings.sections import LOCAL_QUEUE_PREFIX
 from shunter.team import AgentStatus
 from shunter.text import preview, rough_span
 
@@ -107,9 +108,12 @@ def _found_no_usable_backend(job: Job) -> bool:
 
 def warn_if_unserved(jobs: Iterable[Job | JobSummary], workers: Iterable[WorkerInfo]) -> None:
     """Notes the queues on which these jobs would wait for a worker."""
-    needed = {job.queue for job in jobs if not job.ended}
     served = {queue for worker in workers for queue in worker.queues}
-    unserved = sorted(needed - served)
+    stranded = [job for job in jobs if not job.ended and job.queue not in served]
+    for job in stranded:
+        if job.queue.startswith(LOCAL_QUEUE_PREFIX):
+            output.note(f"Stored. Run it with `shunter wait {short(job.id)}`.", "yellow")
+    unserved = sorted({job.queue for job in stranded if not job.queue.startswith(LOCAL_QUEUE_PREFIX)})
     if unserved:
         output.note(f"Stored. No live worker serves queue {', '.join(unserved)} yet: see `shunter worker`.", "yellow")
 

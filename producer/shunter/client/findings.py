@@ -8,9 +8,10 @@ from typing import Literal
 from shunter.client.filters import Filters
 from shunter.client.hosts import troubles_of
 from shunter.model.failures import Category, Failure
-from shunter.model.fleet import ArchiveStatus, BackendStatus, Overview, WorkerInfo
+from shunter.model.fleet import ArchiveStatus, BackendStatus, Overview, RedisMemory, WorkerInfo
 from shunter.model.job import State
 from shunter.model.summary import JobSummary
+from shunter.settings.sections import LOCAL_QUEUE_PREFIX
 from shunter.text import counted, preview, span
 
 # Two days, because ages count from submission and a job may wait a whole day before it expires.
@@ -20,6 +21,8 @@ RECENT_LOST_WEBHOOKS: Filters = {"webhook": "failed", "since": _RECENT}
 
 _LONG_WAIT_SECONDS = 15 * 60
 _LONG_ARCHIVE_LAG_SECONDS = 60
+_FILLING_SHARE = 0.7  # as in the alert ShunterRedisFilling
+_FULL_SHARE = 0.98  # buffers come and go, so jobs are refused now and then from about here
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ def findings(
     failed_webhooks: int,
 ) -> list[Finding]:
     """The worst first. The counts are of the jobs in `RECENT_FAILED_JOBS` and `RECENT_LOST_WEBHOOKS`."""
-    found = []
+    found = about_memory(overview.memory)
     if not workers:
         found.append(_no_workers(overview))
     found += _about_queues(overview, workers)
@@ -87,6 +90,24 @@ def findings(
     if failed_webhooks:
         found.append(_failed_webhooks(failed_webhooks))
     return sorted(found, key=lambda finding: finding.tone != "bad")
+
+
+def about_memory(memory: RedisMemory | None) -> list[Finding]:
+    """Findings if Redis is filling up, or would delete jobs to make room."""
+    if memory is None or memory.limit_bytes is None:
+        return []
+    found = []
+    if memory.evicts_jobs:
+        advice = f"Its maxmemory-policy is {memory.eviction_policy}. Set it to noeviction."
+        found.append(Finding("eviction", "bad", "Redis deletes jobs when it is full", advice))
+    share = memory.used_bytes / memory.limit_bytes
+    figures = f"It uses {memory.used_bytes / 2**20:,.1f} of its {memory.limit_bytes / 2**20:,.1f} MiB of memory."
+    advice = f"{figures} Raise its maxmemory, set [archive], or remove ended jobs with `shunter purge`."
+    if share >= _FULL_SHARE:
+        found.append(Finding("memory", "bad", "Redis is full, so new jobs are refused", advice))
+    elif share >= _FILLING_SHARE:
+        found.append(Finding("memory", "warn", f"Redis is {share:.0%} full", advice))
+    return found
 
 
 def about_archive(archive: ArchiveStatus | None) -> list[Finding]:
@@ -116,11 +137,14 @@ def _about_queues(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator
     for row in unserved:
         if not workers and row.name == "default":
             continue  # "No worker is running" gives the same advice
+        remedy = f"Start one with `shunter worker --queue {row.name}`."
+        if row.name.startswith(LOCAL_QUEUE_PREFIX):
+            remedy = "The command that it belonged to has ended. `shunter wait ID` runs a job."
         yield Finding(
             key=f"queue-{row.name}",
             tone="bad",
             title=f"No worker serves the queue {row.name}",
-            advice=f"It holds {counted(row.depth, 'job')}. Start one with `shunter worker --queue {row.name}`.",
+            advice=f"It holds {counted(row.depth, 'job')}. {remedy}",
             filters={"state": State.QUEUED, "queue": row.name},
         )
     # An unserved queue explains a long wait, and more workers elsewhere would not shorten it.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Unpack
 
 from shunter.client import bulk
@@ -10,9 +11,9 @@ from shunter.client.base import caller_name
 from shunter.client.bulk import BulkOutcome, Progress
 from shunter.client.filters import Filters
 from shunter.client.fleet import FleetMethods
+from shunter.errors import Conflict
 from shunter.model.job import Job, State
 from shunter.model.summary import JobSummary
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX
 from shunter.submission.intake import check_chain
 from shunter.submission.request import JobRequest
 
@@ -118,12 +119,21 @@ class ManagingMethods(FleetMethods):
         if new_chain:
             check_chain(new_chain, self._intake.known_names.get(job.queue, fresh=True))
             detail += f", on {', '.join(new_chain)}"
-        return self._store.jobs.retry(job, detail, new_chain, self._queue_for_retry(job))
+        self._check_repo_is_served(job)
+        return self._store.jobs.retry(job, detail, new_chain)
 
-    def _queue_for_retry(self, job: Job | JobSummary) -> str:
-        """A command's private queue is never served again once its worker has gone, so its jobs move to `default`."""
-        if not job.queue.startswith(LOCAL_QUEUE_PREFIX):
-            return job.queue
-        if any(job.queue in worker.queues for worker in self.workers()):
-            return job.queue
-        return "default"
+    def _check_repo_is_served(self, job: Job | JobSummary) -> None:
+        """Refuses a job on a repository that a command gave by its path, if the workers here would never take it.
+
+        With no lasting worker, every job waits for a command to run it, and so may this one.
+        """
+        if not job.repo or not Path(job.repo).is_absolute() or job.repo in self.settings.repos:
+            return
+        workers = self.workers()
+        if job.state not in _RETRYABLE_STATES or any(job.repo in worker.catalog.repos for worker in workers):
+            return
+        if any(not worker.private for worker in workers):
+            raise Conflict(
+                f"Job {job.id} works on the folder {job.repo}, which only the command that gave it could use",
+                hint=f"Run `shunter retry {job.id} --wait` on that machine.",
+            )

@@ -12,7 +12,7 @@ from prometheus_client.utils import floatToGoString
 from shunter.client.aio import AsyncClient
 from shunter.errors import ShunterError
 from shunter.model.failures import Category
-from shunter.model.fleet import ArchiveStatus, BackendStatus, Histogram, Overview, Totals, WorkerInfo
+from shunter.model.fleet import ArchiveStatus, BackendStatus, Histogram, Overview, RedisMemory, Totals, WorkerInfo
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _NEVER_ENDS_AN_ATTEMPT = (Category.EXPIRED, Category.DEPENDENCY_FAILED)
@@ -42,6 +42,7 @@ async def scrape(client: AsyncClient) -> bytes:
         return generate_latest(_Snapshot([_redis_up(False)]))
     families = [
         _redis_up(True),
+        *_memory_gauges(overview.memory),
         *_load_gauges(overview, workers),
         *_backend_gauges(backends),
         *_archive_gauges(overview.archive),
@@ -52,6 +53,14 @@ async def scrape(client: AsyncClient) -> bytes:
 
 def _redis_up(is_up: bool) -> Metric:
     return _gauge("redis_up", "Whether this server can read the store.", is_up)
+
+
+def _memory_gauges(memory: RedisMemory | None) -> Iterator[Metric]:
+    if memory is None:
+        return
+    yield _gauge("redis_memory_used_bytes", "Redis's memory that counts towards its limit.", memory.used_bytes)
+    yield _gauge("redis_memory_limit_bytes", "Redis's maxmemory; 0 if it has none.", memory.limit_bytes or 0)
+    yield _gauge("redis_evicts_jobs", "1 if its maxmemory-policy would delete jobs.", memory.evicts_jobs)
 
 
 def _load_gauges(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[Metric]:

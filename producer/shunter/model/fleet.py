@@ -191,6 +191,24 @@ class ArchiveStatus(Record):
     """Why the latest move or erasure failed, while that holds something up."""
 
 
+class RedisMemory(Record):
+    """How full Redis is."""
+
+    used_bytes: int
+    """The memory that counts towards the limit."""
+    limit_bytes: int | None
+    """Its `maxmemory`, at which new jobs are refused; null if it has none."""
+    headroom_bytes: int | None
+    """What is left below the limit: 0 when Redis is full, and null if it has no limit."""
+    eviction_policy: str
+    """Its `maxmemory-policy`."""
+
+    @property
+    def evicts_jobs(self) -> bool:
+        """Whether a full Redis would delete jobs. The `volatile` policies spare them, as no job's key expires."""
+        return self.eviction_policy.startswith("allkeys")
+
+
 class Overview(Record):
     """The fleet's figures at one moment."""
 
@@ -208,6 +226,8 @@ class Overview(Record):
     """The counters that only grow."""
     archive: ArchiveStatus | None = None
     """Null if no worker has used an archive."""
+    memory: RedisMemory | None = None
+    """Null if Redis does not tell, as when INFO is forbidden."""
 
 
 class LogChunk(Record):

@@ -10,6 +10,7 @@ from shunter.store.database import PREFIX, Database
 
 _IDLE_SECONDS = 1.0  # after this long with no news, the thread checks whether anyone still waits
 _RECONNECT_SECONDS = 0.2
+_POLL_SECONDS = 0.5
 
 
 class ChangeListener:
@@ -46,7 +47,10 @@ class ChangeListener:
         while self._still_wanted():
             # `close` shuts the socket under this thread, which redis-py reports in several ways.
             with suppress(redis.RedisError, OSError, ValueError, AttributeError):
-                self._relay()
+                try:
+                    self._relay()
+                except redis.exceptions.NoPermissionError:
+                    self._poll()
                 return
             self._closed.wait(_RECONNECT_SECONDS)
 
@@ -63,6 +67,12 @@ class ChangeListener:
                     self._wake(message["data"])
                 else:  # the subscription has just begun, and any job may have changed before it did
                     self._wake_all()
+
+    def _poll(self) -> None:
+        """For a Redis user whose ACL does not allow the channel."""
+        while self._still_wanted():
+            self._wake_all()
+            self._closed.wait(_POLL_SECONDS)
 
     def _wake(self, job_id: str) -> None:
         with self._lock:

@@ -38,6 +38,10 @@ class Database:
         with translated(self.url):
             return self.redis.execute_command("EVAL", _source(script), 0, *args, **options)  # type: ignore[no-untyped-call]
 
+    def write_even_when_full(self, *command: str | float) -> None:
+        """Runs a command that a full Redis would refuse, for accepted work. Its key is given in full."""
+        self.run("write_even_when_full", *command)
+
     def pipeline(self, *commands: tuple[str | float, ...]) -> list[Any]:
         """Runs commands in one round trip, not atomically. The second word of each is a key, without the prefix."""
         with translated(self.url), self.redis.pipeline(transaction=False) as pipeline:

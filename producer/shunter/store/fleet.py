@@ -1,7 +1,6 @@
 """The fleet as a whole: its workers, its backends' health, and its figures."""
 
 import json
-import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -10,7 +9,16 @@ from typing import Any
 
 import redis
 
-from shunter.model.fleet import ArchiveStatus, BackendStatus, ErrorGroup, Overview, UsageRow, Withheld, WorkerInfo
+from shunter.model.fleet import (
+    ArchiveStatus,
+    BackendStatus,
+    ErrorGroup,
+    Overview,
+    RedisMemory,
+    UsageRow,
+    Withheld,
+    WorkerInfo,
+)
 from shunter.model.job import State
 from shunter.store import counters
 from shunter.store.connection import translated
@@ -37,12 +45,15 @@ class Fleet:
         self._database.run("announce", worker.name, worker.model_dump_json(), seconds, lasting, *pairs)
 
     def leave(self, worker: str, own_queues: Iterable[str] = ()) -> None:
-        """Withdraws a worker, and Celery's bindings for queues that only it served."""
+        """Withdraws a worker, and the private queues that only it served. Their unfinished jobs move to `default`."""
         self._database.pipeline(("ZREM", "alive", worker), ("HDEL", "workers", worker), ("DEL", f"faults:{worker}"))
         with translated(self._database.url):
             for queue in own_queues:
                 bindings = (f"_kombu.binding.shunter.{queue}", f"_kombu.binding_permanent.shunter.{queue}")
                 self._database.redis.delete(*bindings)
+                cursor = "0"
+                while cursor:
+                    cursor = self._database.run("leave_queue", queue, cursor)
 
     def workers(self) -> tuple[list[WorkerInfo], WorkerInfo | None]:
         """The live workers, and the one that published last, alive or not."""
@@ -122,6 +133,7 @@ class Fleet:
             failed_webhooks=failed_webhooks,
             totals=counters.read_totals(stats),
             archive=self.archive(),
+            memory=self.memory(),
         )
 
     def archive(self) -> ArchiveStatus | None:
@@ -138,7 +150,7 @@ class Fleet:
         queued_at = [float(moment) for moment in stored if moment]
         if not queued_at:
             return 0
-        return max(0.0, time.time() - min(queued_at))
+        return max(0.0, self.clock_seconds() - min(queued_at))
 
     def errors(self, since: datetime) -> list[ErrorGroup]:
         """Failures by category and backend, from the start of the hour that `since` is in."""
@@ -157,6 +169,29 @@ class Fleet:
         hashes = self._database.pipeline(*(("HGETALL", f"{family}:{number}") for number in numbers))
         starts = [datetime.fromtimestamp(number * period_seconds, UTC) for number in numbers]
         return dict(zip(starts, hashes, strict=True))
+
+    def clock_seconds(self) -> float:
+        """The time on Redis's clock, which every stored time is on."""
+        with translated(self._database.url):
+            seconds, microseconds = self._database.redis.time()
+        return seconds + microseconds / 1e6
+
+    def memory(self) -> RedisMemory | None:
+        """How full Redis is; None if it does not tell."""
+        info = self.server()
+        if "used_memory" not in info:
+            return None
+        used_bytes = info["used_memory"] - info.get("mem_not_counted_for_evict", 0)
+        limit_bytes = info.get("maxmemory") or None
+        headroom_bytes = None
+        if limit_bytes:
+            headroom_bytes = max(0, limit_bytes - used_bytes)
+        return RedisMemory(
+            used_bytes=used_bytes,
+            limit_bytes=limit_bytes,
+            headroom_bytes=headroom_bytes,
+            eviction_policy=info.get("maxmemory_policy", "noeviction"),
+        )
 
     def server(self) -> dict[str, Any]:
         """Redis's INFO; empty where a hosted Redis forbids the command."""

@@ -134,9 +134,9 @@ class Jobs:
         self._visit_dependents()
         return self.summary(job_id)
 
-    def retry(self, job: Job | JobSummary, detail: str, chain: Sequence[str], queue: str) -> JobSummary:
-        """Starts a failed or cancelled job again in `queue`. An empty `chain` keeps the job's own."""
-        status, subject = self._database.run("retry", job.id, detail, ",".join(chain), job.queue, queue)
+    def retry(self, job: Job | JobSummary, detail: str, chain: Sequence[str]) -> JobSummary:
+        """Starts a failed or cancelled job again. An empty `chain` keeps the job's own."""
+        status, subject = self._database.run("retry", job.id, detail, ",".join(chain))
         if status == "missing":
             raise _not_found(job.id)
         if status == "state":

@@ -52,6 +52,7 @@ Its attempts:
     lease          while running: the token whose holder alone may record the outcome
     trying         the faults of its host that the latest attempt tries again, one need a line
     recorded       the token that last recorded one, so that a repeated call can be recognised
+    strays         the silent workers on which an agent of the job may still run, one a line
     said           each backend's latest error, in words, for the error of a job that then expires
 
 Its end:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from shunter.errors import ArchiveUnavailable, Conflict, JobNotFound
 from shunter.store.archive.objects import Archive
-from shunter.store.database import Database
+from shunter.store.database import PREFIX, Database
 from shunter.store.host_files import HostFiles
 
 _ERASURES_AT_ONCE = 50
@@ -42,7 +42,7 @@ class Removal:
         try:
             self._archive.erase(job_id, locations.split(","))
         except ArchiveUnavailable as error:
-            self._database.pipeline(("HSET", "archive:status", "erase_error", error.message))
+            self._database.write_even_when_full("HSET", f"{PREFIX}archive:status", "erase_error", error.message)
             raise
         self._database.run("settle_erasure", job_id)
 

@@ -3,11 +3,12 @@
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from shunter.errors import InvalidInput, StoreUnavailable, unknown_name
+from shunter.model import clock
 from shunter.model.fleet import KnownNames
 from shunter.model.job import Job
 from shunter.model.kinds import KINDS
@@ -174,7 +175,7 @@ class Intake:
         if request.deadline is None:
             return self.settings.deadline_seconds
         if isinstance(request.deadline, datetime):
-            seconds_left = (request.deadline - datetime.now(UTC)).total_seconds()
+            seconds_left = (request.deadline - clock.now()).total_seconds()
         else:
             seconds_left = request.deadline
         if seconds_left <= request.delay:

@@ -98,7 +98,7 @@ class Machine(RuleBasedStateMachine):
     def retry(self, place):
         for job_id in pick(self.ids, place):
             try:
-                job = self.store.jobs.retry(self.store.jobs.get(job_id), "by a test", (), "default")
+                job = self.store.jobs.retry(self.store.jobs.get(job_id), "by a test", ())
             except (Conflict, JobNotFound):
                 return
             assert not job.ended

@@ -3,7 +3,9 @@ from tests.support.waiting import until
 from tests.system.faults.scenes import stored_keys
 
 # What a fleet with no jobs keeps. None of it grows with the number of jobs.
-LASTING = {f"shunter:{name}" for name in ("format", "created", "position", "stats", "catalog", "workers", "alive")}
+LASTING = {
+    f"shunter:{name}" for name in ("format", "created", "position", "stats", "catalog", "workers", "alive", "retention")
+}
 # Counts by the hour and by the day, which go one retention period after theirs has ended.
 PERIODIC = ("shunter:periods", "shunter:errors:", "shunter:usage:")
 

@@ -48,32 +48,6 @@ def refusal_of_a_new_job(fleet):
         return error
 
 
-def next_look(fleet, job):
-    return fleet.redis.raw.zscore("shunter:due", job.id)
-
-
-def test_a_redis_out_of_memory_refuses_new_work_and_keeps_what_is_paid_for(fleet, stage):
-    worker = fleet.start(backends={"a": stage.agent(held_until(stage.gate))}, concurrency=1)
-    running, queued = fleet.client.submit_many(["running", "queued"])
-    stage.await_run(running)
-
-    fleet.redis.raw.config_set("maxmemory", 1)
-
-    assert "is out of memory" in refusal_of_a_new_job(fleet).message
-    assert (command := fleet.cli("submit", "refused")).returncode == 3
-    assert "is out of memory" in command.stderr
-    stage.gate.touch()
-    assert fleet.client.wait(running.id, 30).result.text == "ok"
-    worker.await_text("waiting_for_redis")
-    suspected_at = until(lambda: (due := next_look(fleet, queued)) < queued.deadline_at.timestamp() - 1 and due)
-    until(lambda: next_look(fleet, queued) > suspected_at)
-    assert fleet.client.get(queued.id).history == queued.history, "the sweeper adds nothing to a full Redis"
-    assert (fleet.client.ids(), stage.runs(queued)) == ([queued.id, running.id], 0)
-
-    fleet.redis.raw.config_set("maxmemory", 0)
-    assert categories(fleet.client.wait(queued.id, 60)) == [("a", None)]
-
-
 class RedisWithQuota(RedisServer):
     """Past its limit on a file's size its writes fail, as on a full disk, where SIGXFSZ would have killed it."""
 

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import structlog
@@ -85,12 +86,11 @@ class Executor:
     def _claim(self, job_id: str, ticket: int) -> RunningAttempt | None:
         services = self._services
         token = new_token()  # the same for every try, so that a claim whose reply was lost is recognised
+        claim = partial(services.leases.claim, job_id, ticket, token, self._worker_name, probe_auth=self._probe_auth)
         asked_at = time.monotonic()
         try:
-            lease = _until_stored(
-                lambda: services.leases.claim(job_id, ticket, token, self._worker_name, probe_auth=self._probe_auth),
-                give_up=self.draining,
-            )
+            with self.running.claiming(job_id, token):
+                lease = _until_stored(claim, give_up=self.draining)
         except PutBack:
             self.draining.wait(_PUT_BACK_SECONDS)
             return None

@@ -67,7 +67,19 @@ class RunningAttempts:
         self._outage_seconds = outage_seconds
         self._lock = threading.Lock()
         self._attempts: set[RunningAttempt] = set()
+        self._claims: set[tuple[str, str]] = set()
         self._last_contact_at = time.monotonic()
+
+    @contextmanager
+    def claiming(self, job_id: str, token: str) -> Iterator[None]:
+        """Has a lease renewed while its claim's reply arrives: a large record on a slow link can outlast it."""
+        with self._lock:
+            self._claims.add((job_id, token))
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._claims.remove((job_id, token))
 
     @contextmanager
     def renewing(self, attempt: RunningAttempt) -> Iterator[None]:
@@ -88,12 +100,15 @@ class RunningAttempts:
     def renew(self) -> None:
         """Renews every lease in one request, and stops the attempts whose jobs were cancelled or taken over."""
         attempts = self.all()
+        with self._lock:
+            claims = list(self._claims)
         asked_at = time.monotonic()
         if not attempts:
-            self._last_contact_at = asked_at  # an outage counts only while there is something to renew
+            self._last_contact_at = asked_at  # an outage counts only while there is an agent to stop
+        if not attempts and not claims:
             return
         try:
-            standings = self._leases.renew([attempt.lease for attempt in attempts])
+            standings = self._leases.renew([attempt.lease for attempt in attempts], claims)
         except StoreUnavailable:
             self._stop_if_outage_is_long(attempts)
             raise

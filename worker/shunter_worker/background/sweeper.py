@@ -1,11 +1,12 @@
 """Every worker sweeps: it re-sends what is lost or due, and settles the attempts of workers that are gone."""
 
 import random
+import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 
 import structlog
 
+from shunter.model import clock
 from shunter.model.failures import Category, Failure
 from shunter.settings.sections import Settings
 from shunter.store.worker_side.leases import Lease, Leases
@@ -46,7 +47,9 @@ class Sweeper:
         take_over_before = 0.0
         if self._swept_at > self._grace_until:
             take_over_before = gap_at  # this very call may turn out to follow a gap
+        asked_at = time.monotonic()
         sweep = self._leases.sweep(take_over_before=take_over_before, worker=self._worker_name)
+        clock.follow(sweep.at, asked_at)
         self._read_detours(sweep.detours)
 
         if not self._swept_at:
@@ -59,17 +62,23 @@ class Sweeper:
             self._settle(lease)
         return sweep.more
 
-    def purge(self) -> bool:
-        """Removes a batch of the jobs that are past their retention, and says whether there are more."""
-        return self._leases.purge(self._settings.retention_days * 86400)
+    def purge(self, *, private: bool) -> bool:
+        """Removes a batch of the jobs that are past their retention, and says whether there are more.
+
+        A `private` worker has the settings of one command's folder, so it never shortens the store's retention.
+        """
+        seconds = self._settings.retention_days * 86400
+        default_seconds = Settings.model_fields["retention_days"].default * 86400
+        agreed_seconds = self._leases.agree_retention(seconds, may_shorten=not private, default_seconds=default_seconds)
+        return self._leases.purge(agreed_seconds)
 
     def _settle(self, lease: Lease) -> None:
         """Records the attempt of a worker that is gone, as that worker would have recorded a failure."""
-        now = max(datetime.now(UTC), lease.attempt.started_at)  # our clock may be behind Redis's
+        now = max(clock.now(), lease.attempt.started_at)
         failure = Failure.of(Category.WORKER_LOST, f"Worker {lease.attempt.worker} stopped renewing its lease")
         attempt = lease.attempt.model_copy(update={"error": failure, "ended_at": now})
         verdict = policy.decide(lease.job, [*lease.earlier, attempt], lease.route, self._settings, now, random.random())
-        recorded = self._leases.record(lease, attempt, verdict)
+        recorded = self._leases.record(lease, attempt, verdict, agent_gone=False)
         if recorded:
             context = {"job_id": lease.job.id, "attempt": attempt.number, "backend": attempt.backend}
             log.warning("worker_lost", **context, lost=attempt.worker, state=recorded.state)

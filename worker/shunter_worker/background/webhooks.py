@@ -8,12 +8,12 @@ import ssl
 import threading
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import structlog
 from pydantic_core import to_json
 
 from shunter.errors import InvalidInput, InvalidSettings, StoreUnavailable
+from shunter.model import clock
 from shunter.settings.sections import Settings, WebhookSettings
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
@@ -146,7 +146,7 @@ class WebhookSender:
     def _send(self, webhook: DueWebhook) -> Fault | None:
         from standardwebhooks import Webhook  # like httpx, slow to import, and most workers send nothing
 
-        now = datetime.now(UTC)
+        now = clock.now()  # receivers refuse a timestamp that is minutes off
         try:
             job = self._jobs.whole(webhook.record)
             body = to_json({"type": f"job.{job.state}", "timestamp": job.ended_at, "data": job})

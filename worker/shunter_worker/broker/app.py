@@ -2,6 +2,8 @@
 
 from celery import Celery
 
+from shunter.store.database import Database
+from shunter_worker.broker import exchanges
 from shunter_worker.broker.transport import Channel
 
 
@@ -10,11 +12,12 @@ def celery_queue(queue: str) -> str:
     return f"shunter.{queue}"
 
 
-def create_app(url: str) -> Celery:
-    """One process talks to one Redis: the transport keeps the URL, and the broker URL here is only a label."""
-    Channel.url = url
+def create_app(database: Database) -> Celery:
+    """One process talks to one Redis: the transport keeps it, and the broker URL here is only a label."""
+    Channel.database = database
     app = Celery("shunter")
     app.set_default()  # the pool's threads look their tasks up in the default app
+    app.config_from_object(exchanges)
     app.conf.update(
         broker_url="redis://shunter",
         broker_transport="shunter_worker.broker.transport:Transport",
@@ -25,7 +28,7 @@ def create_app(url: str) -> Celery:
         },
         broker_connection_max_retries=None,  # a worker outlasts any outage
         broker_connection_retry_on_startup=True,
-        broker_channel_error_retry=True,  # a full or read-only Redis refuses commands for a while
+        broker_channel_error_retry=True,  # a read-only Redis refuses commands for a while
         task_default_queue=celery_queue("default"),
         task_ignore_result=True,  # results are in the job's record
         task_publish_retry=False,  # the sweeper sends a retry whose message did not go out

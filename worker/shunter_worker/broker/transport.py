@@ -1,4 +1,4 @@
-"""Celery's Redis transport, threads pool and consumer, changed in seven ways. All else is Celery's own.
+"""Celery's Redis transport, threads pool and consumer, changed in eight ways. All else is Celery's own.
 
 1. It connects exactly as the store does, so every URL form works alike and Celery never sees the password.
 2. It keeps no record of unacknowledged messages. The job record and the sweeper do that work, and restoring them
@@ -8,10 +8,12 @@
 5. Task events go out in batches, from a thread of the worker's. A write for each would slow short jobs by a sixth.
 6. A job of a kind that only a later release knows is left for a worker of that release.
 7. Beside a queue's usual lanes, it reads the detours whose jobs this worker can serve (see the store's `detours.lua`).
+8. Its own small writes go through when Redis is full, or a worker could neither start nor reconnect then.
 """
 
 import logging
 import time
+from functools import cached_property
 from typing import Any, ClassVar
 
 import structlog
@@ -19,8 +21,11 @@ from celery.concurrency import thread
 from celery.worker import consumer
 from kombu.asynchronous import get_event_loop
 from kombu.transport import redis, virtual
+from kombu.utils.json import dumps
+from redis import OutOfMemoryError, Redis
 
 from shunter.store.connection import make_pool
+from shunter.store.database import PREFIX, Database
 from shunter_worker.broker.task_events import job_id_of
 
 log = structlog.get_logger()
@@ -35,13 +40,20 @@ class QoS(virtual.QoS):
         """There is nothing to restore: the sweeper sends again what was lost."""
 
 
+class _Client(Redis):
+    """Sends pipelines without MULTI, in which a full Redis refuses even a read. We need none to be atomic."""
+
+    def pipeline(self, transaction: bool = False, shard_hint: Any = None) -> Any:
+        return super().pipeline(transaction, shard_hint)
+
+
 class Channel(redis.Channel):
     """Connects as the store does, and survives a malformed message."""
 
     QoS = QoS  # type: ignore[assignment]
     do_restore = False
-    url: ClassVar[str]
-    """The store's URL, set by `create_app`."""
+    database: ClassVar[Database]
+    """The store's Redis, set by `create_app`."""
     detours: ClassVar[list[str]] = []
     """Set by `read_detours`. kombu takes each for a lane of its queue, as its name differs only after the priority."""
 
@@ -61,12 +73,40 @@ class Channel(redis.Channel):
         channel._brpop_sent_at = time.monotonic()
         channel.client.connection.send_command("BRPOP", *lanes, timeout or channel.brpop_timeout or 0)
 
+    def _get_client(self) -> Any:
+        return _Client
+
     def _get_pool(self, asynchronous: bool = False) -> Any:
-        pool = make_pool(self.url, decode=False)
+        pool = make_pool(self.database.url, decode=False)
         self.keyprefix_fanout = self.keyprefix_fanout.format(db=pool.connection_kwargs.get("db", 0))
         if asynchronous:
             pool.connection_class = self._reporting(pool.connection_class)
         return pool
+
+    def _put(self, queue: str, message: Any, **options: Any) -> None:
+        """Sends a retry's message, or a reply to remote control."""
+        channel: Any = self
+        try:
+            super()._put(queue, message, **options)
+        except OutOfMemoryError:
+            lane = channel._q_for_pri(queue, channel._get_message_priority(message, reverse=False))
+            self.database.write_even_when_full("LPUSH", lane, dumps(message))
+
+    def _queue_bind(self, exchange: str, routing_key: str | None, pattern: str | None, queue: str) -> None:
+        channel: Any = self
+        try:
+            super()._queue_bind(exchange, routing_key, pattern, queue)  # type: ignore[misc]
+        except OutOfMemoryError:
+            binding = channel.sep.join([routing_key or "", pattern or "", queue])
+            for table in (channel.keyprefix_queue, channel.keyprefix_binding_permanent):
+                self.database.write_even_when_full("SADD", table % exchange, binding)
+
+    @cached_property
+    def _refresh_binding(self) -> Any:
+        """kombu's script for a queue that expires, after the same first write as the store's `even_when_full`."""
+        channel: Any = self
+        script = f"redis.call('DEL', '{PREFIX}nothing')\n{redis.REFRESH_BINDING}"  # type: ignore[attr-defined]
+        return channel._create_client().register_script(script)
 
     def _brpop_read(self, **options: Any) -> Any:
         try:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,19 +13,24 @@ import typer
 
 from shunter.cli import output
 from shunter.cli.options import AsJson
-from shunter.client.findings import about_archive
+from shunter.client.findings import about_archive, about_memory
 from shunter.errors import ShunterError, StoreUnavailable
 from shunter.model.backend_types import BACKEND_TYPES
+from shunter.model.fleet import RedisMemory
 from shunter.settings.loading import load_settings
 from shunter.settings.sections import BackendSettings, Settings
-from shunter.store import Store
+from shunter.store import Store, access
 from shunter.store.connection import address
+from shunter.text import span
 from shunter_worker import environment
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.base import Check, InstalledBackend
 from shunter_worker.backends.checks import credential_check_name, sandbox_check_name
 from shunter_worker.backends.readiness import anchored, find_program
+from shunter_worker.broker import permissions
 from shunter_worker.redaction import Redactor
+
+_MOST_SKEW_SECONDS = 60
 
 
 def doctor(as_json: AsJson = False) -> None:
@@ -62,18 +68,20 @@ def _redis_checks(settings: Settings) -> Iterator[Check]:
         with closing(Store(settings)) as store:
             info = store.fleet.server()
             workers, _ = store.fleet.workers()
-            archive = _archive_check(store)
+            memory = store.fleet.memory()
+            checks = [_archive_check(store), _permissions_check(store, settings), _clock_check(store)]
             where = address(store.url) if settings.redis_url else f"embedded, in {settings.home}"
     except ShunterError as error:
         yield _no_redis(error)
         return
     yield Check("redis", "ok", f"version {info.get('redis_version', 'unknown')}, {where}")
-    yield archive
-    if not info:
-        yield Check("redis settings", "warning", "INFO is forbidden: check persistence and eviction with its host")
+    yield from checks
+    if memory is None:
+        yield Check("redis settings", "warning", "INFO is forbidden: check memory and persistence with its host")
         return
     yield _persistence_check(info)
-    yield _eviction_check(info)
+    yield _eviction_check(memory)
+    yield _memory_check(memory)
     if settings.redis_url:  # on the embedded Redis, each command starts a worker for itself
         yield Check("workers", "ok" if workers else "warning", f"{len(workers)} alive")
 
@@ -111,13 +119,44 @@ def _persistence_check(info: Mapping[str, Any]) -> Check:
     return Check(name, "ok", "appendonly is on")
 
 
-def _eviction_check(info: Mapping[str, Any]) -> Check:
-    policy = str(info.get("maxmemory_policy", "noeviction"))
-    if policy.startswith("allkeys"):
-        detail = f"maxmemory-policy is {policy}, so a full Redis deletes jobs. Set it to noeviction."
-        return Check("redis eviction", "error", detail)
-    # The volatile-* policies evict only keys that expire, and none of Shunter's do.
-    return Check("redis eviction", "ok", f"maxmemory-policy is {policy}")
+def _eviction_check(memory: RedisMemory) -> Check:
+    policy = f"maxmemory-policy is {memory.eviction_policy}"
+    if memory.evicts_jobs:
+        return Check("redis eviction", "error", f"{policy}, so a full Redis deletes jobs. Set it to noeviction.")
+    return Check("redis eviction", "ok", policy)
+
+
+def _memory_check(memory: RedisMemory) -> Check:
+    name = "redis memory"
+    for finding in about_memory(memory):
+        if finding.key == "memory":
+            return Check(name, "error" if finding.tone == "bad" else "warning", f"{finding.title}. {finding.advice}")
+    used = f"{memory.used_bytes / 2**20:,.1f} MiB used"
+    if memory.headroom_bytes is None:
+        return Check(name, "ok", f"{used}, with no maxmemory")
+    return Check(name, "ok", f"{used}, and {memory.headroom_bytes / 2**20:,.1f} MiB left")
+
+
+def _permissions_check(store: Store, settings: Settings) -> Check:
+    name = "redis permissions"
+    try:
+        permissions.require_queues(store.database, settings.queues)
+    except StoreUnavailable as error:
+        return Check(name, "error", f"{error.message}. {error.hint}")
+    refused = access.refused(store.database, ["PUBLISH shunter:changes 0", "SUBSCRIBE shunter:changes"])
+    refused += permissions.refused_for_control(store.database)
+    if refused:
+        detail = "Jobs run, but without these channels waits have to poll and Flower cannot work."
+        return Check(name, "warning", f"The ACL forbids {', '.join(refused)}. {detail} See docs/redis.md.")
+    return Check(name, "ok", "nothing that Shunter needs is known to be forbidden")
+
+
+def _clock_check(store: Store) -> Check:
+    skew_seconds = abs(store.fleet.clock_seconds() - time.time())
+    if skew_seconds < _MOST_SKEW_SECONDS:
+        return Check("clock", "ok", "agrees with Redis's")
+    detail = "Workers go by Redis's, which must be right; logins and object stores go by this host's."
+    return Check("clock", "warning", f"{span(skew_seconds)} away from Redis's. {detail}")
 
 
 def _backend_checks(settings: Settings, name: str) -> Iterator[Check]:

@@ -19,9 +19,10 @@ from shunter.errors import InvalidInput, InvalidSettings
 from shunter.http.addresses import is_loopback, server_url
 from shunter.settings.sections import Settings
 from shunter.store import Store
-from shunter.store.connection import address
+from shunter.store.connection import address, forbidden
 from shunter_worker import logs
 from shunter_worker.broker.app import create_app
+from shunter_worker.broker.permissions import refused_for_control
 from shunter_worker.flower.handlers import adapted
 from shunter_worker.flower.table import TaskTable
 from shunter_worker.redaction import Redactor
@@ -39,7 +40,7 @@ class _Flower(Flower):  # type: ignore[misc]
     """Flower with our handlers and our table of tasks, both of which read the store."""
 
     def __init__(self, store: Store) -> None:
-        app = create_app(store.url)
+        app = create_app(store.database)
         app.conf.broker_pool_limit = 0  # a kept connection would fail the first click after a Redis restart
         super().__init__(capp=app, options=options, **web_settings)
         self.store = store
@@ -72,6 +73,9 @@ def serve(settings: Settings, host: str, port: int) -> None:
     options.purge_offline_workers = _FORGET_WORKER_SECONDS
     with closing(Store(settings)) as store, closing(asyncio.new_event_loop()) as loop:
         store.fleet.workers()  # fails now if Redis is away, or its format is too new
+        refused = refused_for_control(store.database)
+        if refused:
+            raise forbidden(address(store.url), ", ".join(refused))
         logs.configure(settings, Redactor.of(settings, os.environ))
         logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it warns whenever no worker is up yet
         asyncio.set_event_loop(loop)

@@ -1,9 +1,9 @@
 """A PRD broken into features and tasks. The tracker's models are imported only when such a job runs."""
 
 import json
-from datetime import UTC, datetime
 from typing import Any
 
+from shunter.model import clock
 from shunter.model.job import Job
 from shunter_worker.backends.base import AgentOutcome
 from shunter_worker.extract import find
@@ -66,7 +66,7 @@ class TrackerKind:
                 prd_hash=job.input.get("prd_hash") or hash_prd(job.prompt.encode()),
                 context=job.input.get("project_context") or {},
                 created_by=backend_type,
-                now=datetime.now(UTC),
+                now=clock.now(),
             )
         except InvalidTracker as error:
             hint = "If it recurs, split the PRD or use a stronger model."

@@ -8,10 +8,12 @@ import typer
 
 from shunter.cli import output, views
 from shunter.cli.options import AsJson, Chain, filter_options, including
+from shunter.cli.session import open_session
 from shunter.client.bulk import BulkOutcome, check_backend_filter
 from shunter.client.sync import Client
 from shunter.errors import InvalidInput
 from shunter.model.summary import JobSummary
+from shunter.settings.sections import LOCAL_QUEUE_PREFIX
 
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Jobs by id; or choose them with filters.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only list the jobs.")]
@@ -65,6 +67,7 @@ def cancel(
 def retry(
     ids: Ids = None,
     chain: Chain = None,
+    wait: Annotated[bool, typer.Option("--wait", help="For one job: wait for it, and print its answer.")] = False,
     everything: Everything = False,
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -74,6 +77,11 @@ def retry(
 ) -> None:
     """Run failed jobs again, keeping their ids and history. Cancelled ones need their id or --state cancelled."""
     _check_choice(ids, everything, options)
+    if wait:
+        if not ids or len(ids) > 1 or dry_run:
+            raise InvalidInput("--wait takes one job's id, and no --dry-run")
+        _retry_and_wait(ids[0], chain, as_json)
+        return
     with Client() as client:
         chosen = _full_ids(client, ids) if ids else client.retryable_ids(**options)
         if dry_run:
@@ -90,6 +98,20 @@ def retry(
                 outcome = client.retry_many(chosen, chain=chain, progress=advance)
         _report(client, "Retried", outcome, ids, as_json)
         views.warn_if_unserved(outcome.jobs, client.workers())
+
+
+def _retry_and_wait(job_id: str, chain: Chain, as_json: bool) -> None:
+    """Like `shunter wait`, it brings a worker if need be, and that worker may use a repository given by its path."""
+    with Client() as client:
+        summary = client.summary(job_id)
+    with open_session() as session:
+        session.repo(summary.repo)
+        job = session.client.retry(summary.id, chain=chain)
+        [job] = session.wait([job], cancel=False)
+        if job.queue.startswith(LOCAL_QUEUE_PREFIX):  # no other worker would run the stages that it has resumed
+            resumed = session.client.get_each(session.client.cancellable_ids(queue=job.queue))
+            session.wait(list(resumed), cancel=False)
+    views.conclude(job, as_json=as_json)
 
 
 def delete(

@@ -7,5 +7,6 @@ local FIRST_OF_LOG = 3 -- from here on: what append_log takes
 
 local lease, attempt = unpack(redis.call('HMGET', key('job:' .. id), 'lease', 'attempts'))
 if lease == token then
+  even_when_full()
   append_log(id, attempt, FIRST_OF_LOG)
 end

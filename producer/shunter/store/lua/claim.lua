@@ -42,6 +42,7 @@ local function start_attempt(job, backend)
   label(job, 'backend:' .. backend)
 end
 
+even_when_full()
 local job = load(id)
 if not job then
   return nil
@@ -52,9 +53,6 @@ end
 if not message_is_current(job) then
   return nil
 end
-
--- This write changes nothing, but a full Redis refuses it: do not pay for an answer that it cannot keep.
-redis.call('HSET', key('job:' .. id), 'ticket', ticket)
 
 local claim = { worker = worker, token = token, probe_auth = probe_auth }
 if not pass_gates(CLAIM_GATES, job, claim) then

@@ -4,6 +4,7 @@
 local id = ARGV[1] -- the job's id
 local name = ARGV[2] -- the part's name
 
+even_when_full()
 if job_exists(id) then
   drop_part(id, name)
 end

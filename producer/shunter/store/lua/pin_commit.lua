@@ -4,6 +4,7 @@
 local id = ARGV[1] -- the job's id
 local commit = ARGV[2] -- the commit that this attempt found
 
+even_when_full()
 if job_exists(id) then
   redis.call('HSETNX', key('job:' .. id), 'base_commit', commit)
 end

@@ -1,6 +1,6 @@
 -- Records how an attempt ended and applies the policy's verdict. Only the lease's holder can.
 -- Returns the job's state, ticket and reason for waiting; nil if the lease has passed to another.
--- uses: job send ending dependents health claim_gates log
+-- uses: job send ending dependents health claim_gates log strays
 
 local id = ARGV[1] -- the job's id
 local token = ARGV[2] -- the caller's lease token
@@ -12,6 +12,7 @@ local FIRST_OF_LOG = 6 -- from here on: the rest of the log, as append_log takes
 local SLACK_SECONDS = 1 -- past its time by this much, a retry is sent to whichever worker is free
 local DAY_SECONDS = 86400
 
+even_when_full()
 local job = load(id)
 if not job then
   return nil
@@ -20,6 +21,9 @@ if job.lease ~= token then
   if read_field(id, 'recorded') == token then
     -- This very call went through before its reply was lost. The sweeper sends any retry.
     return { job.state, job.ticket, '' }
+  end
+  if plan.agent_gone then
+    remove_stray(job, plan.worker)
   end
   return nil
 end
@@ -103,7 +107,9 @@ local function apply_verdict()
   end
 end
 
-even_when_full()
+if not plan.agent_gone then
+  add_stray(job, plan.worker)
+end
 append_log(id, job.attempts, FIRST_OF_LOG)
 update_health()
 count_stats()

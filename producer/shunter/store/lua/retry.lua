@@ -5,9 +5,8 @@
 local id = ARGV[1] -- the job's id
 local detail = ARGV[2] -- for its history
 local new_chain = ARGV[3] -- or "" to keep its own
-local old_queue = ARGV[4] -- each revived job that is in this queue...
-local new_queue = ARGV[5] -- ...moves to this one
 
+require_access()
 local job = load(id)
 if not job then
   return { 'missing', id }
@@ -23,6 +22,6 @@ end
 if new_chain == '' then
   new_chain = job.chain
 end
-revive(job, detail, new_chain, { from = old_queue, to = new_queue })
+revive(job, detail, new_chain)
 visit_dependents()
 return { 'ok', id }

@@ -105,12 +105,14 @@ local function store(new)
 end
 
 -- Redis cannot undo a script's writes, so every job is checked before the first is stored.
+require_access()
 local jobs = {}
 for i = FIRST_JOB, #ARGV, 3 do
   local new = cjson.decode(ARGV[i])
   new.spec = ARGV[i + 1]
   new.prompt = ARGV[i + 2]
   jobs[#jobs + 1] = new
+  require_lane_access(new.queue)
 
   local existing, differs = find_existing(new)
   if differs then

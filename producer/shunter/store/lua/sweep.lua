@@ -15,8 +15,6 @@ local CLAIM_SECONDS = 3 -- a worker claims a job within this long of taking its 
 local SPARE_SECONDS = 0.5 -- how soon to look again at an expired lease that was left alone
 local UNKNOWN_SECONDS = 3 -- how soon a later release's sweeper gets its next chance at a job that only it understands
 
--- This must come before any write. The SET changes nothing, and its reply is a table only if it is refused.
-local redis_is_full = type(redis.pcall('SET', key('nothing'), '', 'XX')) == 'table'
 local taken_over = {}
 
 local function written_by_send(message)
@@ -93,8 +91,6 @@ local function look_at(job)
     postpone(job, UNKNOWN_SECONDS)
   elseif now >= tonumber(job.deadline) then
     expire(job)
-  elseif job.state == 'queued' and redis_is_full then -- no worker can claim it, and each new message costs memory
-    look_again(job, now + CLAIM_SECONDS)
   elseif job.state == 'queued' then
     send_again(job)
   elseif job.reason == 'backoff' then

@@ -14,5 +14,6 @@ end
 if append and read_field(id, 'archived:part:' .. name) then
   return 'archived'
 end
+even_when_full()
 write_part(id, name, moves, data, append)
 return 'ok'

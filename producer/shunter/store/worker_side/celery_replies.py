@@ -1,9 +1,12 @@
 """Answers to plain Celery callers, in the form that Celery's Redis result backend reads."""
 
 import json
-from datetime import UTC, datetime
+from contextlib import suppress
 from typing import Any
 
+from redis.exceptions import NoPermissionError
+
+from shunter.model import clock
 from shunter.store.connection import translated
 from shunter.store.database import Database
 
@@ -20,9 +23,9 @@ def reply(database: Database, task_id: str, status: str, result: Any) -> None:
             "children": [],
             "status": status,
             "result": result,
-            "date_done": datetime.now(UTC).isoformat(),
+            "date_done": clock.now().isoformat(),
         }
     )
-    with translated(database.url):
-        database.redis.set(key, meta, ex=_KEEP_SECONDS)
+    database.write_even_when_full("SET", key, meta, "EX", _KEEP_SECONDS)  # it may say that Redis is full
+    with translated(database.url), suppress(NoPermissionError):  # without the channel, the caller has to poll
         database.redis.publish(key, meta)

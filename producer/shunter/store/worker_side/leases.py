@@ -147,12 +147,17 @@ class Leases:
             raise PutBack
         return _to_lease(to_fields(record))
 
-    def renew(self, leases: Sequence[Lease]) -> list[Standing]:
-        """Extends the leases, and says how each stands."""
+    def renew(self, leases: Sequence[Lease], claims: Sequence[tuple[str, str]] = ()) -> list[Standing]:
+        """Extends the leases, and says how each stands.
+
+        `claims` are the job ids and tokens of claims whose reply is still on its way. Those are extended too.
+        """
         pairs = []
         for lease in leases:
             pairs += [lease.job.id, lease.token]
-        return list(self._database.run("renew", self._lease_seconds, *pairs))
+        for claim in claims:
+            pairs += claim
+        return list(self._database.run("renew", self._lease_seconds, *pairs))[: len(leases)]
 
     def pin(self, lease: Lease, commit: str) -> str:
         """Offers the commit that all of the job's attempts start from, and returns the one that holds."""
@@ -184,10 +189,12 @@ class Leases:
         result: Result | None = None,
         log: Sequence[LogPiece] = (),
         backend: BackendSettings | None = None,
+        agent_gone: bool = True,
     ) -> Recorded | None:
         """Stores how an attempt ended, and carries out the verdict. `backend` gives the daily caps.
 
-        None if the lease has passed to another, in which case nothing is written.
+        `agent_gone` is false for an attempt whose worker fell silent, since its agent may be running on.
+        None if the lease has passed to another, in which case the outcome is not stored.
         """
         ending = ""
         if result:
@@ -198,7 +205,7 @@ class Leases:
             "record_outcome",
             lease.job.id,
             lease.token,
-            json.dumps(_plan(lease, attempt, verdict, backend)),
+            json.dumps(_plan(lease, attempt, verdict, backend) | {"agent_gone": agent_gone}),
             attempt.model_dump_json(exclude=_SET_AT_CLAIM, exclude_none=True),
             ending,
             *self._log_arguments(log),
@@ -214,6 +221,10 @@ class Leases:
         more, at, detours, *records = reply
         expired = [_to_lease(to_fields(record)) for record in records]
         return Sweep(at=float(at), expired=expired, more=bool(more), detours=list(detours))
+
+    def agree_retention(self, seconds: float, *, may_shorten: bool, default_seconds: float) -> float:
+        """For how long the caller is to keep ended jobs: `seconds`, or without `may_shorten`, the longest so far."""
+        return float(self._database.run("agree_retention", seconds, int(may_shorten), default_seconds))
 
     def purge(self, retention_seconds: float) -> bool:
         """Removes a batch of old jobs, and says whether there are more."""

@@ -4,6 +4,7 @@ import json
 from collections import deque
 from datetime import UTC, datetime, timedelta
 
+from shunter.model import clock
 from shunter.model.failures import Category, Failure
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.claude import tools
@@ -234,7 +235,7 @@ class ClaudeReader(EventReader):
         text = f"API error {status} ({event['error'].text})" if status else "Connection error"
         failure = self.failure_from(f"{text}, and claude kept retrying", status=status or None)
         if status == 429:
-            reset = datetime.now(UTC) + timedelta(seconds=wait_seconds)
+            reset = clock.now() + timedelta(seconds=wait_seconds)
             failure = failure.model_copy(update={"retry_at": reset})
         self.note_retry(failure, wait_seconds=wait_seconds)
 
@@ -296,7 +297,7 @@ class ClaudeReader(EventReader):
         """The reset from claude's own event, which is more exact than the time in its message."""
         if not self._quota_resets_at or self._quota_resets_at >= _LATEST_EPOCH_SECONDS:
             return None
-        return plausible(datetime.fromtimestamp(self._quota_resets_at, UTC), datetime.now(UTC))
+        return plausible(datetime.fromtimestamp(self._quota_resets_at, UTC), clock.now())
 
 
 def _first_category(names: list[str], categories: dict[str, Category]) -> Category | None:

@@ -3,8 +3,8 @@
 import re
 import signal
 from abc import ABC, abstractmethod
-from datetime import UTC, datetime
 
+from shunter.model import clock
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Usage
 from shunter.text import PREVIEW_CHARS, preview
@@ -151,7 +151,7 @@ class BaseReader(ABC):
 
     def cause(self, text: str, *, category: Category | None = None, status: int | None = None) -> Failure | None:
         """The failure that an error's text names, or None. `category` and `status` come from structured fields."""
-        return classify(self._masked(text), now=datetime.now(UTC), rules=self._rules, category=category, status=status)
+        return classify(self._masked(text), now=clock.now(), rules=self._rules, category=category, status=status)
 
     def quote(self, text: str) -> str:
         """The start of some output, fit to be part of a message."""

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from shunter.model import clock
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Source
 from shunter.text import preview
@@ -206,7 +207,7 @@ class EventReader(BaseReader):
         self.stuck_on = failure
         self._retries_in_a_row += weight
         if failure.retry_at:
-            wait_seconds = max(wait_seconds, (failure.retry_at - datetime.now(UTC)).total_seconds())
+            wait_seconds = max(wait_seconds, (failure.retry_at - clock.now()).total_seconds())
         if self._abort_at is None and self._has_retried_enough(wait_seconds):
             self._abort_at = time.monotonic() + SETTLE_SECONDS
 

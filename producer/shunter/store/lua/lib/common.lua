@@ -1,5 +1,5 @@
 -- The clock and small helpers. The loader puts this library before every script.
--- uses: keys
+-- uses: keys access
 
 -- Redis's clock is the only one that leases and waits are measured on.
 local clock = redis.call('TIME')
@@ -29,8 +29,9 @@ local function due_in(name, moment, limit)
   return redis.call('ZRANGEBYSCORE', key(name), '-inf', stamp(moment), 'LIMIT', 0, limit)
 end
 
--- A full Redis refuses a script only at its first write, and never refuses DEL. Scripts that save paid work or
--- free memory call this first. The others are refused whole.
+-- A full Redis refuses a script only at its first write, and never refuses DEL. Scripts that carry an accepted job
+-- to its end, or free memory, call this first. Those that add work call only `require_access`, and are refused whole.
 local function even_when_full()
+  require_access()
   redis.call('DEL', key('nothing'))
 end

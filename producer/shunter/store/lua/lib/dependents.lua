@@ -18,7 +18,7 @@ local function visit_dependent(job, upstream_id, visit)
   if job.reason == 'dependency' then
     start(job)
   elseif visit.revive and can_resume(job) then
-    revive(job, 'job ' .. upstream_id .. ' was retried', job.chain, visit.revive)
+    revive(job, 'job ' .. upstream_id .. ' was retried', job.chain)
   end
 end
 

@@ -1,5 +1,5 @@
 -- Ending a job. A script that may end one calls `visit_dependents` afterwards, or leaves that to the sweeper.
--- uses: job webhooks
+-- uses: job webhooks strays
 
 -- Adds a failure (as JSON) to this hour's figures. `backend` is "" for a failure of the job as a whole.
 local function count_error(job, category, backend, failure)
@@ -13,7 +13,7 @@ local function count_error(job, category, backend, failure)
 end
 
 -- Notes that the job's dependents are to be looked at, from the first (see dependents.lua).
--- With `revive`, the queues that `revive` takes, those that failed because of it are revived.
+-- With `revive`, those that failed because of it are revived.
 local function owe_visit(job, revive)
   if redis.call('EXISTS', key('dependents:' .. job.id)) == 0 then
     return
@@ -42,6 +42,9 @@ end
 
 -- Ends a job for a reason that no attempt gave. records.py adds the category's hint.
 local function give_up(job, category, message)
+  if category == 'cancelled' then
+    message = message .. doubt_about_agents(job)
+  end
   local failure = cjson.encode({ category = category, message = message })
   if category == 'cancelled' then
     finish(job, 'cancelled', message, { error = failure })

@@ -93,7 +93,7 @@ local function note(job, event, detail, fields)
   fields.events = (job.events or 0) + 1
   fields['event:' .. fields.events] = cjson.encode({ stamp(now), event, detail or '' })
   save(job, fields)
-  redis.call('PUBLISH', key('changes'), job.id)
+  redis.pcall('PUBLISH', key('changes'), job.id) -- an ACL may allow no channel; watchers then poll
 end
 
 -- The event and the detail of the latest line of the job's history.

@@ -14,6 +14,7 @@
 --   created            string  the latest creation time in microseconds, which keeps those times unique
 --   due                zset    every unfinished job, by when the sweeper must next look at it
 --   ended              zset    every ended job, by when it ended
+--   retention          string  for how many seconds those are kept, which a one-off command never lowers
 --   position           string  a counter that numbers Celery messages
 --   sent:LANE          zset    queued jobs, by the position of their message in that Celery list
 --   lanes              set     the lanes that have such jobs

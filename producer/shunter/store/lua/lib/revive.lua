@@ -1,9 +1,8 @@
 -- Giving an ended job a new round of attempts.
--- uses: job start ending webhooks
+-- uses: job start ending webhooks private_queues
 
--- `queues` is { from = NAME, to = NAME }: a job in the first queue moves to the second.
 -- The jobs that failed because of this one are revived in their turn, by `visit_dependents`.
-local function revive(job, why, chain, queues)
+local function revive(job, why, chain)
   local fields = {
     chain = chain,
     route = chain,
@@ -14,9 +13,7 @@ local function revive(job, why, chain, queues)
     not_before = false,
     noted = false,
   }
-  if job.queue == queues.from then
-    fields.queue = queues.to
-  end
+  leave_private_queue(job)
   note(job, 'retried', why, fields)
   redis.call('HDEL', key('job:' .. job.id), 'error', 'ended', 'said')
   redis.call('ZREM', key('ended'), job.id)
@@ -29,5 +26,5 @@ local function revive(job, why, chain, queues)
     redis.call('SET', key('flight:' .. job.flight), job.id, 'NX')
   end
   start(job)
-  owe_visit(job, queues)
+  owe_visit(job, true)
 end

@@ -1,0 +1,40 @@
+"""Lets a large command cross a slow link, while a dead link is still noticed within the socket's timeout."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_PIECE_BYTES = 32 * 1024
+_SLOWEST_BYTES_PER_SECOND = 50_000
+_MOST_BUFFERED_BYTES = 16 * 1024 * 1024  # what the kernels and proxies on the way may hold between them
+
+
+@functools.cache
+def patient(connection_class: Any) -> Any:
+    """A redis-py connection class whose timeout bounds a lack of progress, and not a whole upload."""
+
+    class Connection(connection_class):  # type: ignore[misc]
+        _unanswered_bytes = 0
+
+        def send_packed_command(self, command: Iterable[bytes], check_health: bool = True) -> None:
+            """A socket's timeout covers a whole `sendall`, so a large value goes in pieces."""
+            pieces = list(_in_pieces(command))
+            super().send_packed_command(pieces, check_health)
+            self._unanswered_bytes = sum(map(len, pieces))
+
+        def read_response(self, *args: Any, **options: Any) -> Any:
+            """What was sent may still be in buffers on the way, and no reply can come until it has arrived."""
+            buffered_bytes = min(self._unanswered_bytes, _MOST_BUFFERED_BYTES)
+            self._unanswered_bytes = 0
+            if buffered_bytes > _PIECE_BYTES:
+                options.setdefault("timeout", self.socket_timeout + buffered_bytes / _SLOWEST_BYTES_PER_SECOND)
+            return super().read_response(*args, **options)
+
+    return Connection
+
+
+def _in_pieces(command: Iterable[bytes]) -> Iterator[memoryview]:
+    for part in command:
+        view = memoryview(part)
+        for start in range(0, len(view), _PIECE_BYTES):
+            yield view[start : start + _PIECE_BYTES]
