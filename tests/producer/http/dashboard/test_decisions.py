@@ -45,7 +45,9 @@ def test_only_a_path_on_this_site_is_redirected_to(target):
 def found(*, queues=None, workers=(), backends=(), oldest_seconds=0, failed=0, failed_webhooks=0):
     queues = queues or {}
     jobs = {State.QUEUED: sum(queues.values()), State.SUCCEEDED: 7}
-    overview = SimpleNamespace(archive=None, jobs=jobs, queues=queues, oldest_queued_seconds=oldest_seconds)
+    overview = SimpleNamespace(
+        archive=None, memory=None, jobs=jobs, queues=queues, oldest_queued_seconds=oldest_seconds
+    )
     return [(each.tone, each.key) for each in findings(overview, workers, backends, failed, None, failed_webhooks)]
 
 
