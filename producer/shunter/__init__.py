@@ -3,8 +3,9 @@
 The names in `__all__` are the public interface. The modules behind them are not.
 """
 
-from shunter.client.aio import AsyncClient
-from shunter.client.sync import Client
+import importlib
+from typing import TYPE_CHECKING
+
 from shunter.errors import (
     ArchiveDamaged,
     ArchiveUnavailable,
@@ -14,12 +15,41 @@ from shunter.errors import (
     ShunterError,
     StoreUnavailable,
 )
-from shunter.model.failures import Category, Failure
-from shunter.model.job import Attempt, Job, Result, State
-from shunter.model.summary import JobSummary
-from shunter.settings.loading import load_settings
-from shunter.settings.sections import Settings
-from shunter.team import AgentStatus, TeamRun
+
+if TYPE_CHECKING:
+    from shunter.client.aio import AsyncClient
+    from shunter.client.sync import Client
+    from shunter.model.failures import Category, Failure
+    from shunter.model.job import Attempt, Job, Result, State
+    from shunter.model.summary import JobSummary
+    from shunter.settings.loading import load_settings
+    from shunter.settings.sections import Settings
+    from shunter.team import AgentStatus, TeamRun
+else:
+    # The same modules, lightest first. They load on first use, since even `shunter --help` passes through this file.
+    _MODULES = (
+        "model.failures",
+        "model.job",
+        "model.summary",
+        "settings.sections",
+        "settings.loading",
+        "team",
+        "client.sync",
+        "client.aio",
+    )
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            for module_name in _MODULES:
+                module = importlib.import_module(f"shunter.{module_name}")
+                if hasattr(module, name):
+                    globals()[name] = getattr(module, name)
+                    return globals()[name]
+        raise AttributeError(f"module 'shunter' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "AgentStatus",

@@ -2,8 +2,10 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # pydantic is slow to import, and even `shunter --help` imports this module
+    from pydantic import ValidationError
 
 # Errors quote what callers sent, which can be of any size.
 _MAX_NAME_CHARS = 200
@@ -91,7 +93,7 @@ def _plural(noun: str) -> str:
     return noun + "s"
 
 
-def describe(error: ValidationError) -> str:
+def describe(error: "ValidationError") -> str:
     """One line for a pydantic error, without the rejected values, which may be large or secret."""
     faults = []
     for fault in error.errors(include_url=False, include_input=False)[:_MAX_FAULTS]:

@@ -1,16 +1,19 @@
-"""The `shunter` command. Commands are imported by name when needed, so that the producer never imports the worker."""
+"""The `shunter` command. Commands are imported by name when needed, so that the producer never imports the worker.
 
-import importlib
+Every command pays for what this module imports, so all that is heavy is imported on use.
+"""
+
+import io
 import os
 import sys
 import warnings
-from collections.abc import Iterable
-from importlib.metadata import version
+from collections.abc import Collection
 from typing import Annotated
 
 import typer
 
-from shunter.cli import output
+from shunter.cli import local_worker
+from shunter.cli.loading import docstring_of, load
 from shunter.errors import InvalidInput, ShunterError, unknown_name
 
 # For each heading of the help, its commands and the "module:function" of each.
@@ -56,10 +59,15 @@ _COMMANDS = {
 }
 # By command: its heading and its function.
 _PLACES = {name: (group, target) for group, commands in _COMMANDS.items() for name, target in commands.items()}
+# These wait for a job of their own, so on one machine they are sure to need a worker.
+_NEED_A_WORKER = ("run", "search", "tracker")
+_INTERRUPTED = 130  # the exit code that a shell gives after Ctrl-C
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"shunter {version('shunter')}")
         raise typer.Exit
 
@@ -72,30 +80,32 @@ def _root(
     """A durable job queue for the codex, claude and gemini CLIs. New here? Try `shunter demo`."""
 
 
-def _app(names: Iterable[str]) -> typer.Typer:
-    """An application with only these commands, so that no other command's modules are imported."""
+def _app(loaded: Collection[str], listed: Collection[str] = ()) -> typer.Typer:
+    """An application that can run the `loaded` commands. Its help also shows the `listed`, without importing them."""
     app = typer.Typer(
         add_completion=False,
         pretty_exceptions_enable=False,
         callback=_root,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in names:
-        group, target = _PLACES[name]
-        module_name, _, function_name = target.partition(":")
-        function = getattr(importlib.import_module(module_name), function_name)
-        app.command(name, rich_help_panel=group)(function)
+    for name, (group, target) in _PLACES.items():
+        if name in loaded:
+            app.command(name, rich_help_panel=group)(load(target))
+        elif name in listed:
+            app.command(name, rich_help_panel=group, help=docstring_of(target))(lambda: None)
     return app
 
 
 def _dispatch(arguments: list[str]) -> int:
     """Runs the command that the arguments name, and returns its exit code."""
     first = arguments[0]
+    if first in _NEED_A_WORKER:
+        local_worker.start_spare()
     if first in _PLACES:
         app = _app([first])
         help_command = f"shunter {first} --help"
     elif first.startswith("-"):
-        app = _app(_PLACES)
+        app = _app(arguments, listed=_PLACES)
         help_command = "shunter --help"
     else:
         raise unknown_name("command", first, _PLACES)
@@ -120,21 +130,26 @@ def _usage_error(error: Exception, help_command: str) -> InvalidInput:
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     """Python's own form quotes a line of source, which tells the user of a command nothing."""
+    from shunter.cli import output
+
     output.note(f"warning: {message}", "yellow")
 
 
 def main() -> None:
     """The entry point. A refusal, Ctrl-C or a closed pipe ends in an exit code, never in a traceback."""
     arguments = sys.argv[1:] or ["--help"]
-    output.never_fail_to_encode()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # spells out the characters that its encoding lacks
     warnings.showwarning = _show_warning
     try:
         code = _dispatch(arguments)
         sys.stdout.flush()
     except ShunterError as error:
+        from shunter.cli import output
+
         code = output.refuse(error, as_json="--json" in arguments)
     except KeyboardInterrupt:
-        code = output.INTERRUPTED
+        code = _INTERRUPTED
     except BrokenPipeError:  # whoever was reading, such as `head`, has had enough
         # Python flushes stdout once more at exit, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

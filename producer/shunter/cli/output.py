@@ -1,6 +1,5 @@
 """Results go to stdout, and progress and errors to stderr. Whatever a user or an agent wrote is shown as text."""
 
-import io
 import json
 import shutil
 import sys
@@ -26,7 +25,6 @@ FAILED = 1
 BAD_INPUT = 2
 NO_REDIS = 3
 TIMED_OUT = 124  # as `timeout` gives
-INTERRUPTED = 130  # as a shell gives after Ctrl-C
 
 STATE_STYLES = {
     **dict.fromkeys(("succeeded", "open", "ok", "passed", "completed"), "green"),
@@ -49,12 +47,6 @@ def _console(*, stderr: bool, width: int | None = None) -> Console:
     if width is None and not stream.isatty():
         width = _PIPE_WIDTH
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
-
-
-def never_fail_to_encode() -> None:
-    """Has stdout spell out the characters that its encoding lacks."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def say(text: str = "", style: str = "") -> None:

@@ -7,14 +7,14 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 from typing import Protocol, cast
 
 from pydantic import SecretStr
 
-from shunter.cli import localrepo, output, views
+from shunter.cli import local_worker, localrepo, output, views
 from shunter.client.sync import Client
 from shunter.errors import ShunterError
 from shunter.model.job import Job
@@ -25,19 +25,8 @@ from shunter.store.local_redis.server import find_server
 _WORKER_CHECK_SECONDS = 1.0
 
 
-class LocalWorker(Protocol):
-    """A worker process that belongs to this command."""
-
-    def check(self) -> None:
-        """Raises `ShunterError` if the process has ended."""
-
-
 class LocalRuntime(Protocol):
-    """What a session needs from the worker's package, `shunter_worker.local`, which the producer must not import."""
-
-    @property
-    def EmbeddedWorker(self) -> Callable[[Settings, Path], AbstractContextManager[LocalWorker]]:
-        """Starts a worker that logs to the given file, and stops it when the context ends."""
+    """What a session needs from the worker's package, which the producer must not import."""
 
     def memory_redis(self) -> AbstractContextManager[tuple[str, Path]]:
         """Serves fakeredis for as long as the context lasts. Gives its URL and a private folder."""
@@ -51,7 +40,7 @@ class LocalRuntime(Protocol):
 
 def _local_runtime() -> LocalRuntime:
     """The worker's package has mypy check that this cast is true."""
-    return cast(LocalRuntime, importlib.import_module("shunter_worker.local"))
+    return cast(LocalRuntime, importlib.import_module("shunter_worker.local.runtime"))
 
 
 class Session:
@@ -61,11 +50,13 @@ class Session:
         """Whatever the session starts is put on `stack`, and ends with it."""
         self.embedded = settings.redis_url is None
         """No Redis URL is set, so the session brings its own Redis and worker."""
+        if not self.embedded:
+            local_worker.discard_spare()
         self._settings = settings
         self._stack = stack
         self._client: Client | None = None
         self._worker_log = settings.home / "worker.log"
-        self._workers: list[LocalWorker] = []
+        self._workers: list[local_worker.LocalWorker] = []
         self._handled_queues: set[str] = set()  # those for which a worker was found, started or asked for
         self._warnings: list[str] = []  # held until a job is stored, so that a refusal stays one line
 
@@ -153,19 +144,22 @@ class Session:
             if job.repo and job.repo not in settings.repos and Path(job.repo).is_absolute():
                 settings = localrepo.allowing(settings, job.repo)
 
-        def before_draining(error_type: object, *_: object) -> None:
-            if error_type is None:  # after an error, the worker does not drain
-                self._mention_other_jobs(queues)
-
-        runtime = _local_runtime()
-        is_first = not self._workers
-        self._workers.append(self._stack.enter_context(runtime.EmbeddedWorker(settings, self._worker_log)))
-        self._stack.push(before_draining)
-        if is_first:
+        worker = local_worker.take()
+        self._stack.push(lambda error_type, *_: self._stop_worker(worker, queues, drain=error_type is None))
+        worker.serve(settings, self._worker_log)
+        self._workers.append(worker)
+        if len(self._workers) == 1:
+            runtime = _local_runtime()
             self._warnings += runtime.dropped_variables(settings, jobs[0].chain)
             trouble = runtime.no_usable_backend(settings, jobs[0].chain)
             if trouble:
                 self._warnings.append(f"{trouble} {views.FIRST_STEPS}")
+
+    def _stop_worker(self, worker: local_worker.LocalWorker, queues: Sequence[str], *, drain: bool) -> None:
+        with closing(worker):  # if the drain is interrupted, this hands its jobs back
+            if drain:
+                self._mention_other_jobs(queues)
+                worker.drain()
 
     def _mention_other_jobs(self, queues: Sequence[str]) -> None:
         with suppress(ShunterError):

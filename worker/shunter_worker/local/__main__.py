@@ -1,10 +1,10 @@
-"""What a `ChildProcess` runs: the `shunter` command that its arguments spell, or with none, a private worker.
+"""What a `ChildProcess` runs: the `shunter` command that its arguments spell, or with none, a private worker."""
 
-Each imports what it runs only once it is watching its parent, as those imports take a while.
-"""
-
+import gc
+import os
 import pickle
 import sys
+from contextlib import suppress
 
 from shunter.errors import ShunterError
 from shunter_worker.local.child import stop_with_parent
@@ -19,7 +19,19 @@ def _run_command() -> None:
     main()
 
 
+def _load_worker() -> None:
+    gc.disable()  # imports make many objects and little garbage
+    with suppress(Exception):  # the next import fails in the same way, when there is a log for it
+        import shunter_worker.worker  # noqa: F401
+    gc.freeze()
+    gc.enable()
+
+
 def _run_private_worker() -> None:
+    _load_worker()  # while the command is still finding its settings
+    with pickle.load(sys.stdin.buffer).open("ab") as log:
+        os.dup2(log.fileno(), sys.stdout.fileno())
+        os.dup2(log.fileno(), sys.stderr.fileno())
     settings = pickle.load(sys.stdin.buffer)  # on stdin, because they hold secrets
     stop_with_parent()
     from shunter_worker.worker import Worker

@@ -1,45 +1,51 @@
-"""A worker that lives as long as one command."""
+"""A worker that lives as long as one command. The command loads this before all else, so it imports nothing heavy."""
 
+import os
 import pickle
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING
 
 from shunter.errors import ShunterError
-from shunter.settings.sections import Settings
 from shunter.text import preview
 from shunter_worker.local.child import ChildProcess
+
+if TYPE_CHECKING:
+    from shunter.settings.sections import Settings
 
 _LOG_BYTES = 10 * 1024 * 1024
 
 
 class EmbeddedWorker:
-    """Starts the worker in a process of its own, which writes to `log`. Leaving the `with` block stops it."""
+    """Starts the worker in a process of its own. See `shunter.cli.local_worker.LocalWorker`."""
 
-    def __init__(self, settings: Settings, log: Path) -> None:
-        self._log = log
+    def __init__(self) -> None:
+        self._log: Path | None = None
+        with open(os.devnull, "wb") as nowhere:
+            self._child = ChildProcess("The embedded worker", output=nowhere)
+
+    def serve(self, settings: "Settings", log: Path) -> None:
+        """Has it take jobs, and write to `log`."""
         if log.exists() and log.stat().st_size > _LOG_BYTES:
             log.replace(log.with_suffix(".log.1"))
         log.touch(mode=0o600)
-        with log.open("ab") as output:
-            self._child = ChildProcess("The embedded worker", output=output)
-        self._child.send(pickle.dumps(settings))
+        self._log = log
+        self._child.send(pickle.dumps(log) + pickle.dumps(settings))
 
     def check(self) -> None:
         """Raises if the worker has died."""
-        if self._child.is_running():
+        if self._log is None or self._child.is_running():
             return
         last_line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
         raise ShunterError(f"{self._child.name} stopped: {preview(last_line)}", hint=f"See {self._log}.")
 
-    def __enter__(self) -> Self:
-        return self
+    def drain(self) -> None:
+        """Returns once it has finished the jobs that it runs, and stopped."""
+        self._child.terminate()
+        self._child.wait()
 
-    def __exit__(self, error_type: object, *_: object) -> None:
-        """After a clean end, other jobs that the worker has taken get its drain to finish."""
-        try:
-            if error_type is None:
-                self._child.terminate()
-                self._child.wait()
-        finally:
-            self._child.disconnect()
-            self._child.wait()
+    def close(self) -> None:
+        """Returns once it has stopped. It hands back any job that it still runs."""
+        if self._log is None:  # it has not served, and would not notice the disconnection until it had loaded
+            self._child.terminate()
+        self._child.disconnect()
+        self._child.wait()
