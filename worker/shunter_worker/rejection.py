@@ -30,6 +30,14 @@ class Rejected(Exception):
         return cls(Failure.of(category, message, hint=hint, host_fault=host_fault), feedback)
 
     @classmethod
+    def sending_back(cls, problem: str, feedback: str, *, hint: str | None = None) -> Self:
+        """For a stage that objects to the agent's work. The job's next attempt is told `feedback`.
+
+        It is told in the author's own conversation, with its files in place, or else after the task.
+        """
+        return cls.of(Category.VERIFY_FAILED, problem, feedback, hint=hint)
+
+    @classmethod
     def listing(cls, headline: str, faults: Sequence[str], *, hint: str | None = None) -> Self:
         """For an answer with faults. The operator reads the first faults, and the agent up to MAX_FAULTS."""
         if len(faults) >= MAX_FAULTS:

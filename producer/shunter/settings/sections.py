@@ -288,6 +288,8 @@ class Limits(Section):
     """An agent's answer."""
     patch_bytes: Count = 16 * MIB
     """The patch of an agent's changes."""
+    checkpoint_bytes: Annotated[int, Field(gt=0, le=256 * MIB)] = 32 * MIB
+    """A checkpoint's session and files together, before compression. A larger one is not saved."""
     log_bytes: Count = MIB
     """What is kept of one attempt's output: its head and its tail."""
     output_bytes: Count = 256 * MIB

@@ -9,6 +9,9 @@ from shunter.errors import InvalidInput
 from shunter.model.fleet import WorkerInfo
 from shunter.submission.request import OPTIONS, JobRequest
 
+FOLLOW_UP = "follow_up"
+"""The feature of a follow-up, which no option stands for."""
+
 # Never add to this: a worker of release 7963fd4 would silently ignore any other option.
 _FIRST_OPTIONS = frozenset(
     {
@@ -40,13 +43,13 @@ _FIRST_OPTIONS = frozenset(
 
 def supported_features() -> tuple[str, ...]:
     """What a worker of this release publishes."""
-    return tuple(sorted(OPTIONS.keys() - _FIRST_OPTIONS))
+    return tuple(sorted({FOLLOW_UP, *OPTIONS} - _FIRST_OPTIONS))
 
 
 def features_of(request: JobRequest) -> list[str]:
     """The newer options to which the caller gave another value than their default."""
     needed = []
-    for name in supported_features():
+    for name in sorted(OPTIONS.keys() - _FIRST_OPTIONS):
         declared = OPTIONS[name]
         if getattr(request, declared.field_name) != declared.field.get_default(call_default_factory=True):
             needed.append(name)

@@ -10,12 +10,17 @@ from shunter_worker.attempt.context import AttemptContext
 _WARNING = "The agent changed files in a read-only job, and the changes were discarded"
 
 
+def discards_changes(context: AttemptContext) -> bool:
+    """Whether the job is read-only, and its agent can write all the same."""
+    can_write = context.settings.sandbox.mode == "container" and not is_sandboxed(context)
+    return context.job.access == "read-only" and can_write
+
+
 @contextmanager
 def discarding_changes_if_read_only(context: AttemptContext) -> Iterator[None]:
     """Around the agent's run."""
     repository = context.repository
-    can_write = context.settings.sandbox.mode == "container" and not is_sandboxed(context)
-    if repository is None or context.job.access != "read-only" or not can_write:
+    if repository is None or not discards_changes(context):
         yield
         return
     before = repository.changes()  # the first reading is the one that the result gets

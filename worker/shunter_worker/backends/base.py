@@ -16,6 +16,16 @@ from shunter_worker.sandbox.needs import Needs
 
 
 @dataclass(frozen=True)
+class ResumedSession:
+    """A session whose files have been put where the CLI will find them."""
+
+    id: str
+    """The CLI's own name for it."""
+    transcript_bytes: int
+    """How much of its transcript is from earlier runs."""
+
+
+@dataclass(frozen=True)
 class AgentRequest:
     """One run of one agent."""
 
@@ -45,6 +55,8 @@ class AgentRequest:
     """Whether something outside the CLI confines it, so that its own sandbox and approvals are lifted."""
     sandbox_cwd: Path | None = None
     """The path that `cwd` has inside the sandbox, if there is one."""
+    resumed: ResumedSession | None = None
+    """The conversation to go on with. `prompt` is then its next message, and the CLI has had its instructions."""
     max_cost_usd: float | None = None
     """What is left of the job's cap on cost. It holds for a CLI that can enforce one, or a backend with prices."""
     max_tokens: int | None = None
@@ -108,6 +120,10 @@ class Reader(Protocol):
         """Take in what the CLI shows only outside its output, and say how the run stands."""
 
     @property
+    def session_id(self) -> str:
+        """The CLI's own name for the conversation, once it has said."""
+
+    @property
     def usage(self) -> Usage | None:
         """What this run has spent so far, without any earlier run of its session."""
 
@@ -166,6 +182,36 @@ class InstalledBackend:
     """Whether its runs would have the CLI's own sandbox lifted."""
 
 
+@dataclass(frozen=True)
+class SessionPlace:
+    """Where one session's files are."""
+
+    folder: Path
+    """It lies under the adapter's `root`, and may hold other sessions too."""
+    transcript: Path
+    """The conversation itself, somewhere in that folder. The CLI adds a line of JSON to it for each event."""
+    side_folders: tuple[Path, ...] = ()
+    """Those in that folder that hold the rest of the session, such as long outputs. They need not exist."""
+
+
+class Sessions(Protocol):
+    """One CLI's sessions. Its adapter's `command` goes on with the one that `AgentRequest.resumed` names."""
+
+    refusal: str
+    """What the CLI says, as a regular expression, when it will not resume a session."""
+    signed_mark: bytes | None = None
+    """A line of a transcript that holds this is signed by the provider, and must not be changed."""
+
+    def root(self, request: AgentRequest) -> Path:
+        """The folder in the CLI's home under which it keeps all sessions."""
+
+    def find(self, request: AgentRequest, session_id: str) -> SessionPlace | None:
+        """Where that run would keep the session, if it is there. The id is a UUID."""
+
+    def make_folder(self, request: AgentRequest, former_name: str) -> Path:
+        """The folder in which that run will look for a session. It was called `former_name` where it was saved."""
+
+
 class Adapter(Protocol):
     """All that Shunter knows about one type of backend. It keeps no state, since all slots share it."""
 
@@ -176,6 +222,11 @@ class Adapter(Protocol):
     @property
     def install_hint(self) -> str:
         """A sentence on how to install the CLI. It is empty if Shunter cannot know."""
+
+    @property
+    def sessions(self) -> Sessions | None:
+        """Where the CLI saves a conversation. None if it cannot go on with one."""
+        return None
 
     def command(self, request: AgentRequest) -> Command:
         """What to run. Any file that the command needs is written under `request.scratch`."""

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.cli_files import read_small
 
 _FILE_NAMES = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
@@ -22,6 +23,13 @@ _HEADING = (
     "Follow them, whichever agent they were written for. Those in a subfolder apply to the files under it, and those "
     "that list paths apply to these paths. The task above comes first."
 )
+
+
+def instructed(prompt: str, request: AgentRequest, *, loaded: Collection[str]) -> str:
+    """`with_instructions` for that run, unless it resumes a conversation that has them already."""
+    if request.resumed:
+        return prompt
+    return with_instructions(prompt, request.cwd, loaded=loaded)
 
 
 def with_instructions(prompt: str, folder: Path, *, loaded: Collection[str] = ()) -> str:

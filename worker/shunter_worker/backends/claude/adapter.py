@@ -13,8 +13,9 @@ from shunter_worker.backends.checks import credential_check, version_check
 from shunter_worker.backends.claude.files import files_kept_for
 from shunter_worker.backends.claude.needs import needs_of
 from shunter_worker.backends.claude.reader import RETRIES, ClaudeReader
+from shunter_worker.backends.claude.sessions import ClaudeSessions
 from shunter_worker.backends.cli_files import home, key_or_login, login_in, read_small
-from shunter_worker.backends.instructions import with_instructions
+from shunter_worker.backends.instructions import instructed
 from shunter_worker.backends.native_schemas import COMMON_KEYWORDS, Schema, is_object_within, is_plain, subschemas
 from shunter_worker.backends.reading.value import Value
 from shunter_worker.process.types import Command
@@ -32,6 +33,7 @@ class Claude(Adapter):
 
     key_variables: tuple[str, ...] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
     install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
+    sessions = ClaudeSessions()
 
     def command(self, request: AgentRequest) -> Command:
         defaults = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES), "DISABLE_AUTOUPDATER": "1"}
@@ -42,12 +44,15 @@ class Claude(Adapter):
         if request.contained:
             env["IS_SANDBOX"] = "1"  # without it, claude refuses to lift its permissions for root
         loaded = ("CLAUDE.md", ".claude/CLAUDE.md") if request.allow_hooks else ()
-        prompt = with_instructions(stdin.not_a_command(request.prompt), request.cwd, loaded=loaded)
+        prompt = instructed(stdin.not_a_command(request.prompt), request, loaded=loaded)
         if not request.allow_hooks:
             # Beside hooks, a project's settings can name a command that fetches a key, and redirect the API.
             argv += ["--setting-sources", "user", "--settings", '{"disableAllHooks":true}']
         if not request.allow_hooks or request.access == "read-only":
             argv.append("--strict-mcp-config")
+        if request.resumed:
+            # Without the second flag, a follow-up with other access would be offered the first run's tools.
+            argv += ["--resume", request.resumed.id, "--system-prompt-snapshot", "off"]
         if request.chosen_model:
             argv += ["--model", request.chosen_model]
         if request.max_cost_usd is not None:

@@ -57,6 +57,7 @@ class Rollouts:
             if self._main_path is None:
                 return
             self._main.file = SessionFile(self._main_path, b'"payload"')
+            self._skip_earlier_runs(self._main.file)
         self._read_thread(self._main)
         if self._has_spawned:
             self._find_subagents(self._main_path)
@@ -67,6 +68,14 @@ class Rollouts:
         """The run's usage, given that of `turn.completed`, which has earlier runs in it and no sub-agent."""
         own = growth(self._main.spent_earlier, _usage(reported))
         return added(own, *(thread.spent for thread in self._subagents))
+
+    def _skip_earlier_runs(self, file: SessionFile) -> None:
+        """By their length and not by their times, which another host's clock may have written."""
+        resumed = self._reader.request.resumed
+        for record in file.new_records(up_to=resumed.transcript_bytes if resumed else 0):
+            tokens = _tokens_in(record["payload"])
+            if tokens:
+                self._main.spent_earlier = _usage(tokens)
 
     def _find_subagents(self, main_path: Path) -> None:
         """Each file's first record names the session that it belongs to, however deep the sub-agent is."""
@@ -84,7 +93,7 @@ class Rollouts:
     def _read_thread(self, thread: _Thread) -> None:
         for record in thread.file.new_records() if thread.file else ():
             payload = record["payload"]
-            tokens = payload["thread_token_usage"] or payload["info"]["total_token_usage"]
+            tokens = _tokens_in(payload)
             if predates(record, self._reader.started_at):
                 if tokens:
                     thread.spent_earlier = _usage(tokens)
@@ -146,6 +155,10 @@ class Rollouts:
         for step in self._reader.open_calls.foreground:
             if step.text == command:
                 self._reader.move_to_background(step.call_id)
+
+
+def _tokens_in(payload: Value) -> Value:
+    return payload["thread_token_usage"] or payload["info"]["total_token_usage"]
 
 
 def _usage(tokens: Value) -> Usage:

@@ -14,7 +14,8 @@ from shunter_worker.backends.gemini.files import auth_method, files_kept_for, ge
 from shunter_worker.backends.gemini.needs import needs_of
 from shunter_worker.backends.gemini.policies import policy_flags
 from shunter_worker.backends.gemini.reader import GeminiReader
-from shunter_worker.backends.instructions import with_instructions
+from shunter_worker.backends.gemini.sessions import GeminiSessions
+from shunter_worker.backends.instructions import instructed
 from shunter_worker.process.types import Command
 from shunter_worker.sandbox.needs import Needs
 
@@ -28,6 +29,7 @@ class Gemini(Adapter):
 
     key_variables: tuple[str, ...] = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     install_hint = "Install it with `npm install -g @google/gemini-cli`."
+    sessions = GeminiSessions()
 
     def command(self, request: AgentRequest) -> Command:
         temporary = request.scratch / "tmp"  # for each error it writes a report there, prompt included
@@ -38,6 +40,8 @@ class Gemini(Adapter):
             argv += ["--approval-mode", "yolo"]
         else:
             argv += ["--approval-mode", _APPROVAL_MODE_BY_ACCESS[request.access], *policy_flags(request)]
+        if request.resumed:
+            argv += ["--resume", request.resumed.id]
         if request.chosen_model:
             argv += ["--model", request.chosen_model]
         env = _environment(request, temporary)
@@ -96,7 +100,7 @@ def _project_variables(folder: Path) -> set[str]:
 
 def _prompt(request: AgentRequest) -> str:
     """gemini swaps `@word` for any file in its folder with that word in its name, unless the @ is escaped."""
-    prompt = with_instructions(stdin.not_a_command(request.prompt), request.cwd, loaded=("GEMINI.md",))
+    prompt = instructed(stdin.not_a_command(request.prompt), request, loaded=("GEMINI.md",))
     prompt = stdin.with_schema(prompt, request.schema)
     if not _FILE_MENTION.search(prompt) or not any(request.cwd.glob("*")):
         return prompt

@@ -1,6 +1,7 @@
 """A CLI's own JSON Lines record of a session, which holds what its output leaves out."""
 
 import os
+import sys
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -20,12 +21,12 @@ class SessionFile:
         self._offset = 0
         self._lines = ObjectLines(marker, _LINE_BYTES)
 
-    def new_records(self) -> Iterator[Value]:
-        """The records written since the last call. A file that cannot be read has none."""
+    def new_records(self, *, up_to: int = sys.maxsize) -> Iterator[Value]:
+        """The records written since the last call, as far as that offset. A file that cannot be read has none."""
         try:
             with open(self._path, "rb", opener=_open_warily) as file:
                 file.seek(self._offset)
-                while data := file.read(_READ_BYTES):
+                while data := file.read(min(_READ_BYTES, up_to - self._offset)):
                     self._offset += len(data)
                     for line in self._lines.add(data):
                         if line:
