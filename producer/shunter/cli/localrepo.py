@@ -35,12 +35,12 @@ def locate(name: str | Path) -> Path:
 
 
 def has_uncommitted_changes(path: Path) -> bool:
-    """Whether the checkout holds changes or new files that a clone of it would lack."""
-    return bool(git(path, "status", "--porcelain").stdout)
+    """Whether the checkout holds changes or new files that a clone of it would lack, other than our own settings."""
+    return bool(git(path, "status", "--porcelain", "--", ":(exclude)shunter.toml").stdout)
 
 
 def allowing(settings: Settings, path: str) -> Settings:
-    """Settings in which the path names a repository. If one already has it as its URL, its verify command applies."""
+    """Settings in which the path names a repository. If one already has it as its URL, its settings apply."""
     repo = RepoSettings(url=path)
     for configured in settings.repos.values():
         if Path(configured.url).expanduser().resolve() == Path(path):

@@ -2,7 +2,7 @@
 
 from shunter.model.failures import Category, Failure
 from shunter_worker import policy
-from shunter_worker.attempt import confinement, prompt
+from shunter_worker.attempt import confinement, homes, prompt
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.launcher import launch
 from shunter_worker.attempt.read_only import discarding_changes_if_read_only
@@ -20,7 +20,7 @@ def run_agent(context: AttemptContext) -> None:
     obstacle = adapter.obstacle(request)
     if obstacle:
         raise Rejected(obstacle)
-    command = adapter.command(request)
+    command = homes.for_agent(context, adapter.command(request))
     _confirm_lease(context)
 
     reader = adapter.reader(request)
@@ -84,6 +84,8 @@ def _environment(context: AttemptContext) -> dict[str, str]:
     if context.repository:
         variables.update(AGENT_GIT_ENV)
     variables.update(context.services.environments[context.backend_name])
+    if context.repository:
+        variables.update(context.repository.settings.env | context.backend.env)
     variables["JOB_ID"] = context.job.id
     variables["JOB_ATTEMPT"] = str(context.running.lease.attempt.number)
     variables["JOB_BACKEND"] = context.backend_name

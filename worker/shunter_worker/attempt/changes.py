@@ -4,7 +4,7 @@ from shunter.model.failures import Category
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.rejection import Rejected
 from shunter_worker.workspace import WorkspaceError
-from shunter_worker.workspace.changes.wording import listed, naming
+from shunter_worker.workspace.changes.wording import listed
 
 
 def collect_changes(context: AttemptContext) -> None:
@@ -40,19 +40,6 @@ def require_changes(context: AttemptContext) -> None:
         feedback="\n".join([advice, *changes.warnings]),
         hint="Read the attempt's log for denied tools or a broken sandbox, and run `shunter doctor`.",
     )
-
-
-def note_what_verify_rewrote(context: AttemptContext) -> None:
-    """A verify command that formats or generates code has passed other files than the patch holds."""
-    repository = context.repository
-    if not repository or not repository.settings.verify or not repository.changes().changed:
-        return
-    try:
-        rewritten = repository.checkout.collector.rewritten_since(repository.changes())
-    except WorkspaceError as error:  # the work has passed, and its patch is already taken
-        context.warnings.append(f"Whether the verify command changed any file is unknown. {error.message}")
-        return
-    context.warnings += naming("Left out of the patch, as changes that the verify command made", rewritten)
 
 
 def keep_rejected_patch(context: AttemptContext, rejected: Rejected) -> None:

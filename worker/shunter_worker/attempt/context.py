@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from shunter.model.failures import Failure
-from shunter.model.job import Attempt, Job, Result
+from shunter.model.job import Attempt, Check, Job, Result
 from shunter.settings.sections import BackendSettings, RepoSettings, Settings
 from shunter_worker.attempt.running import RunningAttempt
 from shunter_worker.attempt.services import WorkerServices
@@ -71,6 +71,8 @@ class AttemptContext:
     """What the agent's output said. Set by `run_agent`, even if the agent fails."""
     answer: Answer = field(init=False, repr=False)
     """The answer that the kind accepted. Set by `check_answer`."""
+    checks: list[Check] = field(default_factory=list)
+    """Each run of set-up and verify so far."""
     warnings: list[str] = field(default_factory=list)
     """For the result, from any stage."""
     result: Result | None = None
@@ -117,6 +119,7 @@ class AttemptContext:
                 "session_id": self.outcome.session_id,
                 "patch": self.rejected_patch,
                 "feedback": self.feedback,
+                "checks": tuple(self.checks),
                 "refused_hosts": tuple(self.refused_hosts),
             }
         )

@@ -2,13 +2,13 @@
 
 from shunter.errors import unknown_name
 from shunter.model.failures import Category
-from shunter_worker.attempt import starting_point
+from shunter_worker.attempt import setup, starting_point
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.rejection import Rejected
 
 
 def check_out(context: AttemptContext) -> None:
-    """Fills the folder with the base commit, and with the patch of the job that this one builds on."""
+    """Fills the folder with the base commit, the patch of the job that this one builds on, and the set-up."""
     job = context.job
     if not job.repo:
         return
@@ -20,7 +20,6 @@ def check_out(context: AttemptContext) -> None:
 
     commit = starting_point.base_commit(context, repo)
     start_patch = starting_point.start_patch(context, repo, commit)
-    workspaces = context.services.workspaces
-    checkout = workspaces.checkout(context.folder, repo, commit, start_patch, context.running.should_stop)
+    checkout = setup.check_out_for_agent(context, setup.Source(repo, commit, start_patch))
     context.repository = Repository(repo, commit, start_patch, checkout)
     context.warnings += checkout.warnings

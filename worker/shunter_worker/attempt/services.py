@@ -12,6 +12,7 @@ from shunter_worker.backends.readiness import anchored
 from shunter_worker.process import Supervisor
 from shunter_worker.redaction import Redactor
 from shunter_worker.workspace import Workspaces, new_worker_folder
+from shunter_worker.workspace.setups import SetUpCache
 
 # A frozen worker's agents must be gone before its leases, renewed up to a fifth of a lease earlier, run out.
 _FREEZE_SHARE = 0.7
@@ -31,6 +32,8 @@ class WorkerServices:
     """Runs programs, so that none outlives its attempt."""
     workspaces: Workspaces
     """Makes folders and checkouts."""
+    setups: SetUpCache
+    """What set-up commands have made on this host."""
     redactor: Redactor
     """Masks this worker's secrets."""
     backends: dict[str, BackendSettings]
@@ -51,6 +54,7 @@ class WorkerServices:
             leases=Leases(store.database, lease_seconds=settings.lease_seconds, log_bytes=settings.limits.log_bytes),
             supervisor=supervisor,
             workspaces=workspaces,
+            setups=SetUpCache(settings, supervisor, workspaces),
             redactor=Redactor.of(settings, os.environ),
             backends={name: anchored(backend) for name, backend in settings.backends.items()},
             environments={
@@ -60,5 +64,6 @@ class WorkerServices:
 
     def close(self) -> None:
         """Ends every program that still runs, and removes the worker's folder."""
+        self.setups.close()
         self.supervisor.close()
         self.workspaces.close()

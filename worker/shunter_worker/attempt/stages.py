@@ -7,7 +7,18 @@ A stage is a function of the context. It returns to let the next one run, or rai
 from collections.abc import Callable
 
 from shunter.model.job import Attempt, Result
-from shunter_worker.attempt import agent, answer, changes, failures, loose_files, preparation, repository, verify
+from shunter_worker.attempt import (
+    agent,
+    answer,
+    baseline,
+    changes,
+    failures,
+    loose_files,
+    preparation,
+    protected,
+    repository,
+    verify,
+)
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.rejection import Rejected
 
@@ -23,14 +34,15 @@ STAGES: tuple[Stage, ...] = (
     preparation.load_upstream_jobs,
     preparation.make_folder,
     repository.check_out,
+    baseline.require_green_base,
     # The paid part.
     agent.run_agent,
     # The checks on its work, the cheapest first.
     answer.check_answer,
     changes.collect_changes,
     changes.require_changes,
+    protected.check_protected_paths,
     verify.run_verify,
-    changes.note_what_verify_rewrote,
     loose_files.name_loose_files,
     answer.build_result,
 )

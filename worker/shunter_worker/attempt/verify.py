@@ -1,23 +1,20 @@
 """The stage that runs the repository's own check, such as its tests, on the agent's work."""
 
-import os
-import shlex
-from pathlib import Path
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from shunter.model.failures import Category, Failure
+from shunter.model.failures import Category
 from shunter.settings.sections import RepoSettings
 from shunter.text import preview
-from shunter_worker import environment
+from shunter_worker.attempt import baseline, checks
+from shunter_worker.attempt.checks import Tree
 from shunter_worker.attempt.context import AttemptContext, Repository
-from shunter_worker.attempt.launcher import launch
 from shunter_worker.attempt.missing_tools import CheckRun, is_environments_fault
-from shunter_worker.process import Bounds, Command, Ending
+from shunter_worker.attempt.setup import Source, clean_tree
 from shunter_worker.rejection import Rejected
-from shunter_worker.workspace import AGENT_GIT_ENV
-
-_LOG_STREAM = "verify"
-_UNTOUCHED_LOG_STREAM = "verify-base"
-_QUOTED_CHARS = 200  # of the output's end, in the failure's message; the next attempt is shown more
+from shunter_worker.workspace import WorkspaceError
+from shunter_worker.workspace.changes.wording import naming
 
 
 def run_verify(context: AttemptContext) -> None:
@@ -28,62 +25,72 @@ def run_verify(context: AttemptContext) -> None:
     if context.job.access == "read-only" and not repository.changes().changed:
         return  # a question about the code can be answered while its tests fail
 
-    run = verify_in(context, repository.settings, context.folder.cwd, _LOG_STREAM)
-    if run.exit.succeeded:
+    with _tree_to_verify(context, repository) as tree:
+        started_at = time.monotonic()
+        run = checks.run_verify(context, tree, "verify")
+        checks.record(context, "verify", tree.repo.verify, run.output, started_at, passed=run.exit.succeeded)
+        if run.exit.succeeded:
+            _note_what_it_rewrote(context, repository, tree)
+            return
+    raise _failure(context, repository, run)
+
+
+@contextmanager
+def _tree_to_verify(context: AttemptContext, repository: Repository) -> Iterator[Tree]:
+    """Without a set-up, only the agent's own checkout may have the dependencies that verify needs."""
+    repo = repository.settings
+    if not repo.setup:
+        yield Tree(repo, context.folder, repository.checkout)
         return
-    if run.could_not_run:
-        untouched = verify_untouched(context, repository)
-        if is_environments_fault(run, untouched, context.job.prompt, repository.changes().patch):
-            raise _environments_fault(repository.settings, run)
-
-    summary = _summary(repository.settings, run)
-    message = f"{summary}: {preview(run.output[-_QUOTED_CHARS:])}".rstrip(": ")
-    feedback = f"The check {summary}. The end of its output:\n{run.output}"
-    raise Rejected.of(Category.VERIFY_FAILED, message, feedback)
+    source = Source(repo, repository.base_commit, repository.start_patch, repository.changes().patch)
+    with clean_tree(context, source) as tree:
+        yield tree
 
 
-def verify_untouched(context: AttemptContext, repository: Repository) -> CheckRun:
-    """Runs verify in a new checkout of what the agent was given."""
-    workspaces = context.services.workspaces
-    with workspaces.folder() as folder:
-        should_stop = context.running.should_stop
-        workspaces.checkout(folder, repository.settings, repository.base_commit, repository.start_patch, should_stop)
-        return verify_in(context, repository.settings, folder.cwd, _UNTOUCHED_LOG_STREAM)
+def _note_what_it_rewrote(context: AttemptContext, repository: Repository, tree: Tree) -> None:
+    """A verify command that formats or generates code has passed other files than the patch holds."""
+    if not repository.changes().changed:
+        return
+    collector = tree.checkout.collector
+    try:
+        if tree.checkout is repository.checkout:
+            rewritten = collector.rewritten_since(repository.changes())
+        else:
+            rewritten = collector.rewritten_files()
+    except WorkspaceError as error:  # the work has passed, and its patch is already taken
+        context.warnings.append(f"Whether the verify command changed any file is unknown. {error.message}")
+        return
+    context.warnings += naming("Left out of the patch, as changes that the verify command made", rewritten)
 
 
-def verify_in(context: AttemptContext, repo: RepoSettings, cwd: Path, log_stream: str) -> CheckRun:
-    """Runs the repository's verify command in a folder. It raises only if the worker kept the command from ending."""
-    argv = repo.verify or ()
-    env = {**AGENT_GIT_ENV, **environment.inherited(os.environ, repo.verify_pass_env)}
-    bounds = Bounds(total_seconds=repo.verify_timeout_seconds)
-    exit = launch(context, Command(argv, env, cwd), bounds, log_as=log_stream)
-    if exit.ending in (Ending.STOPPED, Ending.ABANDONED):
-        frozen = Failure.of(Category.WORKER_LOST, "The worker froze during verify")
-        raise Rejected(context.running.stop_reason() or frozen)
-    if exit.ending is Ending.NOT_STARTED and exit.transient:
-        message = f"The verify command did not start: {exit.detail}"
-        raise Rejected(Failure.of(Category.WORKSPACE, message, retryable=True))
-    # Two runs are compared by what they print, so neither may name its own folder.
-    output = context.running.output.tail(log_stream).replace(f"{cwd}/", "./")
-    return CheckRun(argv[0], exit, output)
+def _failure(context: AttemptContext, repository: Repository, run: CheckRun) -> Rejected:
+    argv = repository.settings.verify
+    untouched = baseline.untouched_run(context, repository)
+    if is_environments_fault(run, untouched, context.job.prompt, repository.changes().patch):
+        return _environments_fault(repository.settings, run)
+
+    message = checks.with_last_words(argv, run)
+    feedback = f"The check {checks.summary(argv, run)}. The end of its output:\n{run.output}"
+    if untouched.exit.succeeded:
+        return Rejected.of(Category.VERIFY_FAILED, message, feedback)
+    fails_too = f"It also fails on {baseline.untouched_name(repository)}"
+    return Rejected.of(
+        Category.VERIFY_FAILED,
+        f"{message.rstrip('.')}. {fails_too}",
+        f"{feedback.rstrip()}\n\n{fails_too}, before your changes. The end of its output there:\n{untouched.output}",
+        hint="Unless the job is to mend that, mend the branch first. With `require_green_base`, no agent is paid.",
+    )
 
 
 def _environments_fault(repo: RepoSettings, run: CheckRun) -> Rejected:
     """It is not retried, which would pay for the same work again. Only a missing tool sends it to another worker."""
-    cause = preview(run.output[-_QUOTED_CHARS:])
+    summary = checks.with_last_words(repo.verify, run)
     if run.missing:
-        cause = f"it lacks {', '.join(sorted(run.missing))}"
-    summary = f"{_summary(repo, run)}: {cause}".rstrip(": ")
+        summary = f"{checks.summary(repo.verify, run)}: it lacks {', '.join(sorted(run.missing))}"
     return Rejected.of(
         Category.WORKSPACE,
         f"The verify command cannot work in this worker's environment, with or without the patch. {preview(summary)}",
-        hint="Install what it needs on the worker, or correct `verify`. The attempt has kept its patch, unverified.",
+        hint="Install what it needs in `setup` or on the worker, or correct `verify`. "
+        "The attempt has kept its patch, unverified.",
         host_fault="repo" if run.missing else None,
     )
-
-
-def _summary(repo: RepoSettings, run: CheckRun) -> str:
-    command = shlex.join(repo.verify or ())
-    if run.exit.ending is Ending.EXITED:
-        return f"`{command}` exited with {run.exit.code}"
-    return f"`{command}` failed ({run.exit.detail})"

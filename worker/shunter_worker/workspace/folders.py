@@ -39,15 +39,15 @@ def new_worker_folder(settings: Settings) -> Path:
     return parent.expanduser().resolve() / f"shunter-worker-{secrets.token_hex(8)}"
 
 
-def create_and_lock(path: Path) -> int:
-    """Create the folder and return a descriptor whose lock says that its worker is alive."""
+def create_and_lock(path: Path, lock: int = fcntl.LOCK_EX) -> int:
+    """Create the folder and return a descriptor whose lock says that it is in use."""
     while True:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Until it is locked, another worker that is starting may take it for a dead one's and remove it.
         with suppress(FileNotFoundError), ExitStack() as stack:
             descriptor = os.open(path, _FOLDER_ONLY)
             stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            fcntl.flock(descriptor, lock)
             if os.path.samestat(os.fstat(descriptor), path.lstat()):
                 os.fchmod(descriptor, 0o700)
                 stack.pop_all()

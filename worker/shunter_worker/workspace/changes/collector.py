@@ -114,12 +114,19 @@ class Collector:
 
     def rewritten_since(self, changes: Changes) -> list[str]:
         """The files that were there when `changes` was read, and have been edited or removed since."""
+        return self._rewritten(changes.tree_id)
+
+    def rewritten_files(self) -> list[str]:
+        """The files that were checked out, and have been edited or removed since."""
+        return self._rewritten(self._start_tree)
+
+    def _rewritten(self, tree_id: str) -> list[str]:
         tree = self._tree
         with self._index_lock, explained(tree.git.action):
             self._reset_index()
-            tree.git("read-tree", "--reset", changes.tree_id)  # keeps the stamps of the files that are the same
+            tree.git("read-tree", "--reset", tree_id)  # keeps the stamps of the files that are the same
             now = take_snapshot(tree, self._commit, self._given, self._patch_bytes, with_new_files=False)
-            return tree.differing(changes.tree_id, now.tree_id)
+            return tree.differing(tree_id, now.tree_id)
 
     def _snapshot(self) -> Snapshot:
         with self._index_lock:

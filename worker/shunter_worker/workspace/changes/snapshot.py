@@ -6,6 +6,7 @@ repository as a link to a commit that nobody else has, and it dies if a file goe
 
 import hashlib
 import re
+import stat
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -69,6 +70,7 @@ def take_snapshot(
     paths = [entry.path for entry in edited if entry.path not in unedited] + new.wanted
     _refuse_if_huge(tree, paths, patch_bytes)
     _update_index(tree, paths, "--add", "--remove", "--replace")
+    _update_index(tree, [entry.path for entry in edited if _was_given_executable(entry, given)], "--chmod=-x")
 
     converted = conversions.keep_bytes(tree, [path for path in paths if path in attributes.converting])
     damaged = [path for path in paths if path in attributes.lfs and conversions.is_damaged_pointer(tree, path)]
@@ -108,6 +110,14 @@ def _touched(tree: TreeReader) -> list[_Entry]:
 
 def _is_as_given(tree: TreeReader, path: str, given: Mapping[str, Stamp | None]) -> bool:
     return path in given and given[path] == tree.stamp(path)
+
+
+def _was_given_executable(entry: _Entry, given: Mapping[str, Stamp | None]) -> bool:
+    """Whether its new mode is set-up's doing, and so no part of the agent's edit."""
+    stamp = given.get(entry.path)
+    if stamp is None or (entry.old_mode, entry.new_mode) != ("100644", "100755"):
+        return False
+    return bool(stamp[0] & stat.S_IXUSR)
 
 
 def _is_gone(tree: TreeReader, entry: _Entry) -> bool:
