@@ -40,6 +40,14 @@ def released_producer():
     return str(path)
 
 
+def github_api_description():
+    """GitHub's own OpenAPI description of its API."""
+    path = TOOLS / "api-descriptions" / "node_modules" / "@octokit" / "openapi" / "generated" / "api.github.com.json"
+    if not path.exists():
+        missing("GitHub's API description (run .ci/install)")
+    return path
+
+
 def corpus():
     """The folder of outside samples named by SHUNTER_CORPUS. They are not ours to ship, so it is optional."""
     return Path(_CORPUS) if _CORPUS else pytest.skip("needs the sample corpus named by SHUNTER_CORPUS")

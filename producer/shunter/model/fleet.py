@@ -28,6 +28,8 @@ class KnownNames(StoredRecord):
     """The chain of a job that names none."""
     repos: tuple[str, ...] = ()
     """The repositories that a job may work on."""
+    publishes: dict[str, tuple[str, ...]] = {}
+    """For each repository that allows publishing, the values that `publish` may have."""
     agents: dict[str, AgentInfo]
     """The team's roster, by name."""
     default_agent: str | None = None
@@ -222,6 +224,12 @@ class Overview(Record):
     """How many webhooks are still to be tried."""
     failed_webhooks: int
     """How many were given up on."""
+    awaiting_approval: int = 0
+    """How many jobs wait for an operator."""
+    pending_publications: int = 0
+    """How many jobs have their work done, and wait to be published."""
+    failed_publications: int = 0
+    """How many failed at that step."""
     totals: Totals
     """The counters that only grow."""
     archive: ArchiveStatus | None = None

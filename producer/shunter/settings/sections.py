@@ -24,7 +24,9 @@ from shunter.model.bounds import AtMost, ShortText
 from shunter.model.failures import Category
 from shunter.model.job import Access
 from shunter.model.kinds import KINDS
+from shunter.model.publication import ApprovalStep, PublishAs
 from shunter.settings.archive import check_archive_url
+from shunter.settings.forge import ForgeSettings
 from shunter.settings.hosts import check_hosts, check_networks, check_services
 
 KIB = 1024
@@ -99,6 +101,7 @@ PathPatterns = tuple[Annotated[str, AfterValidator(_check_path_pattern)], ...]
 """Paths in a repository, written as the lines of .gitignore are."""
 Seconds = Annotated[float, Field(gt=0, le=YEAR_SECONDS)]
 Count = Annotated[int, Field(gt=0)]
+_Author = Annotated[str, StringConstraints(pattern=r"^\w[^<>\n]* <[^<>\s]+>$")]
 
 
 class Section(BaseModel):
@@ -178,6 +181,14 @@ class RepoSettings(Section):
     """Whether checkouts have their submodules' files. If so, a job fails unpaid when one cannot be fetched."""
     lfs: bool = True
     """Whether checkouts have the data of LFS files, or only pointers. If so, a job fails unpaid without it."""
+    allow_publish: bool = False
+    """Whether jobs may push branches of their own, and with a `forge`, open pull requests."""
+    forge: ForgeSettings | None = None
+    """The service that holds its pull requests."""
+    commit_author: _Author = "Shunter <shunter@localhost>"
+    """Who published commits are by, as `Name <address>`. Some forges refuse an address that they do not know."""
+    require_approval: ApprovalStep | None = None
+    """The step of every job that waits for an operator, whatever the job asks for."""
 
     @model_validator(mode="after")
     def _check_commands(self) -> Self:
@@ -186,6 +197,15 @@ class RepoSettings(Section):
         if self.require_green_base and not self.verify:
             raise ValueError("require_green_base needs a `verify` command")
         return self
+
+    @property
+    def publishes(self) -> tuple[PublishAs, ...]:
+        """The values of `publish` that its jobs may have."""
+        if not self.allow_publish:
+            return ()
+        if self.forge is None:
+            return ("branch",)
+        return ("branch", "pr")
 
 
 class AgentSettings(Section):
@@ -452,6 +472,18 @@ class Settings(Section):
         built_in: dict[str, Any] = {name: {} for name, info in BACKEND_TYPES.items() if info.program}
         backends = {name: _with_backend_defaults(name, backend) for name, backend in (built_in | given).items()}
         return values | {"backends": backends}
+
+    @model_validator(mode="after")
+    def _check_forge_tokens_stay_here(self) -> Self:
+        passed_on = {name for backend in self.backends.values() for name in backend.pass_env}
+        passed_on.update(name for repo in self.repos.values() for name in (*repo.setup_pass_env, *repo.verify_pass_env))
+        for name, repo in self.repos.items():
+            if repo.forge and repo.forge.token_env in passed_on:
+                raise ValueError(
+                    f"{repo.forge.token_env} holds the forge's token of repos.{name}, which must not reach an agent "
+                    "or its code: take it out of pass_env, setup_pass_env and verify_pass_env"
+                )
+        return self
 
     @model_validator(mode="after")
     def _check_agent_names(self) -> Self:

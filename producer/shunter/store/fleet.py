@@ -117,6 +117,11 @@ class Fleet:
             ("ZCARD", "webhooks"),
             ("ZCARD", "index:webhook:failed"),
         )
+        awaiting_approval, pending_publications, failed_publications = self._database.pipeline(
+            ("ZCARD", "index:waiting:approval"),
+            ("ZCARD", "index:waiting:publication"),
+            ("ZCARD", "index:publication:failed"),
+        )
         depths: Counter[str] = Counter()
         next_in_line = []
         for lane in lanes:
@@ -131,6 +136,9 @@ class Fleet:
             oldest_queued_seconds=self._longest_wait_seconds(next_in_line),
             undelivered_webhooks=webhooks,
             failed_webhooks=failed_webhooks,
+            awaiting_approval=awaiting_approval,
+            pending_publications=pending_publications,
+            failed_publications=failed_publications,
             totals=counters.read_totals(stats),
             archive=self.archive(),
             memory=self.memory(),

@@ -17,6 +17,7 @@ def known_names_of(settings: Settings) -> KnownNames:
         backends=tuple(settings.backends),
         chain=settings.chain,
         repos=tuple(settings.repos),
+        publishes={name: repo.publishes for name, repo in settings.repos.items() if repo.publishes},
         agents={
             name: AgentInfo(chain=agent.chain, model=agent.model, aliases=agent.aliases)
             for name, agent in settings.agents.items()
@@ -77,9 +78,14 @@ class KnownNamesCache:
                 agents |= known.agents
 
         everyone = [*published, own]
+        publishes: dict[str, tuple[str, ...]] = {}
+        for known in everyone:
+            for repo, ways in known.publishes.items():
+                publishes[repo] = _union([publishes.get(repo, ()), ways])
         return KnownNames(
             backends=_union(known.backends for known in everyone),
             repos=_union(known.repos for known in everyone),
+            publishes=publishes,
             webhook_hosts=_union(known.webhook_hosts for known in everyone),
             agents=agents,
             chain=chain,

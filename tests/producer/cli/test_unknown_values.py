@@ -25,7 +25,7 @@ def later_job(fleet):
 def test_the_list_names_each_unknown_value_and_hides_no_job(fleet, later_job):
     fleet.client.submit("ordinary")
     later_job("one", kind="review")
-    later_job("two", state="held", reason="approval")
+    later_job("two", state="held", reason="moonrise")
     later_job("three", state="failed", error=json.dumps(FAILURE))
 
     done = fleet.cli("list")
@@ -33,17 +33,17 @@ def test_the_list_names_each_unknown_value_and_hides_no_job(fleet, later_job):
     assert (done.returncode, done.stderr) == (0, "")
     assert ordinary.endswith("ordinary")
     assert one.endswith("[review] @pm one")
-    assert {"held", "approval"} <= set(two.split())
+    assert {"held", "moonrise"} <= set(two.split())
     assert {"failed", "budget"} <= set(three.split())
 
 
 def test_a_page_names_each_unknown_value(later_job, capsys):
-    job = later_job("one", kind="review", state="held", reason="approval", error=json.dumps(FAILURE))
+    job = later_job("one", kind="review", state="held", reason="moonrise", error=json.dumps(FAILURE))
     views.job_page(job)
     assert {
         f"Job {job.id}: held",
         "Kind:     review (from a later release)",
-        "Waiting:  approval",
+        "Waiting:  moonrise",
         "Error:    budget: Over the tenant's budget",
         "Hint:     Raise it.",
     } <= set(capsys.readouterr().out.splitlines())

@@ -45,7 +45,7 @@ def ids(fleet):
         ordinary=fleet.client.submit("task").id,
         kind=stored(kind="review"),
         state=stored(state="publishing"),
-        reason=stored(reason="approval", wait_detail=""),
+        reason=stored(reason="moonrise", wait_detail=""),
         field=fleet.client.submit("task").id,
         category=ended(state="failed", error=FAILURE),
         ended_state=ended(state="archived"),
@@ -66,7 +66,7 @@ def test_the_api_lists_every_job_with_its_values_as_they_were_stored(api, ids):
     assert set(jobs) == set(vars(ids).values())
     assert jobs[ids.kind]["kind"] == "review"
     assert jobs[ids.state]["state"] == "publishing"
-    assert jobs[ids.reason]["waiting"]["reason"] == "approval"
+    assert jobs[ids.reason]["waiting"]["reason"] == "moonrise"
     assert jobs[ids.field]["metadata"] == {"<b>": True}
     assert (jobs[ids.category]["error"]["category"], jobs[ids.category]["error"]["rule"]) == ("sandbox_denied", 7)
     for job_id, job in jobs.items():
@@ -98,7 +98,7 @@ def test_errors_and_metrics_count_an_unknown_category(api, ids):
 def test_the_front_page_shows_every_job_and_has_no_link_that_fails(api, ids):
     page = api.get("/").text
     assert set(re.findall('<tr id="job-(.*?)"', page)) == set(vars(ids).values())
-    for words in (">publishing<", ">approval", "<b>sandbox_denied</b> on codex", "sandbox_denied: No route"):
+    for words in (">publishing<", ">moonrise", "<b>sandbox_denied</b> on codex", "sandbox_denied: No route"):
         assert words in page
     for link in set(re.findall('<a [^>]*href="(/[^"]*)"', page)):
         assert api.get(link.replace("&amp;", "&")).status_code == 200, link
@@ -109,7 +109,7 @@ def test_the_front_page_shows_every_job_and_has_no_link_that_fails(api, ids):
     [
         ("kind", "<dd>review, "),
         ("state", ">publishing</span>"),
-        ("reason", "Waiting:</b> approval"),
+        ("reason", "Waiting:</b> moonrise"),
         ("category", "sandbox_denied: No route to the host"),
         ("field", "<dt>metadata</dt><dd>{&#34;&lt;b&gt;&#34;: true}</dd>"),
     ],

@@ -86,7 +86,7 @@ class LaterRelease:
         ids = {
             "plain": self.client.submit("task", chain=["codex"]).id,
             "failed": self.failed_job(),
-            "held": self.job("waiting", reason="approval", wait_detail="needs approval", wait_until=""),
+            "held": self.job("waiting", reason="moonrise", wait_detail="needs moonrise", wait_until=""),
             "publishing": self.job("publishing", webhook_url=RECEIVER, webhook='{"state": "muted", "by": "ann"}'),
         }
         example = f"{ids['failed']}|{json.dumps(FAILURE)}"
@@ -115,7 +115,7 @@ def test_the_client_shows_unknown_values_and_fields(later):
     [attempt] = failed.model_dump(mode="json")["attempts"]
     assert attempt["error"] == FAILURE | {"retry_at": None, "host_fault": None, "excused": False}
     assert (attempt["resumed_from"], attempt["usage"]["reasoning_tokens"]) == (None, 3)
-    assert client.get(ids["held"]).waiting.reason == "approval"
+    assert client.get(ids["held"]).waiting.reason == "moonrise"
     publishing = client.get(ids["publishing"])
     assert (publishing.state.value, publishing.ended, publishing.webhook.state) == ("publishing", False, "muted")
     for job in (failed, publishing):
@@ -133,7 +133,7 @@ def test_the_command_line_shows_them(fleet, later):
     ids = later.fill()
     expected = {
         ("list",): ["publishing", *(job_id[:8] for job_id in ids.values())],
-        ("list", "--json"): ["review", "approval", "metadata"],
+        ("list", "--json"): ["review", "moonrise", "metadata"],
         ("show", ids["failed"]): ["over_budget", "sandbox_broken"],
         ("show", ids["publishing"]): ["publishing", "muted"],
         ("backends",): ["maintenance"],
@@ -151,14 +151,14 @@ def test_the_api_and_the_dashboard_show_them(fleet, later):
         listed = {job["id"]: job for job in api.get("/v1/jobs").json()["jobs"]}
         assert listed == {job_id: later.client.get(job_id).model_dump(mode="json") for job_id in ids.values()}
         expected = {
-            f"/v1/jobs/{ids['held']}": "approval",
+            f"/v1/jobs/{ids['held']}": "moonrise",
             f"/v1/jobs/{ids['failed']}/events": "born",
             "/v1/backends": "maintenance",
             "/v1/errors": "sandbox_broken",
             "/metrics": "sandbox_broken",
             "/": "publishing",
             f"/jobs/{ids['failed']}": "no namespaces",
-            f"/jobs/{ids['held']}": "needs approval",
+            f"/jobs/{ids['held']}": "needs moonrise",
             f"/jobs/{ids['publishing']}": "publishing",
         }
         for path, word in expected.items():
@@ -219,7 +219,7 @@ def test_a_webhook_keeps_its_unknown_fields(later):
     assert (webhook.state, webhook.attempts, webhook.model_extra) == ("delivered", 1, {"signed_with": "v2"})
 
 
-@pytest.mark.parametrize("place", [{"state": "waiting", "reason": "approval"}, {"state": "publishing"}])
+@pytest.mark.parametrize("place", [{"state": "waiting", "reason": "moonrise"}, {"state": "publishing"}])
 def test_a_job_that_is_held_for_an_unknown_cause_is_not_started_but_can_be_cancelled(later, place):
     job_id = later.job(**place)
     before = later.read(job_id)
@@ -232,10 +232,10 @@ def test_a_job_that_is_held_for_an_unknown_cause_is_not_started_but_can_be_cance
 
 
 def test_an_unknown_wait_expires_but_an_unknown_state_does_not(later):
-    held, publishing = later.job("waiting", reason="approval", deadline=1), later.job("publishing", deadline=1)
+    held, publishing = later.job("waiting", reason="moonrise", deadline=1), later.job("publishing", deadline=1)
     later.sweep(held)
     later.sweep(publishing)
-    assert later.client.get(held).error.message == "The deadline passed (approval)"
+    assert later.client.get(held).error.message == "The deadline passed (moonrise)"
     assert later.client.get(publishing).state == "publishing"
 
 

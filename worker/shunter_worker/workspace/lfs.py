@@ -39,6 +39,11 @@ def pointers(git: Git, root: Path) -> dict[bytes, str]:
     return found
 
 
+def is_pointer(data: bytes) -> bool:
+    """Whether a file with this content stands for LFS data."""
+    return len(data) <= _LARGEST_POINTER_BYTES and _POINTER.fullmatch(data) is not None
+
+
 def supply(git: Git, root: Path, mirror: Mirror, commit: str, files: dict[bytes, str]) -> None:
     """Replace the pointers with their data, and have git treat those files as a clone with LFS does."""
     if not shutil.which("git-lfs"):
@@ -56,7 +61,7 @@ def supply(git: Git, root: Path, mirror: Mirror, commit: str, files: dict[bytes,
     for object_id in set(files.values()):
         if git.should_stop():
             raise stopped()
-        copy = _object_path(folder / "objects", object_id)
+        copy = object_path(folder / "objects", object_id)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(_copies(stores, object_id)[0], copy)
 
@@ -76,7 +81,7 @@ def _download_missing(git: Git, mirror: Mirror, commit: str, files: dict[bytes, 
     reason = "its server does not have it"
     retryable = False
     try:
-        mirror.fetch_lfs(git, commit, _server(git, mirror, commit), is_needed=lambda: bool(missing()))
+        mirror.fetch_lfs(git, commit, server(git, mirror, commit), is_needed=lambda: bool(missing()))
     except WorkspaceStopped:
         raise
     except WorkspaceError as error:
@@ -87,7 +92,7 @@ def _download_missing(git: Git, mirror: Mirror, commit: str, files: dict[bytes, 
         raise WorkspaceError.of(message, retryable=retryable, hint=f"Check that it was pushed, {_OPT_OUT}")
 
 
-def _server(git: Git, mirror: Mirror, commit: str) -> str | None:
+def server(git: Git, mirror: Mirror, commit: str) -> str | None:
     """The LFS server, if the user's clone or the commit names another than the repository's own."""
     try:
         config = read_config(git, "--blob", f"{commit}:.lfsconfig")
@@ -99,9 +104,10 @@ def _server(git: Git, mirror: Mirror, commit: str) -> str | None:
 
 
 def _copies(stores: Sequence[Path], object_id: str) -> list[Path]:
-    paths = (_object_path(store, object_id) for store in stores)
+    paths = (object_path(store, object_id) for store in stores)
     return [path for path in paths if path.is_file()]
 
 
-def _object_path(store: Path, object_id: str) -> Path:
+def object_path(store: Path, object_id: str) -> Path:
+    """Where a folder of LFS data keeps this object."""
     return store / object_id[:2] / object_id[2:4] / object_id

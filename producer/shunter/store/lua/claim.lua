@@ -9,6 +9,7 @@ local token = ARGV[3] -- the lease token that the caller chose
 local worker = ARGV[4] -- the caller's name
 local lease_seconds = ARGV[5] -- how long the lease lasts unless it is renewed
 local probe_auth = ARGV[6] == '1' -- whether to try at once a backend that is closed for auth
+local guarded_repos = split(ARGV[7], '\n') -- the repositories whose jobs the caller starts only with approval
 
 local function grant_lease()
   redis.call('ZADD', key('due'), stamp(now + lease_seconds), id)
@@ -54,7 +55,7 @@ if not message_is_current(job) then
   return nil
 end
 
-local claim = { worker = worker, token = token, probe_auth = probe_auth }
+local claim = { worker = worker, token = token, probe_auth = probe_auth, guarded_repos = guarded_repos }
 if not pass_gates(CLAIM_GATES, job, claim) then
   return claim.put_back and 'put_back'
 end

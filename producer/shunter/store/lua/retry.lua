@@ -15,7 +15,7 @@ if job.state ~= 'failed' and job.state ~= 'cancelled' then
   return { 'state', job.state }
 end
 local found = check_dependencies(job)
-if found.failed then
+if found.failed and not job.publishing then -- work that is done needs no other job
   return { 'dependency', found.failed .. ' ' .. found.how }
 end
 

@@ -27,6 +27,9 @@ end
 local function finish(job, state, detail, fields)
   fields.ended = stamp(now)
   fields.cancel = false
+  if state == 'failed' and job.publishing then
+    label(job, 'publication:failed')
+  end
   move(job, state, state, detail, fields)
   redis.call('ZREM', key('due'), job.id)
   redis.call('ZADD', key('ended'), stamp(now), job.id)

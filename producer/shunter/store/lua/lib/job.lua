@@ -6,6 +6,7 @@ local CONTROL = {
   'state', 'kind', 'ticket', 'queue', 'priority', 'chain', 'route', 'created', 'not_before', 'deadline', 'lifetime',
   'attempts', 'events', 'lease', 'started', 'backend', 'retries', 'cancel', 'reason', 'lane', 'parked', 'called',
   'labels', 'after', 'needs', 'references', 'flight', 'webhook_url', 'exact_reason', 'noted', 'trying',
+  'approval', 'approved', 'outbox', 'publishing',
 }
 
 -- A later release may store states and waiting reasons that are not listed here.
@@ -20,6 +21,8 @@ local WAITING_REASONS = {
   backend_closed = 'backend_closed',
   backend_full = 'backend_full',
   worker = 'backend_closed',
+  approval = 'delay',
+  publication = 'delay',
 }
 
 -- The job's control fields, or nil if there is no such job.
