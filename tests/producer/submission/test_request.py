@@ -39,7 +39,7 @@ def test_a_copied_option_has_a_field_in_job_with_the_same_default(declared):
         ({"require_changes": False, "priority": 9, "chain": "claude"}, {}),
         ({"timeout": 5, "max_cost_usd": 2}, {"timeout_seconds": 5, "max_cost_usd": 2}),
         ({"repo": "billing", "require_changes": True}, {"repo": "billing", "require_changes": True, "access": "edit"}),
-        ({"schema": {}, "tags": ["a", "a"]}, {"json_schema": {}, "tags": ["a"]}),
+        ({"schema": {"type": "object"}, "tags": ["a", "a"]}, {"json_schema": {"type": "object"}, "tags": ["a"]}),
     ],
 )
 def test_the_spec_holds_what_was_asked_for_and_no_defaults(intake, options, spec):
