@@ -1,13 +1,13 @@
 """Runs the Lua scripts beside this file. Each is one atomic step; `lua/lib/keys.lua` lists every key."""
 
 import functools
+import hashlib
 import re
 from importlib.resources import files
 from typing import Any
 
 import redis
-from redis.client import NEVER_DECODE
-from redis.commands.core import Script
+from redis.exceptions import NoScriptError
 
 from shunter.store.connection import make_pool, translated
 
@@ -23,20 +23,31 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = url
         self.redis = redis.Redis(connection_pool=make_pool(url))
-        self._scripts: dict[str, Script] = {}
 
     def run(self, script: str, *args: str | bytes | float) -> Any:
         """Runs `lua/SCRIPT.lua`, whose first lines say what it takes and returns."""
-        if script not in self._scripts:
-            self._scripts[script] = self.redis.register_script(_source(script))
-        with translated(self.url):
-            return self._scripts[script](args=args)
+        return self._evaluate(script, args, raw=False)
 
     def run_raw(self, script: str, *args: str | float) -> Any:
         """Like `run`, for a reply that need not be text: its strings come as bytes."""
-        options = {NEVER_DECODE: True}
+        return self._evaluate(script, args, raw=True)
+
+    def _evaluate(self, script: str, args: tuple[str | bytes | float, ...], *, raw: bool) -> Any:
         with translated(self.url):
-            return self.redis.execute_command("EVAL", _source(script), 0, *args, **options)  # type: ignore[no-untyped-call]
+            try:
+                return self._call("EVALSHA", _digest(script), 0, *args, raw=raw)
+            except NoScriptError:
+                return self._call("EVAL", _source(script), 0, *args, raw=raw)
+
+    def _call(self, *command: str | bytes | float, raw: bool) -> Any:
+        """On a connection of the pool. The client's retries, metrics and parsers would only add to each job's cost."""
+        pool = self.redis.connection_pool
+        connection = pool.get_connection()
+        try:
+            connection.send_command(*command)  # type: ignore[no-untyped-call]
+            return connection.read_response(disable_decoding=raw)
+        finally:
+            pool.release(connection)
 
     def write_even_when_full(self, *command: str | float) -> None:
         """Runs a command that a full Redis would refuse, for accepted work. Its key is given in full."""
@@ -52,6 +63,12 @@ class Database:
     def close(self) -> None:
         """Closes every connection, including those in use."""
         self.redis.connection_pool.disconnect()
+
+
+@functools.cache
+def _digest(script: str) -> str:
+    """The name by which Redis remembers a script that it has run."""
+    return hashlib.sha1(_source(script).encode(), usedforsecurity=False).hexdigest()
 
 
 @functools.cache

@@ -31,6 +31,7 @@ def create_app(database: Database) -> Celery:
         broker_channel_error_retry=True,  # a read-only Redis refuses commands for a while
         task_default_queue=celery_queue("default"),
         task_ignore_result=True,  # results are in the job's record
+        result_backend_thread_safe=True,  # there is none, so each thread need not make its own
         task_publish_retry=False,  # the sweeper sends a retry whose message did not go out
         accept_content=["json"],
         # A message taken early would wait behind a long job while another worker stood idle.
@@ -42,4 +43,5 @@ def create_app(database: Database) -> Celery:
         worker_disable_rate_limits=True,
         worker_send_task_events=True,  # for Flower
     )
+    _ = app.backend  # found now, or the first jobs' threads would all search the installed packages for it at once
     return app

@@ -1,18 +1,21 @@
-"""Celery's Redis transport, threads pool and consumer, changed in eight ways. All else is Celery's own.
+"""Celery's Redis transport, threads pool and consumer, changed in nine ways. All else is Celery's own.
 
 1. It connects exactly as the store does, so every URL form works alike and Celery never sees the password.
 2. It keeps no record of unacknowledged messages. The job record and the sweeper do that work, and restoring them
    would duplicate long waits and crash the worker after a Redis restart.
-3. A finished task wakes the event loop, which would otherwise notice the free slot up to a second late.
+3. A finished task wakes the event loop, which would otherwise notice the free slot up to a second late. An
+   acknowledgement does not.
 4. A malformed message is dropped. It would otherwise stop the worker, and with it every running agent.
 5. Task events go out in batches, from a thread of the worker's. A write for each would slow short jobs by a sixth.
 6. A job of a kind that only a later release knows is left for a worker of that release.
 7. Beside a queue's usual lanes, it reads the detours whose jobs this worker can serve (see the store's `detours.lua`).
 8. Its own small writes go through when Redis is full, or a worker could neither start nor reconnect then.
+9. A command's own worker stops without waiting for its last poll to time out.
 """
 
 import logging
 import time
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -24,6 +27,7 @@ from kombu.transport import redis, virtual
 from kombu.utils.json import dumps
 from redis import OutOfMemoryError, Redis
 
+from shunter.settings.sections import LOCAL_QUEUE_PREFIX
 from shunter.store.connection import make_pool
 from shunter.store.database import PREFIX, Database
 from shunter_worker.broker.task_events import job_id_of
@@ -56,6 +60,7 @@ class Channel(redis.Channel):
     """The store's Redis, set by `create_app`."""
     detours: ClassVar[list[str]] = []
     """Set by `read_detours`. kombu takes each for a lane of its queue, as its name differs only after the priority."""
+    _polled_queues: Sequence[str] = ()
 
     def _brpop_start(self, timeout: float | None = None) -> None:
         """As in kombu, with more lanes. Within a priority a detour comes first, as its jobs have had their turn."""
@@ -63,15 +68,28 @@ class Channel(redis.Channel):
         queues = channel._queue_cycle.consume(len(channel.active_queues))
         if not queues:
             return
+        self._polled_queues = queues
         lanes = []
         for priority in channel.priority_steps:
             for queue in queues:
-                prefix = f"{queue}{channel.sep}{priority}"
-                lanes += [lane for lane in self.detours if lane.startswith(prefix)]
+                if self.detours:
+                    prefix = f"{queue}{channel.sep}{priority}"
+                    lanes += [lane for lane in self.detours if lane.startswith(prefix)]
                 lanes.append(channel._q_for_pri(queue, priority))
         channel._in_poll = channel.client.connection
         channel._brpop_sent_at = time.monotonic()
         channel.client.connection.send_command("BRPOP", *lanes, timeout or channel.brpop_timeout or 0)
+
+    def close(self) -> None:
+        """kombu waits for an open poll, to put back what it brings.
+
+        A command's own queue holds only the store's messages, which the sweeper sends again, so its poll is dropped.
+        """
+        channel: Any = self
+        if channel._in_poll and all(queue.startswith(f"shunter.{LOCAL_QUEUE_PREFIX}") for queue in self._polled_queues):
+            channel._in_poll.disconnect()
+            channel._in_poll = None
+        super().close()
 
     def _get_client(self) -> Any:
         return _Client
@@ -148,6 +166,12 @@ class Consumer(consumer.Consumer):
 
     event_dispatcher: Any
     connection_errors: tuple[type[Exception], ...]
+
+    def call_soon_ack(self, settle: Any, *args: Any, **kwargs: Any) -> Any:
+        """An acknowledgement changes only memory (see `QoS`), so the task's thread makes it. A rejection may write."""
+        if settle.__name__ == "ack_log_error":
+            return settle(*args, **kwargs)
+        return super().call_soon_ack(settle, *args, **kwargs)  # type: ignore[misc]
 
     def on_send_event_buffered(self) -> Any:
         """Celery would send each event now. `send_events` sends them together."""

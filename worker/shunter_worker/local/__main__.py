@@ -20,6 +20,7 @@ def _run_command() -> None:
 
 
 def _load_worker() -> None:
+    sys.modules["rich"] = None  # type: ignore[assignment]  # structlog would load it for a terminal, and we have none
     gc.disable()  # imports make many objects and little garbage
     with suppress(Exception):  # the next import fails in the same way, when there is a log for it
         import shunter_worker.worker  # noqa: F401

@@ -115,7 +115,8 @@ class EmbeddedRedis:
             )
         private = ["--port", "0", "--unixsocket", str(self._socket), "--unixsocketperm", "600"]
         durable = ["--appendonly", "yes", "--save", "", "--maxmemory-policy", "noeviction"]
-        return [os.path.abspath(server), *private, *durable]
+        prompt = ["--hz", "50"]  # Redis acts on a signal only at its next tick, and the last user waits for that
+        return [os.path.abspath(server), *private, *durable, *prompt]
 
     def _answers(self) -> bool:
         try:

@@ -12,8 +12,6 @@ from functools import cache
 from urllib.parse import unquote, urlsplit
 
 import h11
-import httpx
-import psutil
 
 from shunter_worker.sandbox.gateway.peer import Header, Peer
 from shunter_worker.sandbox.gateway.rules import Address, Destination, matches, unwrapped
@@ -92,6 +90,8 @@ async def resolve(destination: Destination) -> list[Address]:
 
 def own_addresses() -> set[Address]:
     """Those of this host's interfaces."""
+    import psutil  # on use, since every worker loads this module
+
     links = [link for links in psutil.net_if_addrs().values() for link in links]
     addresses = [link.address for link in links if link.family in (socket.AF_INET, socket.AF_INET6)]
     return {ipaddress.ip_address(address.partition("%")[0]) for address in addresses}
@@ -154,6 +154,8 @@ async def _open_tunnel(peer: Peer, destination: Destination, proxy: str) -> None
 
 @cache
 def _tls_context(trusted: tuple[str, ...]) -> ssl.SSLContext:
+    import httpx  # on use, since every worker loads this module
+
     context = httpx.create_ssl_context(trust_env=False)
     context.load_default_certs()
     for path in trusted:
