@@ -5,6 +5,7 @@ import statistics
 import time
 from contextlib import ExitStack, contextmanager
 
+from benchmarks.speed import commands
 from benchmarks.speed.systems import PROMPT, QUEUES, BarePool, Shunter
 from tests.support.waiting import until
 
@@ -146,3 +147,4 @@ def outage():
 
 
 MEASURES = {measure.__name__: measure for measure in (slots, instant, latency, memory, batch, scale, quota, outage)}
+MEASURES |= {"run": commands.run, "help": commands.usage}

@@ -16,10 +16,10 @@ def verdicts(name, figures):
     """Yields (what, value, whether it meets its target)."""
     ours = figures.get("Shunter")
     if name == "slots":
-        yield "share of the bare pool, at least 0.95", (ratio := ours / figures["BarePool"]), ratio >= 0.95
+        yield "share of the bare pool, at least 0.97", (ratio := ours / figures["BarePool"]), ratio >= 0.97
     elif name == "instant":
         yield "times RQ, at least 1.5", (ratio := ours / figures["RQ"]), ratio >= 1.5
-        yield "times Celery, at least 0.5", (ratio := ours / figures["Celery"]), ratio >= 0.5
+        yield "times Celery, at least 1", (ratio := ours / figures["Celery"]), ratio >= 1
     elif name == "latency":
         yield "times RQ, at most 1", (ratio := ours / figures["RQ"]), ratio <= 1
     elif name == "memory":
@@ -31,6 +31,9 @@ def verdicts(name, figures):
     elif name == "quota":
         yield "times the healthy time, at most 1.15", (ratio := figures["spent"] / figures["healthy"]), ratio <= 1.15
         yield "calls to the spent backend, at most 8", figures["calls"], figures["calls"] <= 8
+    elif name in ("run", "help"):
+        ratio = ours / figures["Release"]
+        yield "times the release's time, at most 0.5", ratio, ratio <= 0.5
     elif name == "outage":
         best_peer = min(_bar(figure)[0] for system, figure in figures.items() if system != "Shunter")
         yield "seconds, ahead of every peer", ours["seconds"], _bar(ours)[0] < best_peer
