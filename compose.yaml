@@ -66,7 +66,7 @@ services:
     environment:
       <<: [*redis-url, *archive-url]
       SHUNTER_DRAIN_SECONDS: "600"
-      SHUNTER_SANDBOX__MODE: container # Docker denies the user namespaces that codex's own sandbox needs
+      SHUNTER_SANDBOX__MODE: container # Docker denies the user namespaces that bubblewrap needs
       # Passed on only if set. An agent sees those that its backend's pass_env names.
       CODEX_API_KEY:
       ANTHROPIC_API_KEY:

@@ -18,9 +18,11 @@ RUN python -m venv /opt/shunter \
 
 FROM python:3.11-slim-bookworm
 # Add what your repositories need to build and test, here or in an image built on this one.
+# tini has the Redis password in its environment, which Linux hides from agents if they cannot read the program.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl git git-lfs libstdc++6 openssh-client procps ripgrep tini \
+    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates curl git git-lfs libstdc++6 openssh-client procps ripgrep tini \
     && rm -rf /var/lib/apt/lists/* \
+    && chmod 711 /usr/bin/tini \
     && useradd --uid 10001 --user-group --create-home --shell /bin/bash shunter \
     && install --directory --owner shunter --group shunter --mode 700 /var/lib/shunter/archive
 # All owned by root, so that neither an agent nor a CLI's updater can change them.

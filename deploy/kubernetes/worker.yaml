@@ -30,7 +30,7 @@ spec:
             # As long as an attempt may run, because scaling in can pick a busy worker. An idle one stops at once.
             - {name: SHUNTER_DRAIN_SECONDS, value: "3600"}
             - {name: SHUNTER_CONCURRENCY, value: "4"} # the threshold in scaling.yaml
-            # The default seccomp profile denies the user namespaces that codex's own sandbox needs.
+            # The default seccomp profile denies the user namespaces that bubblewrap needs.
             - {name: SHUNTER_SANDBOX__MODE, value: container}
           envFrom:
             - secretRef: {name: agent-keys}

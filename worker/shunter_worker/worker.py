@@ -35,6 +35,8 @@ from shunter_worker.broker.app import celery_queue, create_app
 from shunter_worker.broker.job_tasks import register_job_tasks
 from shunter_worker.broker.submit_task import register_submit_task
 from shunter_worker.broker.transport import Consumer, Pool, read_detours, wake_event_loop
+from shunter_worker.sandbox import probe
+from shunter_worker.sandbox.container import hide_this_process
 
 log = structlog.get_logger()
 
@@ -58,6 +60,8 @@ class Worker:
 
     def serve(self) -> None:
         """Returns after SIGTERM or SIGINT, once running jobs have finished or been handed back."""
+        if self._settings.sandbox.mode == "container":
+            hide_this_process()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._request_stop)
         with ExitStack() as stack:
@@ -74,6 +78,7 @@ class Worker:
             for warning in dropped_variables(self._settings, self._settings.backends):
                 log.warning("variables_dropped", detail=warning)
             self._services = services
+            self._features = self._offered_features()
             self._executor = Executor(services, self._name, probe_auth=self._private)
             controller = self._build_controller()
             stack.callback(self._leave)
@@ -84,6 +89,20 @@ class Worker:
         if not self._stop_requests:
             raise SystemExit("The worker stopped by itself; its log says why")
         log.info("worker_stopped")
+
+    def _offered_features(self) -> tuple[str, ...]:
+        """A job that asks for the sandbox is left to workers on which it starts. A private worker has no others."""
+        features = supported_features()
+        if self._private:
+            return features
+        problem = probe.problem_with(self._settings)
+        if problem is None:
+            return features
+        if self._settings.sandbox.mode == "bubblewrap":  # every job needs it, so its attempts report the host as sick
+            log.error("sandbox_unavailable", detail=problem)
+            return features
+        log.info("sandbox_not_offered", detail=problem)
+        return tuple(feature for feature in features if feature != "sandbox")
 
     def _build_controller(self) -> Any:
         """Celery's worker, with our tasks and our remote control."""
@@ -154,7 +173,7 @@ class Worker:
             max_access=settings.max_access,
             started_at=self._started_at,
             catalog=known_names_of(settings),
-            features=supported_features(),
+            features=self._features,
             withheld=withheld_here(self._services),
         )
         limits = {name: backend.max_concurrency for name, backend in settings.backends.items()}

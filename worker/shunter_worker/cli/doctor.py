@@ -28,13 +28,14 @@ from shunter_worker.backends.base import Check, InstalledBackend
 from shunter_worker.backends.checks import credential_check_name, sandbox_check_name
 from shunter_worker.backends.readiness import anchored, find_program
 from shunter_worker.broker import permissions
+from shunter_worker.cli import sandbox_checks
 from shunter_worker.redaction import Redactor
 
 _MOST_SKEW_SECONDS = 60
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check Redis, each agent CLI, and which credential each would be billed to."""
+    """Check Redis, the sandbox, each agent CLI, and which credential each would be billed to."""
     settings = load_settings()
     redactor = Redactor.of(settings, os.environ)
     checks = [replace(check, detail=redactor.mask_all(check.detail)) for check in _all_checks(settings)]
@@ -52,7 +53,7 @@ def doctor(as_json: AsJson = False) -> None:
 
 def _all_checks(settings: Settings) -> list[Check]:
     # Each group is a generator, which does its work when the pool lists it. A CLI takes seconds to start.
-    groups = [_redis_checks(settings)]
+    groups = [_redis_checks(settings), sandbox_checks.host_checks(settings)]
     groups += [_backend_checks(settings, name) for name in settings.backends]
     groups += [_prices_checks(name, backend) for name, backend in settings.backends.items()]
     with ThreadPoolExecutor() as pool:
@@ -166,7 +167,9 @@ def _backend_checks(settings: Settings, name: str) -> Iterator[Check]:
     backend = anchored(backend)
     program = find_program(backend, env)
     if program:
-        yield from adapter.checks(InstalledBackend(name, backend, env, program, settings.sandbox.mode != "off"))
+        installed = InstalledBackend(name, backend, env, program, settings.sandbox.mode != "off")
+        yield from adapter.checks(installed)
+        yield from sandbox_checks.backend_checks(settings, installed)
         dropped = environment.dropped(settings, name, os.environ)
         if dropped:
             yield Check(f"{name} environment", "warning", dropped)

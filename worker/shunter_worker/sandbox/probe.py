@@ -10,7 +10,7 @@ from shunter.settings.sections import Settings
 from shunter_worker.process import Bounds, Command, Exit, Progress, Stream, Supervisor
 from shunter_worker.sandbox.gateway.rules import Rules
 from shunter_worker.sandbox.plan import Plan
-from shunter_worker.sandbox.run import Sandboxes, SandboxUnavailable
+from shunter_worker.sandbox.run import Sandboxes, SandboxUnavailable, find_bwrap
 
 _SECONDS = 30
 _OUTPUT_BYTES = 65536
@@ -20,11 +20,14 @@ _TRIAL = 'echo made > /workspace/trial && test ! -e "$1"'
 
 def problem_with(settings: Settings) -> str | None:
     """Why the sandbox does not work on this host, with the remedy. None if it works."""
-    with tempfile.NamedTemporaryFile() as canary:
-        try:
+    try:
+        find_bwrap()  # before a guardian is started for nothing
+        with tempfile.NamedTemporaryFile() as canary:
             exit, printed = run_once(settings, ["/bin/sh", "-c", _TRIAL, "sh", canary.name], {"PATH": os.defpath})
-        except SandboxUnavailable as error:
-            return f"{error}. {error.remedy}"
+    except SandboxUnavailable as error:
+        return f"{error}. {error.remedy}"
+    except OSError as error:
+        return f"A trial in the sandbox could not be made: {error}"
     if exit.succeeded:
         return None
     cause = printed or exit.detail or "it can see the host's temporary files. Correct mounts under [sandbox]."

@@ -76,7 +76,7 @@ class Sandboxes:
 
         The command is written for the host: its folder, home and scratch are renamed in its arguments and variables.
         """
-        bwrap = self._find_bwrap()
+        bwrap = find_bwrap()
         places = _make_places(command, plan, folder)
         gateway = Gateway(plan.rules, Upstream(command.env))
         control = folder / "control"
@@ -114,15 +114,6 @@ class Sandboxes:
             exit = replace(exit, code=outside.reports[init.ENDED])  # bwrap cannot tell a signal from a high code
         return Outcome(exit, gateway.refused, gateway.unreachable)
 
-    def _find_bwrap(self) -> str:
-        if sys.platform != "linux":
-            raise SandboxUnavailable("it needs Linux", "Run the worker on Linux, or in a Linux virtual machine.")
-        bwrap = shutil.which("bwrap")
-        if bwrap is None:
-            remedy = "Install bubblewrap 0.8 or newer on the worker, as with `apt install bubblewrap`."
-            raise SandboxUnavailable("bubblewrap (bwrap) is not installed", remedy)
-        return os.path.abspath(bwrap)
-
     def _shared_mounts(self, command: Command) -> list[Mount]:
         """Those of settings, and the certificates that the command is told to trust."""
         for path in self.settings.sandbox.mounts:
@@ -146,6 +137,17 @@ class Sandboxes:
         """What must stay hidden even if it lies in a folder that is mounted, such as /usr."""
         paths = [settings_file(), self.settings.home, Path.home(), redis_socket(self.settings), self.supervisor.cleanup]
         return [path for path in (*paths, self.settings.work_dir) if path]
+
+
+def find_bwrap() -> str:
+    """The path of bubblewrap. Raises `SandboxUnavailable`."""
+    if sys.platform != "linux":
+        raise SandboxUnavailable("it needs Linux", "Run the worker on Linux, or in a Linux virtual machine.")
+    bwrap = shutil.which("bwrap")
+    if bwrap is None:
+        remedy = "Install bubblewrap 0.8 or newer on the worker, as with `apt install bubblewrap`."
+        raise SandboxUnavailable("bubblewrap (bwrap) is not installed", remedy)
+    return os.path.abspath(bwrap)
 
 
 def _make_places(command: Command, plan: Plan, folder: Path) -> list[Mount]:

@@ -140,7 +140,8 @@ class Git:
         if self.remote is None:
             base = {"PATH": os.environ.get("PATH", os.defpath), **AGENT_GIT_ENV, **_REFS_AS_FILES}
         else:
-            base = _NO_PROMPTS | {name: os.environ[name] for name in os.environ.keys() - _REPOSITORY_VARIABLES}
+            names = os.environ.keys() - _REPOSITORY_VARIABLES - {"SHUNTER_REDIS_URL"}  # an agent might read it there
+            base = _NO_PROMPTS | {name: os.environ[name] for name in names}
         # Lazy fetching would write to a local source that is a partial clone.
         return base | {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_LAZY_FETCH": "1", **self.variables}
 

@@ -115,13 +115,12 @@ class Codex(Adapter):
     def checks(self, installed: InstalledBackend) -> Iterator[Check]:
         yield version_check(installed)
         yield credential_check(installed, self)
-        yield _sandbox_check(installed)
+        if not installed.contained:
+            yield _sandbox_check(installed)
 
 
 def _sandbox_check(installed: InstalledBackend) -> Check:
     name = sandbox_check_name(installed.name)
-    if installed.contained:
-        return Check(name, "ok", "lifted, as the worker's container is the boundary")
     probe = sandbox.probe(installed.settings, installed.env)
     if probe.problem:
         return Check(name, "warning", f"it cannot run commands: {probe.problem}. {sandbox.REMEDY}")
