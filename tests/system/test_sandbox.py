@@ -39,6 +39,8 @@ def world(tmp_path_factory):
         repos = {
             "calc": {"url": url, "verify": ["sh", "check.sh"], "hosts": [listed.address], "services": [service.address]}
         }
+        reaching = f"curl -sf {service.url} && ! curl -sf --noproxy '' {unlisted.url} && pwd > ~/set-up-in"
+        repos["prepared"] = {"url": url, "setup": ["sh", "-c", reaching], "services": [service.address]}
         sandbox = {
             "mode": "bubblewrap",
             "mounts": [str(fleet.folder)],
@@ -94,6 +96,12 @@ def test_verify_is_confined_too(world):
     assert sh(world, f'echo "{check}" > check.sh; echo ok', repo="calc", access="edit").state == "succeeded"
     job = sh(world, f"echo cat {world.folder}/outside.txt > check.sh; echo ok", repo="calc", access="edit")
     assert categories(job) == [("sh", "verify_failed")]
+
+
+def test_set_up_is_confined_and_kept_from_the_hosts_loopback(world):
+    job = sh(world, "cat ~/set-up-in", repo="prepared")
+    assert (said(job), job.attempts[0].refused_hosts) == (["/workspace"], (world.unlisted.address,))
+    assert world.unlisted.requests == []
 
 
 def test_listed_hosts_and_services_are_reached_and_the_rest_are_named(world):

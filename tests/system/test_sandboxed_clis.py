@@ -11,7 +11,7 @@ from tests.support.fleet import SHUNTER, Fleet, categories
 from tests.support.mock_apis import claude, codex, gemini
 from tests.support.real_clis import claude_backend, codex_backend, gemini_backend
 from tests.support.repos import make_repo
-from tests.support.sandboxes import as_plain_user
+from tests.support.sandboxes import Canary, as_plain_user, make_certificate
 from tests.support.tools import program
 
 TEST = "require('net').createServer().listen(0, '127.0.0.1', () => process.exit(require('./calc') === 2 ? 0 : 1))\n"
@@ -86,6 +86,31 @@ def test_codexs_own_provider_is_given_the_key_that_its_login_file_holds(host):
     assert "passed.txt" in job.result.changed_files
     assert {request["headers"]["authorization"] for request in api.requests} == {"Bearer made-up-key"}
     assert job.result.warnings == ()
+
+
+def test_a_login_that_claude_refreshes_inside_is_refreshed_for_the_host(host):
+    certificate = host.folder / "proxy.pem"
+    tls = make_certificate(certificate, "platform.claude.com", "api.anthropic.com")
+    tokens = {"access_token": "made-up-2", "refresh_token": "made-up-refresh-2", "expires_in": 3600}
+    expired = {
+        "accessToken": "made-up",
+        "refreshToken": "made-up-refresh",
+        "expiresAt": 1,
+        "scopes": ["user:inference"],
+    }
+    with (
+        Canary(tunnel_tls=tls, reply=tokens | {"scope": "user:inference"}) as proxy,
+        claude.MockAnthropic([claude.tool("Bash", {"command": WORK}), claude.text("Done.")]) as api,
+    ):
+        backend = claude_backend(api, host.folder)
+        del backend["env"]["ANTHROPIC_API_KEY"]
+        backend["env"] |= {"HTTPS_PROXY": proxy.url, "NODE_EXTRA_CA_CERTS": str(certificate)}
+        login = Path(backend["env"]["HOME"], ".claude", ".credentials.json")
+        login.parent.mkdir()
+        login.write_text(json.dumps({"claudeAiOauth": expired}))
+        run(host, {"claude": backend})
+
+    assert json.loads(login.read_text())["claudeAiOauth"]["refreshToken"] == "made-up-refresh-2"
 
 
 def test_doctor_starts_each_cli_in_the_sandbox(host):

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import ssl
-import subprocess
 import threading
 from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler
@@ -15,8 +14,7 @@ from shunter_worker.sandbox.gateway.rules import Rules
 from shunter_worker.sandbox.gateway.server import MOST_NAMED, Gateway
 from shunter_worker.sandbox.gateway.upstream import Upstream
 from shunter_worker.sandbox.needs import Provider, stand_in
-from tests.support.sandboxes import Canary
-from tests.support.tools import program
+from tests.support.sandboxes import Canary, make_certificate
 
 STAND_IN = stand_in("KEY")
 
@@ -61,19 +59,14 @@ def raw(gateway, data):
         return reply.readline()
 
 
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tls") / "server.pem"
-    names = "subjectAltName=DNS:localhost,DNS:api.example.com"
-    request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext {names}".split()
-    subprocess.run([program("openssl"), *request, "-keyout", path, "-out", path], check=True, capture_output=True)
-    return path
+@pytest.fixture
+def certificate(tmp_path):
+    return tmp_path / "server.pem"
 
 
-def tls_canary(stack, certificate):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate)
-    return stack.enter_context(Canary(tls=context))
+@pytest.fixture
+def tls(certificate):
+    return make_certificate(certificate, "localhost", "api.example.com")
 
 
 def test_the_key_is_added_in_its_own_header_and_only_for_a_model(stack):
@@ -91,8 +84,8 @@ def test_the_key_is_added_in_its_own_header_and_only_for_a_model(stack):
     assert other["headers"]["x-api-key"] == STAND_IN
 
 
-def test_a_providers_certificate_is_checked_before_it_gets_the_key(stack, certificate):
-    api = tls_canary(stack, certificate)
+def test_a_providers_certificate_is_checked_before_it_gets_the_key(stack, certificate, tls):
+    api = stack.enter_context(Canary(tls=tls))
     url = f"https://localhost:{api.server_port}"
     doubting = serve(stack, provider=provider(url))
     with pytest.raises(httpx.TransportError):
@@ -130,8 +123,8 @@ def test_a_reply_that_is_cut_off_does_not_look_whole(stack):
         call(f"{gateway.url}/v1/messages")
 
 
-def test_a_listed_name_with_a_private_address_needs_its_network_listed(stack, certificate):
-    server = tls_canary(stack, certificate)
+def test_a_listed_name_with_a_private_address_needs_its_network_listed(stack, certificate, tls):
+    server = stack.enter_context(Canary(tls=tls))
     url, trust = f"https://localhost:{server.server_port}", ssl.create_default_context(cafile=certificate)
     with pytest.raises(httpx.ProxyError, match="403"):
         call(url, serve(stack, hosts=["local*"]).url, verify=trust)
@@ -141,26 +134,14 @@ def test_a_listed_name_with_a_private_address_needs_its_network_listed(stack, ce
     assert call(url, serve(stack, hosts=["local*"], private_networks=["127.0.0.0/8"]).url, verify=trust).is_success
 
 
-def test_the_workers_own_proxy_carries_what_is_allowed(stack, certificate, monkeypatch):
+def test_the_workers_own_proxy_carries_what_is_allowed(stack, certificate, tls, monkeypatch):
     def only_numbers(host, *arguments, look_up=socket.getaddrinfo, **options):
         if str(host).endswith("example.com"):
             raise socket.gaierror("behind a proxy, no outside name is known")
         return look_up(host, *arguments, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", only_numbers)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate)
-
-    with Canary() as plain:
-
-        class Proxy(plain.RequestHandlerClass):
-            def do_CONNECT(self):
-                self.server.requests.append({"line": f"CONNECT {self.path}", "headers": self.headers})
-                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-                with context.wrap_socket(self.connection, server_side=True) as inner:
-                    plain.RequestHandlerClass(inner, self.client_address, self.server)
-
-    proxy = stack.enter_context(Canary(Proxy))
+    proxy = stack.enter_context(Canary(tunnel_tls=tls))
     env = {"ALL_PROXY": f"http://me:pw@{proxy.address}", "SSL_CERT_FILE": str(certificate)}
     gateway = serve(stack, env, hosts=["files.example.com"], provider=provider("https://api.example.com"))
 

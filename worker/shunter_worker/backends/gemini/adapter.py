@@ -21,6 +21,8 @@ from shunter_worker.sandbox.needs import Needs
 
 _APPROVAL_MODE_BY_ACCESS = {"read-only": "default", "edit": "auto_edit"}
 _ASSIGNED_VARIABLE = re.compile(r"(?<![^\s\ufeff])([A-Za-z_][A-Za-z0-9_]*+)(?:\s*+=|:\s)")
+# No policy or approval mode lifts that refusal, and its wording tells the model to wait for a person.
+_BUILD_FILES_NOTE = "(Your edit tools refuse build files such as package.json. You may change those with the shell.)"
 _FILE_MENTION = re.compile(r"(?<!\\)@(?=\S)")
 
 
@@ -101,6 +103,8 @@ def _project_variables(folder: Path) -> set[str]:
 def _prompt(request: AgentRequest) -> str:
     """gemini swaps `@word` for any file in its folder with that word in its name, unless the @ is escaped."""
     prompt = instructed(stdin.not_a_command(request.prompt), request, loaded=("GEMINI.md",))
+    if request.contained and request.access != "read-only" and any(request.cwd.iterdir()):
+        prompt += f"\n\n{_BUILD_FILES_NOTE}"
     prompt = stdin.with_schema(prompt, request.schema)
     if not _FILE_MENTION.search(prompt) or not any(request.cwd.glob("*")):
         return prompt

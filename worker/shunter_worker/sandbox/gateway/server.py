@@ -9,6 +9,7 @@ from http import HTTPStatus
 from urllib.parse import urlsplit
 
 import h11
+import structlog
 
 from shunter.settings.hosts import GATEWAY_PORT
 from shunter.text import preview
@@ -17,7 +18,9 @@ from shunter_worker.sandbox.gateway.rules import Address, Destination, Rules, ma
 from shunter_worker.sandbox.gateway.upstream import Route, Upstream, is_same_host, login_header, own_addresses, resolve
 from shunter_worker.sandbox.needs import Provider, stand_in
 
-MOST_CONNECTIONS = 128
+log = structlog.get_logger()
+
+_MOST_CONNECTIONS = 128
 """At once, on each port. Later ones wait in the kernel, so one sandbox cannot use up the worker's descriptors."""
 MOST_NAMED = 20
 """Hosts that are recorded as refused, and as unreachable."""
@@ -181,13 +184,15 @@ class Gateway:
 
 async def _accept(listener: socket.socket, handler: _Handler, group: asyncio.TaskGroup) -> None:
     listener.setblocking(False)
-    slots = asyncio.Semaphore(MOST_CONNECTIONS)
+    slots = asyncio.Semaphore(_MOST_CONNECTIONS)
 
     async def serve(connection: socket.socket) -> None:
         try:
             with connection, suppress(OSError, h11.ProtocolError):
                 client = Peer(h11.SERVER, *await asyncio.open_connection(sock=connection))
                 await _using(client, handler(client))
+        except Exception as error:  # one connection must not end the others, nor the watch on the caps
+            log.error("gateway_failed", exc_info=error)
         finally:
             slots.release()
 
