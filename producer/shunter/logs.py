@@ -1,5 +1,6 @@
 """The log of a long-running process, on standard error: JSON lines, or plain text on a terminal."""
 
+import json
 import logging
 import sys
 from collections.abc import Sequence
@@ -47,7 +48,8 @@ def configure(settings: Settings, extra_processors: Sequence[Processor] = ()) ->
 
 def _renderer(settings: Settings) -> Processor:
     if writes_json(settings):
-        return structlog.processors.JSONRenderer()
+        encode = json.JSONEncoder(default=repr).encode  # structlog's own would make an encoder for each line
+        return lambda _logger, _method, event: encode(event)
     return structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback)
 
 

@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 import structlog
@@ -57,6 +58,7 @@ class Worker:
         self._private = private
         self._name = f"shunter-{os.getpid()}@{socket.gethostname()}"
         self._stop_requests = 0  # the first starts the drain, and the second ends it
+        self._stop_requested: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal handler
 
     def serve(self) -> None:
         """Returns after SIGTERM or SIGINT, once running jobs have finished or been handed back."""
@@ -112,7 +114,7 @@ class Worker:
         if refused:
             log.warning("remote_control_off", forbidden=refused, hint="Jobs run, but Flower cannot see this worker.")
             app.conf.update(worker_enable_remote_control=False, worker_send_task_events=False)
-        register_job_tasks(app, settings, self._executor, lambda: controller.consumer.event_dispatcher)
+        register_job_tasks(app, settings, self._executor, lambda *event: controller.consumer.note_event(*event))
         register_submit_task(app, settings, self._store)
         remote_control.install(self._store, self._request_drain)
         context = {"worker": self._name, "queues": ",".join(settings.queues), "concurrency": settings.concurrency}
@@ -187,14 +189,15 @@ class Worker:
 
     def _request_stop(self, *_: object) -> None:
         self._stop_requests += 1  # a signal handler may take no lock
+        self._stop_requested.put(None)
 
     def _request_drain(self) -> None:
         self._stop_requests = max(self._stop_requests, 1)  # a second click must not end paid work
+        self._stop_requested.put(None)
 
     def _drain(self, controller: Any) -> None:
         """The first signal lets running jobs finish for `drain_seconds`. A second ends that wait."""
-        while not self._stop_requests:
-            time.sleep(0.05)
+        self._stop_requested.get()
         executor = self._executor
         executor.draining.set()
         log.info("draining", running=len(executor.running.all()))

@@ -51,6 +51,8 @@ def features_of(request: JobRequest) -> list[str]:
     needed = []
     for name in sorted(OPTIONS.keys() - _FIRST_OPTIONS):
         declared = OPTIONS[name]
+        if declared.field_name not in request.model_fields_set:
+            continue
         if getattr(request, declared.field_name) != declared.field.get_default(call_default_factory=True):
             needed.append(name)
     return needed

@@ -7,6 +7,8 @@ from shunter_worker.attempt.context import AttemptContext
 
 def budget_warnings(context: AttemptContext) -> list[str]:
     """A cap that was passed, and dollar caps that could not be kept because a backend has no cost to count."""
+    if not (context.job.max_tokens or context.job.max_cost_usd or context.backend.daily_cost_usd):
+        return []
     attempts = [*context.earlier_attempts, context.to_attempt()]
     warnings = []
     # The money is spent and the work is good, so passing a cap is only a warning now.

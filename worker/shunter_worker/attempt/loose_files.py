@@ -31,6 +31,8 @@ def name_loose_files(context: AttemptContext) -> None:
 def _files_in(root: Path) -> Iterator[str]:
     """Relative paths, without by-products."""
     for folder, folders, names in os.walk(root):
+        if not folders and not names:
+            continue
         inside = Path(folder).relative_to(root)
         if "pyvenv.cfg" in names:  # a virtual environment, whatever its name
             folders.clear()

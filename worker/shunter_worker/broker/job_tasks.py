@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from celery import Celery, Task
@@ -14,6 +13,9 @@ from shunter.model.kinds import KINDS
 from shunter.settings.sections import Settings
 from shunter_worker.attempt import Executor, Report
 from shunter_worker.broker import task_events
+
+NoteEvent = Callable[[str, dict[str, Any]], None]
+"""Takes a task event's type and fields, to be sent later."""
 
 
 class AttemptFailed(Exception):
@@ -51,9 +53,9 @@ class StayOnBackend(Task):  # type: ignore[type-arg]
 class _FlowerRow:
     """Tells Flower about one run of a task, if that run claims an attempt. See `task_events`."""
 
-    def __init__(self, request: Any, dispatcher: Callable[[], Any]) -> None:
+    def __init__(self, request: Any, note_event: NoteEvent) -> None:
         self._request = request
-        self._dispatcher = dispatcher
+        self._note_event = note_event
 
     def start(self, job: Job) -> None:
         """Shows the row as running."""
@@ -67,18 +69,14 @@ class _FlowerRow:
         self._send(ending.event, runtime=time.monotonic() - self._started_at, **ending.fields)
 
     def _send(self, event: str, **fields: Any) -> None:
-        with suppress(Exception):  # a lost event must not cost a job, and Flower mends its row from the record
-            self._dispatcher().send(f"task-{event}", uuid=self._request.id, **self._identity, **fields)
+        self._note_event(f"task-{event}", {"uuid": self._request.id, **self._identity, **fields})
 
 
-def register_job_tasks(app: Celery, settings: Settings, executor: Executor, dispatcher: Callable[[], Any]) -> None:
-    """Gives each kind of job a task, `shunter.KIND`.
-
-    `dispatcher` gives the worker's event dispatcher, which is replaced on every reconnection.
-    """
+def register_job_tasks(app: Celery, settings: Settings, executor: Executor, note_event: NoteEvent) -> None:
+    """Gives each kind of job a task, `shunter.KIND`."""
 
     def run(task: Any, job_id: str, ticket: int) -> None:
-        row = _FlowerRow(task.request, dispatcher)
+        row = _FlowerRow(task.request, note_event)
         report = executor.run(job_id, ticket, on_claim=row.start)
         if report is None:
             return

@@ -14,7 +14,9 @@
 """
 
 import logging
+import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
@@ -33,6 +35,9 @@ from shunter.store.database import PREFIX, Database
 from shunter_worker.broker.task_events import job_id_of
 
 log = structlog.get_logger()
+
+_EVENTS_IN_A_BATCH = 500
+_MOST_UNSENT_EVENTS = 10_000  # beyond that the oldest go, and Flower mends their rows from the records
 
 
 class QoS(virtual.QoS):
@@ -167,6 +172,11 @@ class Consumer(consumer.Consumer):
     event_dispatcher: Any
     connection_errors: tuple[type[Exception], ...]
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._noted_events: deque[tuple[str, float, dict[str, Any]]] = deque(maxlen=_MOST_UNSENT_EVENTS)
+        self._sending_events = threading.Lock()
+
     def call_soon_ack(self, settle: Any, *args: Any, **kwargs: Any) -> Any:
         """An acknowledgement changes only memory (see `QoS`), so the task's thread makes it. A rejection may write."""
         if settle.__name__ == "ack_log_error":
@@ -176,10 +186,20 @@ class Consumer(consumer.Consumer):
     def on_send_event_buffered(self) -> Any:
         """Celery would send each event now. `send_events` sends them together."""
 
+    def note_event(self, event_type: str, fields: dict[str, Any]) -> None:
+        """Keeps a task event for `send_events`, so that the job's own thread neither works nor waits for it."""
+        self._noted_events.append((event_type, time.time(), fields))
+
     def send_events(self) -> None:
         """Sends the task events that have gathered since the last call."""
         dispatcher = self.event_dispatcher  # read once: it is None while the consumer reconnects
-        if dispatcher:
+        if not dispatcher:
+            return
+        dispatcher.buffer_limit = _EVENTS_IN_A_BATCH
+        with self._sending_events:  # in order, even when the drain sends the last ones
+            for _ in range(len(self._noted_events)):
+                event_type, timestamp, fields = self._noted_events.popleft()
+                dispatcher.send(event_type, timestamp=timestamp, **fields)
             dispatcher.flush()
 
     def on_unknown_task(self, body: Any, message: Any, exc: Any) -> Any:

@@ -15,7 +15,7 @@ def remove_tree(path: Path) -> None:
             remove(path)
             return
         except FileNotFoundError:
-            if not os.path.lexists(path):
+            if remove is not shutil.rmtree or not os.path.lexists(path):  # rmtree may have missed only a file
                 return
         except (OSError, RecursionError):
             pass

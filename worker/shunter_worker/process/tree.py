@@ -69,7 +69,7 @@ def adopt_orphans() -> None:
 def children() -> list[int]:
     """This single-threaded Linux process's children, with those that have exited but are not yet reaped."""
     try:
-        with open(f"/proc/self/task/{os.getpid()}/children", "rb") as listing:
+        with open(f"/proc/self/task/{os.getpid()}/children", "rb", buffering=0) as listing:
             return [int(pid) for pid in listing.read().split()]
     except FileNotFoundError:  # an optional kernel feature
         return [pid for pid in _pids() if _is_child(pid)]
