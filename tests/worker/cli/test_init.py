@@ -1,0 +1,96 @@
+"""What `shunter init` suggests, and the file that it writes."""
+
+import json
+import shlex
+import tomllib
+
+import pytest
+
+from shunter import Settings
+from shunter_worker.cli.init.projects import Files, projects_in
+from shunter_worker.cli.init.settings_file import Findings, render
+from tests.support.agents import agent
+from tests.support.fleet import Fleet
+from tests.support.repos import make_repo
+
+PYTEST = ".venv/bin/python -m pytest -q"
+PIP = "python3 -m venv .venv && .venv/bin/python -m pip install"
+TESTS = {"tests/test_a.py": ""}
+PACKAGE = {"package.json": '{"scripts": {"test": "tap"}}'}
+GROUPS = '[dependency-groups]\ntest = ["pytest", {include-group = "more"}]\nmore = ["a>1", {include-group = "test"}]'
+
+
+def settings_for(files, **found):
+    projects = projects_in(Files(files, lambda path: files.get(path, "")))
+    usual = {"backends": [], "sandbox_problem": None, "mounts": [], "env": {}, "registry_variables": []}
+    findings = Findings(
+        **usual | found, archive_url="file:///a", repo_name="r", repo_path='/a "b"\\', projects=projects
+    )
+    return Settings.model_validate(tomllib.loads(render(findings)))
+
+
+def line(argv):
+    if argv and argv[0] == "sh":
+        return argv[2]
+    return argv and shlex.join(argv)
+
+
+@pytest.mark.parametrize(
+    ("files", "setup", "verify"),
+    [
+        ({"uv.lock": 'name = "pytest"', "pyproject.toml": GROUPS, **TESTS}, "uv sync --group test", PYTEST),
+        ({"uv.lock": "", "pyproject.toml": "not [toml", **TESTS}, "uv sync && uv pip install pytest", PYTEST),
+        ({"poetry.lock": "", "pyproject.toml": "# pytest", **TESTS}, "poetry install --no-interaction", PYTEST),
+        ({"requirements.txt": "", "requirements-docs.txt": ""}, f"{PIP} -r requirements.txt", None),
+        ({"setup.py": "", "pyproject.toml": GROUPS, **TESTS}, f"{PIP} pytest 'a>1' -e .", PYTEST),
+        ({"pyproject.toml": "[project.optional-dependencies]\ndev = []", **TESTS}, f"{PIP} -e '.[dev]' pytest", PYTEST),
+        ({"package-lock.json": "", **PACKAGE}, "npm ci", "npm test"),
+        ({"pnpm-lock.yaml": "", **PACKAGE}, "pnpm install --frozen-lockfile", "pnpm test"),
+        ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, "npm install --no-package-lock", None),
+        ({"package.json": "[]", "package-lock.json": ""}, "npm ci", None),
+        ({"Cargo.toml": "", "Cargo.lock": ""}, "cargo fetch", "cargo test --offline"),
+        (
+            {"go.mod": "", "package-lock.json": "", **PACKAGE},
+            "npm ci && go mod download",
+            "npm test && go test ./...",
+        ),
+        ({"README.md": "", "docs/package.json": ""}, None, None),
+    ],
+)
+def test_the_committed_files_decide_set_up_and_verify(files, setup, verify):
+    repo = settings_for(files).repos["r"]
+    assert (line(repo.setup), line(repo.verify), repo.url) == (setup, verify, '/a "b"\\')
+    assert bool(repo.setup_inputs) == bool(setup)
+
+
+def test_the_sandbox_is_on_only_if_it_works():
+    assert settings_for({}).sandbox.mode == "bubblewrap"
+    assert settings_for({}, sandbox_problem="bwrap is missing.\nInstall it.").sandbox.mode == "off"
+
+
+def test_init_writes_settings_that_run_uses_and_never_overwrites_them(tmp_path):
+    files = {"Cargo.toml": "", "src/a.rs": ""}
+    source = make_repo(tmp_path / "my project", files)
+    with Fleet(tmp_path / "fleet") as fleet:
+        for name, script in {"cargo": 'echo "$1" >> made; cat made', "claude": "exit 1"}.items():
+            (fleet.bin / name).write_text(f"#!/bin/sh\n{script}\n")
+            (fleet.bin / name).chmod(0o755)
+        first = fleet.cli("init", cwd=source / "src", env={"CARGO_REGISTRY_TOKEN": "made-up-token"})
+        text = (source / "shunter.toml").read_text()
+        again = fleet.cli("init", cwd=source)
+        outside = fleet.cli("init", cwd=fleet.bin)
+        env = {"SHUNTER_BACKENDS__A": json.dumps(agent("echo 1 > b; echo done")), "SHUNTER_CHAIN": "a"}
+        ran = fleet.cli("run", "task", "--repo", ".", "--require-changes", "--json", cwd=source, env=env)
+
+    assert first.stdout.splitlines()[-1].startswith("  shunter run ")
+    written = tomllib.loads(text)
+    assert (written["chain"], written["repos"]["my-project"]["setup_pass_env"]) == (
+        ["claude"],
+        ["CARGO_REGISTRY_TOKEN"],
+    )
+    assert "made-up-token" not in text
+    assert (again.returncode, outside.returncode, (source / "shunter.toml").read_text()) == (2, 2, text)
+    job = json.loads(ran.stdout)
+    assert [check["output"] for check in job["attempts"][0]["checks"]] == ["fetch\n", "fetch\ntest\n"]
+    assert job["result"]["changed_files"] == ["b"]
+    assert "uncommitted" not in ran.stderr
