@@ -1,11 +1,13 @@
 """Set-up, clean verify, the untouched commit and protected paths, on a real worker."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.agents import agent
 from tests.support.fleet import Fleet, categories
+from tests.support.real_clis import BACKENDS, MOCKS, SAY, SHELL
 from tests.support.redis_server import RedisServer
 from tests.support.repos import commit, make_repo
 from tests.support.tools import program
@@ -256,3 +258,18 @@ def test_a_patch_that_touches_a_protected_path_is_rejected_with_feedback(fleet, 
     job = run(fleet, "guarded", "echo b > a; [ $JOB_ATTEMPT = 2 ] || mv .github/ci.yml ci.yml", sandbox=sandbox)
     assert categories(job) == [("a", "verify_failed"), ("a", None)]
     assert "The patch touches protected paths: .github/ci.yml" in job.result.text
+
+
+@pytest.mark.parametrize("name", MOCKS)
+def test_an_unconfined_cli_has_set_up_s_home_and_keeps_its_sessions_in_its_own(tmp_path, name):
+    source = make_repo(tmp_path / "source", {"a": ""})
+    repo = {"url": str(source), "setup": sh("echo from-set-up > ~/note")}
+    replies = [SHELL[name]("cp ~/note a"), SAY[name]("Done.")]
+    with RedisServer() as redis, Fleet(tmp_path / "fleet", redis) as fleet, MOCKS[name](replies) as api:
+        backend = BACKENDS[name](api, tmp_path)
+        backend["env"].pop("CODEX_HOME", None)
+        fleet.start(backends={name: backend}, repos={"r": repo}, sandbox={"mode": "container"})
+        job = fleet.run(repo="r", access="edit")
+
+    assert "+from-set-up" in job.result.patch
+    assert list(Path(backend["env"]["HOME"]).rglob(f"*{job.result.session_id[:8]}*.jsonl"))
