@@ -20,6 +20,7 @@ WORK = (
     "echo 'module.exports = 2' > calc.js && node test.js && echo '{}' > package.json && git add -A && "
     "git commit -qm fix && ! grep -rqs 'made-up-[k]ey' /proc/*/environ ~ /run /tmp && echo $PWD > passed.txt"
 )
+EDIT = ("run", "Fix it", "--repo", "calc", "--access", "edit")
 CLIS = {
     "codex": (codex.MockOpenAI, codex_backend, codex.shell, codex.say),
     "claude": (claude.MockAnthropic, claude_backend, lambda line: claude.tool("Bash", {"command": line}), claude.text),
@@ -46,10 +47,10 @@ def host(tmp_path):
         yield fleet
 
 
-def run(host, backends, *, plain_user=False):
+def run(host, backends, arguments=EDIT, *, plain_user=False):
     repo = {"url": str(make_repo(host.folder / "repo", PROJECT)), "verify": ["node", "test.js"]}
     host.configure(backends=backends, repos={"calc": repo}, retry={"attempts": 1})
-    command = [*SHUNTER, "run", "--sandbox", "--repo", "calc", "--access", "edit", "--json", "Fix it"]
+    command = [*SHUNTER, *arguments, "--sandbox", "--json"]
     if plain_user:
         command = as_plain_user(host.folder, command)
     done = subprocess.run(command, env=host.env, cwd=host.folder, capture_output=True, text=True, timeout=120)
@@ -86,6 +87,27 @@ def test_codexs_own_provider_is_given_the_key_that_its_login_file_holds(host):
     assert "passed.txt" in job.result.changed_files
     assert {request["headers"]["authorization"] for request in api.requests} == {"Bearer made-up-key"}
     assert job.result.warnings == ()
+
+
+def test_codex_cannot_write_in_a_read_only_job_and_finds_its_schema(host):
+    (host.folder / "schema.json").write_text('{"type": "object", "properties": {"n": {"type": "integer"}}}')
+    with codex.MockOpenAI([codex.shell("echo 2 > calc.js"), codex.say('{"n": 1}')]) as api:
+        arguments = ("run", "Count", "--repo", "calc", "--schema", "schema.json")
+        job = run(host, {"codex": codex_backend(api, host.folder)}, arguments)
+
+    last = api.requests[-1]["body"]
+    assert ("Read-only file system" in json.dumps(last["input"]), "schema" in last["text"]["format"]) == (True, True)
+    assert (job.result.data, job.result.changed_files) == ({"n": 1}, ())
+
+
+def test_geminis_sources_are_read_from_its_private_home(host):
+    script = [gemini.tool("google_web_search", {"query": "news"}), gemini.text("Some news.")]
+    with gemini.MockGemini(script, search=gemini.grounded("News.", [("News", "https://example.com/news")])) as api:
+        backend = gemini_backend(api, host.folder)
+        job = run(host, {"gemini": backend}, ("search", "What is new?", "--chain", "gemini"))
+
+    assert [source.url for source in job.result.sources] == ["https://example.com/news"]
+    assert [path.name for path in Path(backend["env"]["HOME"], ".gemini").iterdir()] == ["settings.json"]
 
 
 def test_a_login_that_claude_refreshes_inside_is_refreshed_for_the_host(host):

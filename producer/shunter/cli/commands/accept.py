@@ -12,6 +12,7 @@ from shunter.acceptance.runner import ScenarioResult, SpecRun
 from shunter.acceptance.spec import Scenario, read_scenarios
 from shunter.cli import output
 from shunter.cli.durations import seconds
+from shunter.cli.job_flags import typer_option
 from shunter.cli.options import Access, AsJson, Chain, Policy, Repo
 from shunter.cli.session import Session, open_session
 from shunter.errors import InvalidInput
@@ -27,6 +28,7 @@ def accept(
     chain: Chain = None,
     policy: Policy = None,
     access: Access = None,
+    sandbox: Annotated[bool | None, typer_option("sandbox")] = None,
     repo: Repo = None,
     queue: Annotated[str | None, typer.Option(help="A named queue.")] = None,
     as_json: AsJson = False,
@@ -48,7 +50,14 @@ def accept(
         _write(junit, b"")  # a bad path costs no agent's time, and an interrupted run leaves no old report
 
     with open_session() as session:
-        options = {"chain": chain, "policy": policy, "access": access, "repo": session.repo(repo), "queue": queue}
+        options = {
+            "chain": chain,
+            "policy": policy,
+            "access": access,
+            "sandbox": sandbox,
+            "repo": session.repo(repo),
+            "queue": queue,
+        }
         results_by_spec = {
             spec: _run_spec(session, spec, scenarios, scenario_seconds, options)
             for spec, scenarios in scenarios_by_spec.items()
