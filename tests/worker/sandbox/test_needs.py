@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from shunter import Settings
+from shunter.settings.sections import BackendSettings
 from shunter_worker.backends import adapter_for
 from shunter_worker.sandbox import probe
 from shunter_worker.sandbox.needs import UnusableSettings
@@ -24,10 +25,11 @@ def write(folder, files):
         (folder / name).chmod(0o755)
 
 
-def carried_in(tmp_path, name, files, env):
+def carried_in(tmp_path, name, files, env, *arguments):
     """The needs, and all the text that they put inside."""
     write(tmp_path / "real", files)
-    needs = adapter_for(name).needs({"HOME": str(tmp_path / "real"), **env})
+    backend = BackendSettings(type=name, command=(name, *arguments))
+    needs = adapter_for(name).needs(backend, {"HOME": str(tmp_path / "real"), **env})
     needs.fill_home(tmp_path / "private")
     texts = [path.read_text() for path in (tmp_path / "private").rglob("*") if path.is_file()]
     return needs, "\n".join([*texts, *needs.env.values()])
@@ -55,6 +57,12 @@ def test_a_key_stays_outside_wherever_it_is_kept_and_then_no_login_goes_in(tmp_p
     assert (list(needs.provider.keys.values()), needs.logins) == ([KEY], {})
     assert KEY not in inside + repr(needs)
     assert needs.provider.inner_url in inside
+
+
+def test_a_provider_that_codexs_command_chooses_is_routed_too(tmp_path):
+    chosen = ["-c", "model_provider=b", "--config", 'model_providers.b.base_url="http://127.0.0.1:9/v2"']
+    needs, _ = carried_in(tmp_path, "codex", {".codex/config.toml": PROVIDER}, {}, *chosen, "-c", "model=x")
+    assert (needs.provider.url, needs.command) == ("http://127.0.0.1:9/v2", ("codex", "-c", "model=x"))
 
 
 @pytest.mark.parametrize("name", LOGINS)

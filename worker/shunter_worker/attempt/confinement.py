@@ -36,7 +36,7 @@ def confined(context: AttemptContext, adapter: Adapter, request: AgentRequest) -
     if not is_sandboxed(context):
         return request
     try:
-        needs = adapter.needs(request.env)
+        needs = adapter.needs(request.backend, request.env)
     except UnusableSettings as error:
         message = f"{request.name} cannot run in the sandbox: {error}"
         raise Rejected.of(Category.CONFIG, message, host_fault="backend") from None
@@ -47,7 +47,8 @@ def confined(context: AttemptContext, adapter: Adapter, request: AgentRequest) -
     remove_tree(scratch)  # an earlier run may have left links there, which the adapter would write through
     scratch.mkdir(parents=True)
     env = {**needs.env, "HOME": str(home)}
-    return replace(request, env=env, scratch=scratch, contained=True, sandbox_cwd=WORKSPACE)
+    backend = request.backend.model_copy(update={"command": needs.command or request.backend.command})
+    return replace(request, backend=backend, env=env, scratch=scratch, contained=True, sandbox_cwd=WORKSPACE)
 
 
 def run_confined(

@@ -234,7 +234,7 @@ class Adapter(Protocol):
     def reader(self, request: AgentRequest) -> Reader:
         """A new reader for that command's output."""
 
-    def needs(self, env: Mapping[str, str]) -> Needs:
+    def needs(self, backend: BackendSettings, env: Mapping[str, str]) -> Needs:
         """What the CLI needs in a sandbox, given the environment that it would have outside one.
 
         Its program and that program's installation are found without being named. Raises `UnusableSettings`.

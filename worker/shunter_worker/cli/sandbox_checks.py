@@ -35,12 +35,13 @@ def backend_checks(settings: Settings, installed: InstalledBackend) -> Iterator[
         return  # running an unknown program could cost money
     name = sandbox_check_name(installed.name)
     try:
-        needs = adapter_for(installed.settings.type).needs(installed.env)
+        needs = adapter_for(installed.settings.type).needs(installed.settings, installed.env)
     except UnusableSettings as error:
         yield Check(name, "warning", f"it cannot run there: {error}")
         return
     with suppress(SandboxUnavailable):  # the host's own row says so
-        exit, printed = probe.run_once(settings, [*installed.settings.command, "--version"], needs.env)
+        command = needs.command or installed.settings.command
+        exit, printed = probe.run_once(settings, [*command, "--version"], needs.env)
         if not exit.succeeded:
             cause = preview(printed or exit.detail)
             yield Check(name, "warning", f"it does not start there: {cause}. Add what it lacks to [sandbox] mounts.")

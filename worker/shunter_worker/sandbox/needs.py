@@ -53,6 +53,8 @@ class Needs:
 
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The whole environment for the run, with stand-ins for keys, and no variable that names the real home."""
+    command: tuple[str, ...] | None = field(default=None, repr=False)
+    """The backend's command, if it must differ inside, such as by an argument that names the provider."""
     provider: Provider | None = None
     """None if the CLI reaches its provider by itself, as it does with a subscription login."""
     hosts: tuple[str, ...] = ()

@@ -94,11 +94,12 @@ class Sandboxes:
         needed = self._program_paths([[python], command.argv, *plan.tools], command.env.get("PATH", os.defpath))
         outer = [*_IGNORING_SIGTERM, bwrap, *bubblewrap.arguments(mounts, needed, self._secrets())]
         outer += ["--", python, "-I", "-S", "-X", "utf8", str(_INIT), str(_CONTROL)]
+        for_python = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
 
         meter = Meter(self.settings.sandbox, [place.outside for place in places if place.writable])
         with Outside(control, gateway, meter, on_cap) as outside:
             gate = _StartGate(watcher, outside)
-            exit = self.supervisor.run(replace(command, argv=outer, env={}), bounds, gate)
+            exit = self.supervisor.run(replace(command, argv=outer, env=for_python), bounds, gate)
 
         if not outside.started and exit.ending is Ending.EXITED:
             raise _unavailable(gate.complaint.decode(errors="replace").strip() or f"bwrap exited with {exit.code}")

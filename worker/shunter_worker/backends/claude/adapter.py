@@ -66,7 +66,7 @@ class Claude(Adapter):
     def reader(self, request: AgentRequest) -> ClaudeReader:
         return ClaudeReader(request)
 
-    def needs(self, env: Mapping[str, str]) -> Needs:
+    def needs(self, backend: BackendSettings, env: Mapping[str, str]) -> Needs:
         return needs_of(env)
 
     def kept_files(self, request: AgentRequest) -> list[KeptFiles]:

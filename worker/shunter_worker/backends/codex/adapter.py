@@ -88,8 +88,8 @@ class Codex(Adapter):
             return replace(outcome, text=reopened(outcome.text, request.schema))
         return outcome
 
-    def needs(self, env: Mapping[str, str]) -> Needs:
-        return needs_of(env)
+    def needs(self, backend: BackendSettings, env: Mapping[str, str]) -> Needs:
+        return needs_of(backend.command, env)
 
     def kept_files(self, request: AgentRequest) -> list[KeptFiles]:
         return files_kept_for(request.env, request.cwd.resolve())

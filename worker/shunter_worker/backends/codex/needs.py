@@ -1,7 +1,8 @@
 """What codex needs in a sandbox."""
 
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,13 +23,15 @@ _INLINE_KEY = "experimental_bearer_token"
 # These name the host's own folders and programs, or its keyring.
 _HOST_SETTINGS = ("projects", "notify", "log_dir", "sqlite_home", "cli_auth_credentials_store")
 _NAMED_FILES = ("model_instructions_file", "model_catalog_json")
+_PROVIDER_OVERRIDE = re.compile(r"(profile|openai_base_url|model_provider|model_providers[\w.-]*)\s*=(.*)", re.DOTALL)
 
 
-def needs_of(given: Mapping[str, str]) -> Needs:
+def needs_of(command: Sequence[str], given: Mapping[str, str]) -> Needs:
     """Its config.toml is rewritten, since that is where the provider's URL and key are."""
     folder = codex_home(given)
     env = {name: value for name, value in given.items() if name not in ("CODEX_HOME", "CODEX_SQLITE_HOME")}
     config = _config_for_sandbox(folder / "config.toml")
+    command = _move_provider_overrides(command, config)
     custom = _keep_only_chosen_provider(config)
     uses_login = custom is None or bool(custom.get("requires_openai_auth"))
     stored_key = Value.parse(read_small(folder / "auth.json"))["OPENAI_API_KEY"].text
@@ -43,6 +46,7 @@ def needs_of(given: Mapping[str, str]) -> Needs:
     named_files = [Path(Value(config)[setting].text) for setting in _NAMED_FILES]
     return Needs(
         env=env,
+        command=command,
         provider=provider,
         hosts=_LOGIN_HOSTS if uses_login else (),
         unneeded_hosts=("*.chatgpt.com",),
@@ -65,6 +69,32 @@ def _config_for_sandbox(path: Path) -> dict[str, Any]:
     if isinstance(features, dict):
         features.setdefault("plugins", False)  # each new home would fetch them again
     return config
+
+
+def _move_provider_overrides(command: Sequence[str], config: dict[str, Any]) -> tuple[str, ...]:
+    """The command without the `-c KEY=VALUE` that choose a provider. They go into `config`, to be routed with it."""
+    kept = [command[0]]
+    for argument in command[1:]:
+        override = _PROVIDER_OVERRIDE.fullmatch(argument)
+        if override is None or kept[-1] not in ("-c", "--config"):
+            kept.append(argument)
+            continue
+        kept.pop()
+        *parents, name = override[1].split(".")
+        table = config
+        for parent in parents:
+            table[parent] = Value(table)[parent].fields
+            table = table[parent]
+        table[name] = _override_value(override[2].strip())
+    return tuple(kept)
+
+
+def _override_value(text: str) -> Any:
+    """As codex reads it: TOML, or else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
 
 
 def _keep_only_chosen_provider(config: dict[str, Any]) -> dict[str, Any] | None:

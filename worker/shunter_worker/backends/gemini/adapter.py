@@ -52,7 +52,7 @@ class Gemini(Adapter):
     def reader(self, request: AgentRequest) -> GeminiReader:
         return GeminiReader(request)
 
-    def needs(self, env: Mapping[str, str]) -> Needs:
+    def needs(self, backend: BackendSettings, env: Mapping[str, str]) -> Needs:
         return needs_of(env)
 
     def kept_files(self, request: AgentRequest) -> list[KeptFiles]:
