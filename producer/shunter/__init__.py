@@ -19,8 +19,10 @@ from shunter.errors import (
 if TYPE_CHECKING:
     from shunter.client.aio import AsyncClient
     from shunter.client.sync import Client
+    from shunter.model.batch import Batch
     from shunter.model.failures import Category, Failure
     from shunter.model.job import Attempt, Job, Result, State
+    from shunter.model.steps import Step
     from shunter.model.summary import JobSummary
     from shunter.settings.loading import load_settings
     from shunter.settings.sections import Settings
@@ -31,6 +33,8 @@ else:
         "model.failures",
         "model.job",
         "model.summary",
+        "model.steps",
+        "model.batch",
         "settings.sections",
         "settings.loading",
         "team",
@@ -57,6 +61,7 @@ __all__ = [
     "ArchiveUnavailable",
     "AsyncClient",
     "Attempt",
+    "Batch",
     "Category",
     "Client",
     "Conflict",
@@ -69,6 +74,7 @@ __all__ = [
     "Settings",
     "ShunterError",
     "State",
+    "Step",
     "StoreUnavailable",
     "TeamRun",
     "load_settings",

@@ -23,6 +23,21 @@ _LOOKS_SECRET = re.compile(
     re.ASCII,
 )
 _WORD_OR_NUMBER = re.compile(r"[A-Za-z]{,15}|[\d.]+")
+# How the end of a text looks while one of those shapes, or a URL's password, is still being printed.
+_KEY_STARTS: tuple[bytes, ...] = (
+    b"sk-",
+    b"AIza",
+    b"ya29.",
+    b"ghp_",
+    b"gho_",
+    b"ghu_",
+    b"ghs_",
+    b"ghr_",
+    b"github_pat_",
+    b"glpat-",
+)
+_KEY_STARTS += (b"xox", b"AKIA", b"eyJ", b"Bearer ")
+_UNFINISHED_KEY = re.compile(rb"(?:\b(?:%b)|:/)\S{0,4000}\Z|:\Z" % b"|".join(map(re.escape, _KEY_STARTS)))
 _COMMON_LINE = re.compile(r"-----(BEGIN|END) [A-Z ]+-----")
 _URL_PASSWORD = re.compile(r"(://[^/@\s:]{0,200}:)[^/@\s]{1,500}(?=@)")
 
@@ -62,6 +77,18 @@ class Redactor:
         for secret in self._encoded:
             data = data.replace(secret, MASK.encode())
         return data
+
+    def start_of_unfinished_secret(self, data: bytes) -> int:
+        """From where on the data could, with more to come, turn out to be a secret. Its length, if nowhere."""
+        found = _UNFINISHED_KEY.search(data)
+        start = found.start() if found else len(data)
+        suspects = [suspect.encode(errors="surrogateescape") for suspect in self._suspects]
+        for secret in (*self._encoded, *suspects, *_KEY_STARTS):
+            for place in range(max(0, len(data) - len(secret) + 1), start):
+                if secret.startswith(data[place:]):
+                    start = place
+                    break
+        return start
 
     def mask_known_in_json(self, value: Any) -> Any:
         """`mask_known`, for every string in a JSON value, keys included."""

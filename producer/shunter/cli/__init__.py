@@ -34,6 +34,7 @@ _COMMANDS = {
         "wait": "shunter.cli.commands.submit:wait",
         "show": "shunter.cli.commands.show:show",
         "logs": "shunter.cli.commands.show:logs",
+        "batch": "shunter.cli.commands.batch:batch",
         "apply": "shunter.cli.commands.apply:apply",
     },
     "Operators": {

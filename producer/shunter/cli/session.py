@@ -4,10 +4,12 @@ import importlib
 import math
 import secrets
 import signal
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import Protocol, cast
@@ -15,6 +17,7 @@ from typing import Protocol, cast
 from pydantic import SecretStr
 
 from shunter.cli import local_worker, localrepo, output, views
+from shunter.cli.step_view import LiveSteps
 from shunter.client.sync import Client
 from shunter.errors import ShunterError
 from shunter.model.job import Job
@@ -117,6 +120,20 @@ class Session:
         while self._warnings:
             output.note(self._warnings.pop(0), "yellow")
 
+    def serve_batch(self, batch_id: str) -> None:
+        """Like `serve`. Of the jobs that need the same of a worker, only one is read whole."""
+        states = ("running", "queued", "waiting")
+        unfinished = [
+            job for state in states for job in self.client.summaries(limit=sys.maxsize, batch=batch_id, state=state)
+        ]
+        examples = {(job.queue, job.repo): job.id for job in unfinished}
+        self.serve(list(self.client.get_each(examples.values())))
+
+    def check_workers(self) -> None:
+        """Raises `ShunterError` if a worker that the session started has ended."""
+        for worker in self._workers:
+            worker.check()
+
     def _queues_with_lasting_worker(self) -> set[str]:
         """Another command's private worker does not count, because it may end at any moment."""
         lasting = [worker for worker in self.client.workers() if not worker.private]
@@ -183,19 +200,28 @@ class Session:
         return unfinished
 
     def _follow(self, job: Job, give_up_at: float | None, quiet: bool, *, named: bool) -> Job:
+        """On a terminal, the job's steps are shown among the lines of its history."""
+        if quiet:
+            return self._watch(job, give_up_at, None)
+        if job.ended or not sys.stderr.isatty():
+            return self._watch(job, give_up_at, partial(views.progress, named=named))
+        steps = LiveSteps(self.client, job)
+        with steps.following():
+            return self._watch(job, give_up_at, partial(steps.progress, named=named))
+
+    def _watch(self, job: Job, give_up_at: float | None, show: Callable[[Job, int], None] | None) -> Job:
         lines_shown = views.start_of_round(job)
         latest = job
         while True:
             with suppress(TimeoutError):
                 for latest in self.client.watch(job.id, self._seconds_to_watch(give_up_at)):
-                    if not quiet:
-                        views.progress(latest, lines_shown, named=named)
+                    if show:
+                        show(latest, lines_shown)
                     lines_shown = len(latest.history)
                 return latest
             if give_up_at is not None and time.monotonic() >= give_up_at:
                 raise TimeoutError(f"Job {job.id} is still {latest.state}")
-            for worker in self._workers:
-                worker.check()
+            self.check_workers()
 
     def _seconds_to_watch(self, give_up_at: float | None) -> float | None:
         """Our own worker must be checked on now and then. Without one, a single watch can ride out an outage."""

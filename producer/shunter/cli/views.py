@@ -33,13 +33,13 @@ def start_of_round(job: Job) -> int:
     return max(starts, default=0)
 
 
-def progress(job: Job, shown: int, *, named: bool = False) -> None:
-    """Notes the lines of the job's history from `shown` on. `named` starts each with the job's agent or id."""
+def progress(job: Job, shown: int, *, until: int | None = None, named: bool = False) -> None:
+    """Notes the lines of the job's history from `shown` to `until`. `named` starts each with the job's agent or id."""
     prefix = ""
     if named:
         name = f"@{job.agent}" if job.agent else short(job.id)
         prefix = f"[{name}] "
-    for line in job.history[shown:]:
+    for line in job.history[shown:until]:
         text = _progress_text(job, line)
         if text:
             output.note(prefix + text, _EVENT_STYLES.get(line.event, "dim"))
@@ -185,6 +185,7 @@ def _facts(job: Job) -> dict[str, str]:
     if job.repo:
         facts["Repo"] = f"{job.repo} at {job.base_commit or job.ref or 'its default branch'}"
     facts["Tags"] = ", ".join(job.tags)
+    facts["Batch"] = job.batch or ""
     facts["After"] = ", ".join(map(short, job.after))
     facts["Created"] = output.moment(job.created_at)
     facts["Ended"] = output.moment(job.ended_at)

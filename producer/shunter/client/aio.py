@@ -12,14 +12,17 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 from shunter.client.bulk import BulkOutcome, Progress
 from shunter.client.filters import Filters, bulk_ids
 from shunter.client.managing import CANCEL_SECONDS
-from shunter.client.reading import LOG_POLL_SECONDS
+from shunter.client.reading import LOG_POLL_SECONDS, STEPS_PER_READ
 from shunter.client.sync import Client
 from shunter.client.watching import JobWatch, countdown
 from shunter.errors import JobNotFound
+from shunter.model.batch import Batch
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job
+from shunter.model.steps import Step
 from shunter.model.summary import JobSummary
 from shunter.settings.sections import Settings
+from shunter.store.connection import retry_while_unavailable
 from shunter.team import TeamRun
 
 P = ParamSpec("P")
@@ -63,6 +66,9 @@ class AsyncClient:
     summary = _threaded(Client.summary)
     summaries = _threaded(Client.summaries)
     summary_page = _threaded(Client.summary_page)
+    step_page = _threaded(Client.step_page)
+    batch = _threaded(Client.batch)
+    batches = _threaded(Client.batches)
     delete = _threaded(Client.delete)
     purge = _threaded(Client.purge)
     retry = _threaded(Client.retry)
@@ -104,6 +110,15 @@ class AsyncClient:
         seconds_left = countdown(timeout)
         return run.updated([await self.wait(job.id, seconds_left()) for job in run.jobs])
 
+    async def wait_batch(self, batch_id: str, timeout: float | timedelta | None = None) -> Batch:
+        """See `Client.wait_batch`."""
+        wait = await asyncio.to_thread(self._client._batch_wait, batch_id, timeout)
+        while True:
+            batch = await asyncio.get_running_loop().run_in_executor(self._rereads, wait.look)
+            if batch:
+                return batch
+            await asyncio.sleep(wait.pause_seconds())
+
     async def watch(self, job_id: str, timeout: float | timedelta | None = None) -> AsyncIterator[Job]:
         """See `Client.watch`."""
         watch = JobWatch(await self.get(job_id), self._client.get, timeout, self.settings.outage_seconds)
@@ -139,6 +154,23 @@ class AsyncClient:
             if job.ended or not follow:
                 return
             await asyncio.sleep(LOG_POLL_SECONDS)
+
+    async def steps(self, job_id: str, follow: bool = False, *, after: str | None = None) -> AsyncIterator[Step]:
+        """See `Client.steps`."""
+        job = await self.summary(job_id)
+        patience_seconds = self.settings.outage_seconds if follow else 0
+        loop = asyncio.get_running_loop()
+        while True:
+            read = functools.partial(self._client._read_steps, job.id, after)
+            job, page = await loop.run_in_executor(self._rereads, retry_while_unavailable, read, patience_seconds)
+            for step in page:
+                yield step
+            if page:
+                after = page[-1].cursor
+            elif job.ended or not follow:
+                return
+            if follow and not job.ended and len(page) < STEPS_PER_READ // 2:
+                await asyncio.sleep(LOG_POLL_SECONDS)
 
     async def cancel(self, job_id: str, *, by: str | None = None, wait: bool = True) -> Job:
         """See `Client.cancel`."""

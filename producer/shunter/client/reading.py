@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from functools import partial
 from typing import Unpack
 
 from shunter.client.base import BaseClient
@@ -15,10 +16,14 @@ from shunter.client.watching import JobWatch
 from shunter.errors import InvalidInput, JobNotFound
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, Page
+from shunter.model.steps import Step
 from shunter.model.summary import JobSummary, SummaryPage
+from shunter.store.connection import retry_while_unavailable
 
 LOG_POLL_SECONDS = 0.25
 """How often a followed log is read again."""
+STEPS_PER_READ = 1000
+"""The most steps in one page."""
 
 _LARGEST_PAGE = 1000
 _NO_LIMIT = 2**31  # more jobs than a store holds, and still a whole number to Lua
@@ -71,6 +76,38 @@ class ReadingMethods(BaseClient):
                 return
             time.sleep(LOG_POLL_SECONDS)
 
+    def steps(self, job_id: str, follow: bool = False, *, after: str | None = None) -> Iterator[Step]:
+        """What the job's agents said and did, and how its set-up and verify went, with secrets redacted.
+
+        `follow` goes on until the job ends, through a Redis restart. `after` is the cursor of the last step that the
+        caller already has.
+        """
+        job = self.summary(job_id)
+        patience_seconds = self.settings.outage_seconds if follow else 0
+        while True:
+            job, page = retry_while_unavailable(partial(self._read_steps, job.id, after), patience_seconds)
+            yield from page
+            if page:
+                after = page[-1].cursor
+            elif job.ended or not follow:
+                return
+            if follow and not job.ended and len(page) < STEPS_PER_READ // 2:
+                time.sleep(LOG_POLL_SECONDS)
+
+    def step_page(self, job_id: str, *, after: str | None = None, limit: int = STEPS_PER_READ) -> builtins.list[Step]:
+        """Up to `limit` of the steps that follow the cursor `after`. It is empty only if there are none yet."""
+        if not 1 <= limit <= STEPS_PER_READ:
+            raise InvalidInput(f"A page holds 1 to {STEPS_PER_READ} steps, not {limit}")
+        _, page = self._read_steps(job_id, after, limit)
+        return page
+
+    def _read_steps(
+        self, job_id: str, after: str | None, limit: int = STEPS_PER_READ
+    ) -> tuple[JobSummary, builtins.list[Step]]:
+        """The job is read first, so if it has ended, no step can come after these."""
+        job = self.summary(job_id)
+        return job, self._store.steps.page(job, after, limit)
+
     def list(self, *, limit: int = 50, **filters: Unpack[Filters]) -> builtins.list[Job]:
         """The newest jobs that match."""
         return self._store.jobs.get_many(self.ids(limit=limit, **filters))
@@ -115,4 +152,9 @@ class ReadingMethods(BaseClient):
     def _find(self, limit: int, cursor: str | None, filters: Filters) -> tuple[builtins.list[str], str | None]:
         before = to_time(filters.get("before"))
         since = to_time(filters.get("since"))
-        return self._store.jobs.find(to_labels(filters), limit, before=before, since=since, cursor=cursor)
+        labels = to_labels(filters)
+        batch = filters.get("batch")
+        if isinstance(batch, str) and batch:  # it may be only the start of an id
+            labels.remove(f"batch:{batch}")
+            labels.append(f"batch:{self._store.batches.whole_id(batch) or batch}")
+        return self._store.jobs.find(labels, limit, before=before, since=since, cursor=cursor)

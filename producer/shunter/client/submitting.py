@@ -13,6 +13,7 @@ from shunter.errors import InvalidInput
 from shunter.model.job import Job
 from shunter.store.records import NewJob
 from shunter.submission import batch
+from shunter.submission.grouping import as_batch
 from shunter.submission.request import JobOptions, JobRequest
 from shunter.submission.tracker_input import tracker_input
 from shunter.team import AgentStatus, TeamRun, dispatch, roster
@@ -37,16 +38,18 @@ class SubmittingMethods(ReadingMethods):
         jobs: Iterable[batch.Item],
         *,
         progress: Callable[[int], object] | None = None,
+        batch_name: str | None = None,
         **defaults: Unpack[JobOptions],
     ) -> list[Job]:
         """Checks every job (a prompt, or a mapping of `submit`'s arguments) before it stores any.
 
-        Jobs are stored in chunks, and `progress` is called with the size of each.
+        Jobs are stored in chunks, and `progress` is called with the size of each. They form one batch, which each
+        job's `batch` names. `batch_name` is what lists of batches call it.
         """
         if isinstance(jobs, str | Mapping):
             raise InvalidInput("submit_many takes a list of jobs", hint="Use submit for one.")
         prepared = batch.prepare_all(self._intake, jobs, defaults)
-        return self._intake.submit_all(prepared, progress)
+        return self._intake.submit_all(as_batch(self._store, prepared, "jobs", batch_name), progress)
 
     def search(self, query: str, **options: Unpack[JobOptions]) -> Job:
         """Submits a web search, by default on gemini. Identical searches in flight share one job."""

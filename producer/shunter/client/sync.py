@@ -1,5 +1,6 @@
 """`Client`, put together from its topics."""
 
+from shunter.client.batches import BatchMethods
 from shunter.client.deleting import DeletingMethods
 from shunter.client.fleet import FleetMethods
 from shunter.client.managing import ManagingMethods
@@ -7,7 +8,7 @@ from shunter.client.reading import ReadingMethods
 from shunter.client.submitting import SubmittingMethods
 
 
-class Client(SubmittingMethods, ManagingMethods, DeletingMethods, FleetMethods, ReadingMethods):
+class Client(SubmittingMethods, ManagingMethods, DeletingMethods, FleetMethods, BatchMethods, ReadingMethods):
     """Submits and manages jobs. It connects on first use, and is safe to share between threads.
 
     Wherever a method takes a job id, the start of one will do. Wherever it takes `by`, that is the name to record

@@ -219,6 +219,8 @@ class Job(StoredRecord):
     """The team agent whose instructions it runs with."""
     team: str | None = None
     """The team whose outputs `$name` refers to."""
+    batch: str | None = None
+    """The id of the batch that it was submitted in, if any."""
     prompt: str
     """The task, as it was submitted."""
     state: Annotated[State, OrUnknown]

@@ -19,6 +19,7 @@ class JobSummary(Record):
     kind: Annotated[KindName, OrUnknown] = "prompt"
     agent: str | None = None
     team: str | None = None
+    batch: str | None = None
     prompt_preview: str
     """The start of the prompt, on one line."""
     state: Annotated[State, OrUnknown]

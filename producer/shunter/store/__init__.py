@@ -2,6 +2,7 @@
 
 from shunter.settings.sections import Settings
 from shunter.store.archive.objects import Archive
+from shunter.store.batches import Batches
 from shunter.store.changes import ChangeListener
 from shunter.store.database import Database
 from shunter.store.fleet import Fleet
@@ -10,6 +11,7 @@ from shunter.store.jobs import Jobs
 from shunter.store.local_redis.server import EmbeddedRedis
 from shunter.store.parts import Parts
 from shunter.store.removal import Removal
+from shunter.store.steps import Steps
 
 
 class Store:
@@ -26,6 +28,8 @@ class Store:
         self.archive = Archive(settings, self.database)
         self.jobs = Jobs(self.database, self.archive)
         self.parts = Parts(self.database, self.archive)
+        self.steps = Steps(self.database, self.archive)
+        self.batches = Batches(self.database)
         self.host_files = HostFiles(settings.home, self.database)
         self.removal = Removal(self.database, self.archive, self.host_files)
         self.fleet = Fleet(self.database)

@@ -22,7 +22,7 @@ from datetime import datetime
 from typing import Any
 
 from shunter.model.fleet import ErrorGroup, Histogram, Totals, UsageRow
-from shunter.model.job import Attempt
+from shunter.model.job import Attempt, Usage
 from shunter.settings.sections import BackendSettings
 from shunter.store.records import Fields, to_failure
 
@@ -54,6 +54,12 @@ def usage(attempt: Attempt, tags: Sequence[str]) -> dict[str, float]:
         for tag in ("", *tags):
             added[f"{measure}|{attempt.backend}|{tag}"] = amount
     return added
+
+
+def batch_usage(usage: Usage) -> dict[str, float]:
+    """What an attempt adds to its batch's hash."""
+    measures = usage.model_dump(include=set(Usage.model_fields), exclude_none=True)
+    return {measure: float(amount) for measure, amount in measures.items()}
 
 
 def caps(name: str, backend: BackendSettings | None) -> dict[str, Any]:

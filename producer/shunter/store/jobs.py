@@ -27,10 +27,15 @@ class Jobs:
         self._archive = archive
         self._remembered = RememberedBulk()
 
-    def submit(self, jobs: Sequence[NewJob], *, check_only: bool = False) -> list[Job]:
-        """Stores all of the jobs or none. Safe to repeat if the reply was lost."""
+    def submit(self, jobs: Sequence[NewJob], *, check_only: bool = False, more: bool = False) -> list[Job]:
+        """Stores all of the jobs or none. Safe to repeat if the reply was lost.
+
+        `more` says that further jobs of their batch are about to follow, so that it does not end before those.
+        """
         arguments = [argument for job in jobs for argument in job.arguments()]
-        mode = "check" if check_only else "store"
+        mode = "more" if more else "store"
+        if check_only:
+            mode = "check"
         status, *reply = self._database.run("submit", mode, *arguments)
         if status == "conflict":
             place, owner_id = reply

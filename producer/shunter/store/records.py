@@ -46,6 +46,7 @@ Its attempts:
     round          how many of those came before the latest operator's retry; the policy ignores them
     attempt:N      JSON: the fields of `Attempt` N that are known at its start
     outcome:N      JSON: the rest, once it has ended
+    last_step:N    the number of its last stored step; absent if its steps are the lines of its log
     backend        the backend of the latest attempt
     started        when the latest attempt started
     retries        how many times in a row it has been retried on that backend, for Celery's header
@@ -81,7 +82,7 @@ Its history:
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from shunter.model.failures import Category, Failure
@@ -100,6 +101,15 @@ SUMMARY_FIELDS = (
     *("error", "webhook_url", "webhook"),
 )
 """The small fields of the hash that `to_summary` reads."""
+
+
+@dataclass(frozen=True)
+class NewBatch:
+    """The batch that a job is to join. Its fields mean what they do on `Batch`."""
+
+    id: str
+    kind: str
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -132,16 +142,20 @@ class NewJob:
     """Where to post the job when it ends."""
     by: str | None = None
     """Who submitted it, for its history."""
+    batch: NewBatch | None = None
+    """The same for all jobs that are submitted together."""
 
     def arguments(self) -> tuple[str, str, str]:
         """What `submit.lua` takes for one job: the fields that Lua reads, the spec, and the prompt."""
         spec = dict(self.spec)
         if self.references:
             spec["references"] = self.references
+        if self.batch:
+            spec["batch"] = self.batch.id
         return json.dumps(self._control_fields()), json.dumps(spec), self.prompt
 
     def _control_fields(self) -> dict[str, Any]:
-        fields = {
+        fields: dict[str, Any] = {
             "id": self.id,
             "kind": self.kind,
             "queue": self.queue,
@@ -159,6 +173,9 @@ class NewJob:
         if self.after:
             fields["after"] = ",".join(self.after)
             fields["needs"] = self.needs
+        if self.batch:
+            fields["batch"] = asdict(self.batch)
+            fields["labels"] += f"\nbatch:{self.batch.id}"
         if self.by:
             fields["by"] = f"by {self.by}"
         # To Lua, null, 0 and "" are all true, so what is not set must be left out.

@@ -96,8 +96,9 @@ class Intake:
         for chunk in chunks:
             # While nothing is stored, failing at once leaves the caller nothing to sort out.
             patience_seconds = _RESTART_SECONDS if stored else 0
+            store_chunk = partial(self.store.jobs.submit, chunk, more=chunk is not chunks[-1])
             try:
-                stored += retry_while_unavailable(partial(self.store.jobs.submit, chunk), patience_seconds)
+                stored += retry_while_unavailable(store_chunk, patience_seconds)
             except StoreUnavailable as error:
                 if not stored:
                     raise

@@ -12,6 +12,7 @@ from shunter.errors import InvalidInput
 from shunter.store import Store
 from shunter.store.records import NewJob
 from shunter.submission.fingerprints import fingerprint
+from shunter.submission.grouping import as_batch
 from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
 from shunter.team.grammar import Line, Stage, has_more_stages, parse
@@ -48,7 +49,7 @@ def submit_line(intake: Intake, text: str, options: Mapping[str, Any]) -> TeamRu
         line_fingerprint = intake.fingerprint(request, partial(_fingerprint, line, team))
         jobs = _keyed(jobs, request.idempotency_key, line_fingerprint)
 
-    stored = iter(intake.store.jobs.submit(jobs))
+    stored = iter(intake.store.jobs.submit(as_batch(intake.store, jobs, "team", team)))
     stages = tuple(tuple(islice(stored, len(stage.agents))) for stage in line.stages)
     return TeamRun(stages=stages, team=team, background=line.background)
 

@@ -22,6 +22,11 @@ class TeamRun(Record):
         return tuple(job for stage in self.stages for job in stage)
 
     @property
+    def batch(self) -> str | None:
+        """The id of the batch that its jobs form."""
+        return self.jobs[0].batch
+
+    @property
     def ended(self) -> bool:
         """Every job has ended, however it ended."""
         return all(job.ended for job in self.jobs)

@@ -143,8 +143,13 @@ class Executor:
         leases = self._services.leases
         backend = self._services.backends.get(attempt.backend)
         last_output = running.output.close()
+        last_steps = None
+        if running.steps:
+            last_steps, _ = running.steps.unsent()
         return _until_stored(
-            lambda: leases.record(running.lease, attempt, verdict, result=result, log=last_output, backend=backend),
+            lambda: leases.record(
+                running.lease, attempt, verdict, result=result, log=last_output, steps=last_steps, backend=backend
+            ),
             give_up=self.giving_up,
         )
 

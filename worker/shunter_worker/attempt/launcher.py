@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from shunter_worker.attempt.confinement import Role, is_sandboxed, run_confined
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.attempt.running import RunningAttempt
+from shunter_worker.attempt.step_log import StepLog
 from shunter_worker.backends.base import Reader
 from shunter_worker.backends.steps import StepListener
 from shunter_worker.process import Bounds, Command, Exit, Progress, Stream
-from shunter_worker.sandbox.plan import Mount
+from shunter_worker.sandbox.plan import WORKSPACE, Mount
 from shunter_worker.workspace import Folder
 
 
@@ -40,11 +42,31 @@ def launch(
         for listener in listeners:
             reader.subscribe(listener)
     watcher = _AttemptWatcher(context.running, reader, log_as)
-    if not is_sandboxed(context):
-        return context.services.supervisor.run(command, bounds, watcher)
-    folder = folder or context.folder
-    repository = repository or context.repository
-    return run_confined(context, command, bounds, watcher, role, folder, repository, mounts)
+    _start_steps(context, command, reader, log_as)
+    if is_sandboxed(context):
+        folder = folder or context.folder
+        repository = repository or context.repository
+        exit = run_confined(context, command, bounds, watcher, role, folder, repository, mounts)
+    else:
+        exit = context.services.supervisor.run(command, bounds, watcher)
+    running = context.running
+    if running.steps and log_as:
+        running.steps.add_program(log_as, command, exit, running.output.tail(log_as))
+    return exit
+
+
+def _start_steps(context: AttemptContext, command: Command, reader: Reader | None, log_as: str | None) -> None:
+    """An attempt on an agent CLI stores steps, from its first program on. Any other's log says it all."""
+    if context.backend.type == "command":
+        return
+    running = context.running
+    if running.steps is None:
+        running.steps = StepLog(context.services.redactor, context.settings.limits.log_bytes, running.now)
+    if reader:
+        cwd = WORKSPACE if is_sandboxed(context) else context.folder.cwd
+        reader.subscribe(partial(running.steps.add, cwd=cwd))
+    elif log_as:
+        running.steps.add_program(log_as, command)
 
 
 class _AttemptWatcher:
@@ -60,6 +82,8 @@ class _AttemptWatcher:
         return len(data)
 
     def poll(self) -> Progress:
+        if self._running.steps is None:
+            self._running.output.release_unended_lines()
         if self._running.should_stop():
             return "stop"
         if self._reader is None:

@@ -1,6 +1,8 @@
 """An attempt's output on its way to the store: redacted, and in bounded memory however much is printed."""
 
+import codecs
 import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from itertools import groupby
@@ -13,6 +15,8 @@ _TAIL_BYTES = 4096
 _LONGEST_LINE_BYTES = 64 * 1024
 _LONGEST_PIECE_CHARS = 8192
 _LONGEST_CHARACTER_BYTES = 4
+_UNENDED_LINE_SECONDS = 0.5  # most lines end sooner, and so stay in one piece
+_SHORT_START_BYTES = 3
 
 
 class _Chunk(NamedTuple):
@@ -36,6 +40,8 @@ class OutputLog:
         # For each stream. Only the attempt's thread uses these.
         self._partial_lines: dict[str, bytes] = defaultdict(bytes)
         self._tails: dict[str, bytes] = defaultdict(bytes)
+        self._unended_since: dict[str, float] = {}
+        self._released_starts: dict[str, bytes] = {}  # the start of a partial line that has gone on already
 
         self._lock = threading.Lock()  # guards everything below
         self._head: list[_Chunk] = []
@@ -56,10 +62,32 @@ class OutputLog:
             end = _character_start(data, len(data) - secret_bytes - _LONGEST_CHARACTER_BYTES)
         self._partial_lines[stream] = data[end:]
         self._keep(stream, data[:end])
+        if end:
+            self._unended_since.pop(stream, None)
+        if end < len(data):
+            self._unended_since.setdefault(stream, time.monotonic())
+
+    def release_unended_lines(self) -> None:
+        """Lets words go on that have waited for their line's end, except for what may be the start of a secret."""
+        for stream, since in list(self._unended_since.items()):
+            if time.monotonic() - since < _UNENDED_LINE_SECONDS:
+                continue
+            del self._unended_since[stream]
+            line = self._partial_lines[stream]
+            held_from = min(self._redactor.start_of_unfinished_secret(line), _end_of_whole_characters(line))
+            end = held_from
+            # The "s" of "tests" may begin a key. It goes on, and is also kept, to mask the rest of the key by.
+            last_letters = line[held_from - 1 :]
+            if held_from > 0 and last_letters.isalpha() and len(last_letters) <= _SHORT_START_BYTES + 1:
+                end = len(line)
+            self._keep(stream, line[:end])
+            self._partial_lines[stream] = line[held_from:]
+            if end:
+                self._released_starts[stream] = line[held_from:end]
 
     def tail(self, stream: str) -> str:
         """The end of what one stream has printed."""
-        data = self._tails[stream] + self._partial_lines[stream]
+        data = self._tails[stream] + self._partial_lines[stream].removeprefix(self._released_starts.get(stream, b""))
         return self._readable(data[-_TAIL_BYTES:])
 
     def unsent(self) -> list[LogPiece]:
@@ -83,6 +111,8 @@ class OutputLog:
             return list(self._unsent)
 
     def _keep(self, stream: str, data: bytes) -> None:
+        if data:
+            data = data.removeprefix(self._released_starts.pop(stream, b""))
         if not data:
             return
         tail = self._tails[stream] + data[-_TAIL_BYTES:]
@@ -124,6 +154,11 @@ class OutputLog:
         if not data:
             return ""
         return self._redactor.mask_all(data.decode(errors="replace"))
+
+
+def _end_of_whole_characters(data: bytes) -> int:
+    _, decoded_bytes = codecs.utf_8_decode(data, "replace", False)
+    return decoded_bytes
 
 
 def _character_start(data: bytes, index: int) -> int:

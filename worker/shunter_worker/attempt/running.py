@@ -10,6 +10,7 @@ from shunter.errors import StoreUnavailable
 from shunter.model.failures import Category, Failure
 from shunter.store.worker_side.leases import Lease, Leases
 from shunter_worker.attempt.output_log import OutputLog
+from shunter_worker.attempt.step_log import StepLog
 
 _CANCELLED = Failure.of(Category.CANCELLED, "The job was cancelled")
 _LOST = Failure.of(Category.WORKER_LOST, "The lease passed to another worker")
@@ -22,6 +23,8 @@ class RunningAttempt:
     def __init__(self, lease: Lease, output: OutputLog, asked_at: float) -> None:
         self.lease = lease
         self.output = output
+        self.steps: StepLog | None = None
+        """None while the attempt's steps are just the lines of its output, which are not stored twice."""
         self.confirmed_at = asked_at
         """When the worker sent the latest request that Redis answered with "the lease is yours"."""
         self._claimed_at = time.monotonic()
@@ -122,12 +125,18 @@ class RunningAttempts:
                 attempt.stop(_LOST)
 
     def ship_logs(self) -> None:
-        """Sends the store what each attempt has printed since the last call."""
+        """Sends the store what each attempt has printed and done since the last call."""
         for attempt in self.all():
             pieces = attempt.output.unsent()
-            if pieces:
-                self._leases.append_log(attempt.lease, pieces)
+            step_log = attempt.steps
+            steps = None
+            if step_log:
+                steps, last_step = step_log.unsent()
+            if pieces or steps:
+                self._leases.append_log(attempt.lease, pieces, steps)
                 attempt.output.mark_sent(len(pieces))
+                if step_log:
+                    step_log.mark_sent(last_step)
 
     def _stop_if_outage_is_long(self, attempts: list[RunningAttempt]) -> None:
         if time.monotonic() - self._last_contact_at <= self._outage_seconds:

@@ -35,6 +35,10 @@ class Step:
     """The agent goes on without waiting for this call."""
     error: str | None = None
     """What a call that failed gave as the reason. It may be empty."""
+    output: str = ""
+    """For a `ran` call that has ended: what it printed."""
+    exit_code: int | None = None
+    """For a command that has ended, if the CLI says."""
     denied: bool = False
     """The call failed because the CLI's permissions or sandbox forbade it."""
     sources: tuple[Source, ...] = ()

@@ -1,12 +1,14 @@
 """`shunter show` and `shunter logs`."""
 
 import sys
+from itertools import groupby
 from typing import Annotated
 
 import typer
 
 from shunter.cli import output, views
 from shunter.cli.options import AsJson, JobId
+from shunter.cli.step_view import StepPrinter
 from shunter.client.sync import Client
 from shunter.errors import Conflict, InvalidInput
 from shunter.model.job import Job
@@ -66,10 +68,17 @@ def patch_of(job: Job, attempt: int | None) -> str:
 def logs(
     job_id: JobId,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the job ends.")] = False,
+    readable: Annotated[bool, typer.Option("--readable", help="Print what they said and did, step by step.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="Print their output as it came. This is the default.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print what a job's agents printed, with secrets redacted."""
+    if readable and raw:
+        raise InvalidInput("Give --readable or --raw, not both")
     with Client() as client:
+        if readable:
+            _print_steps(client, job_id, follow=follow, as_json=as_json)
+            return
         chunks = client.logs(job_id, follow=follow)
         if as_json:
             output.print_json(list(chunks))
@@ -84,6 +93,19 @@ def logs(
                 print(f"\n[{chunk.omitted_bytes:,} bytes omitted]")
             sys.stdout.write(printable(chunk.text))
             sys.stdout.flush()
+
+
+def _print_steps(client: Client, job_id: str, *, follow: bool, as_json: bool) -> None:
+    steps = client.steps(job_id, follow=follow)
+    if as_json:
+        output.print_json_list(steps)
+        return
+    printer = StepPrinter(output.say)
+    for attempt, its_steps in groupby(steps, key=lambda step: step.attempt):
+        output.note(f"--- attempt {attempt} on {_backend_of(client, job_id, attempt)} ---")
+        for step in its_steps:
+            printer.show(step)
+        printer.end_attempt()
 
 
 def _backend_of(client: Client, job_id: str, attempt: int) -> str | None:

@@ -1,6 +1,7 @@
 """`shunter run`, `submit` and `wait`."""
 
 import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -63,6 +64,8 @@ def submit(
             output.print_json(jobs if file else jobs[0])
         else:
             print("\n".join(job.id for job in jobs))
+        if file and jobs and sys.stderr.isatty():
+            output.note(f"To wait for them: `shunter batch {views.short(jobs[-1].batch or '')} --wait`.")
         views.warn_if_unserved(jobs, client.workers())
 
 
@@ -79,7 +82,7 @@ def _submit_file(client: Client, file: Path, defaults: dict[str, Any]) -> list[J
                 advance_bar(size)
                 count_stored(size)
 
-            return client.submit_many(items, progress=on_chunk_stored, **defaults)
+            return client.submit_many(items, progress=on_chunk_stored, batch_name=file.name, **defaults)
     except InvalidBatch as error:
         # The client counts jobs, and the file has places of its own.
         faults = {rows[number - 1].place: cause for number, cause in error.faults.items()}

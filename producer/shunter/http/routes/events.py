@@ -29,18 +29,22 @@ _LONGEST_WATCH_SECONDS = 15  # an outage is timed from the last read, so that mu
 # An event's id says how far the stream had come, so that any server can go on from it.
 _EVENT_ID = re.compile(r"(?P<history_sent>[0-9]{1,9})-(?P<log_cursor>[0-9]{1,9}:[0-9]{1,15})(?P<end_sent>-end)?")
 _ID_OF_START = "0-1:0"
-_EVENT_SCHEMA = {
-    "properties": {
-        "id": {"type": "string"},
-        "event": {"enum": ["state", "output", "end"]},
-        "data": {"type": "string", "contentMediaType": "application/json"},
-    },
-}
-# Tools for OpenAPI 3.1 know only `schema`, and read it as one event. Later ones read that from `itemSchema`, and hold
-# the whole stream against `schema`, which therefore states no type.
-_CONTENT = {"schema": _EVENT_SCHEMA, "itemSchema": _EVENT_SCHEMA}
 
 router = APIRouter(prefix="/v1", tags=["jobs"], dependencies=[Depends(require_caller)])
+
+
+def stream_content(*names: str) -> dict[str, object]:
+    """The OpenAPI description of a stream of events with these names."""
+    event = {
+        "properties": {
+            "id": {"type": "string"},
+            "event": {"enum": list(names)},
+            "data": {"type": "string", "contentMediaType": "application/json"},
+        },
+    }
+    # Tools for OpenAPI 3.1 know only `schema`, and read it as one event. Later ones read that from `itemSchema`, and
+    # hold the whole stream against `schema`, which therefore states no type.
+    return {"text/event-stream": {"schema": event, "itemSchema": event}}
 
 
 class StateChange(BaseModel):
@@ -150,7 +154,7 @@ async def _open_stream(
     "/jobs/{id}/events",
     response_class=EventSourceResponse,
     responses={
-        200: {"description": "The events.", "content": {EventSourceResponse.media_type: _CONTENT}},
+        200: {"description": "The events.", "content": stream_content("state", "output", "end")},
         204: {"description": "The caller has already had the job's `end`."},
         **problems.documented(401, 403, 404, 422, 503),
     },

@@ -21,7 +21,8 @@ from shunter.model.summary import SummaryPage
 from shunter.submission.request import JobRequest
 from shunter.team import TeamRun
 
-_LONGEST_WAIT_SECONDS = 300
+LONGEST_WAIT_SECONDS = 300
+"""How long a request may wait for something to end."""
 
 router = APIRouter(
     prefix="/v1",
@@ -48,6 +49,7 @@ class JobFilters(BoundedRequest):
     queue: ShortText | None = Field(default=None, description="The job was submitted to this queue.")
     team: ShortText | None = Field(default=None, description="The job belongs to this team.")
     agent: ShortText | None = Field(default=None, description="The job was given to this agent of a team.")
+    batch: ShortText | None = Field(default=None, description="The job belongs to this batch.")
     webhook: Literal["failed"] | None = Field(default=None, description="The job's webhook was given up on.")
     since: AwareDatetime | None = Field(default=None, description="The job was submitted since this time.")
     before: AwareDatetime | None = Field(default=None, description="The job was submitted before this time.")
@@ -131,7 +133,7 @@ async def get_job(
     client: SharedClient,
     request: Request,
     wait: Annotated[
-        float, Query(ge=0, description=f"Seconds to wait for the job to end; more counts as {_LONGEST_WAIT_SECONDS}.")
+        float, Query(ge=0, description=f"Seconds to wait for the job to end; more counts as {LONGEST_WAIT_SECONDS}.")
     ] = 0,
 ) -> Job:
     """When the wait is up, the answer is the job as it stands: look at its `state`."""
@@ -143,7 +145,7 @@ async def get_job(
             job = latest
 
     if wait and not job.ended:
-        time_up = asyncio.sleep(min(wait, _LONGEST_WAIT_SECONDS))
+        time_up = asyncio.sleep(min(wait, LONGEST_WAIT_SECONDS))
         await first_of(follow_to_end(), time_up, stopping(request).wait(), disconnected(request))
     return job
 

@@ -1,6 +1,6 @@
 -- Records how an attempt ended and applies the policy's verdict. Only the lease's holder can.
 -- Returns the job's state, ticket and reason for waiting; nil if the lease has passed to another.
--- uses: job send ending dependents health claim_gates log strays
+-- uses: batches job send ending dependents health claim_gates log strays
 
 local id = ARGV[1] -- the job's id
 local token = ARGV[2] -- the caller's lease token
@@ -114,6 +114,7 @@ append_log(id, job.attempts, FIRST_OF_LOG)
 update_health()
 count_stats()
 count_usage()
+count_batch_usage(job, plan.batch_usage)
 if plan.failure then
   count_error(job, plan.category, backend_name, plan.failure)
 end

@@ -1,8 +1,8 @@
 -- Stores jobs, all or none.
 -- Returns {"ok", record, ...}, or the name of a refusal, the place of the job that it concerns, and a job's id.
--- uses: job start
+-- uses: job start batches
 
-local check_only = ARGV[1] == 'check' -- or "store"
+local check_only = ARGV[1] == 'check' -- or "store", or "more" if further jobs of the batch will follow
 local FIRST_JOB = 2 -- from here on, for each job: its control fields (JSON), spec and prompt
 
 local planned = {} -- the ids that this call will store
@@ -143,5 +143,9 @@ for _, new in ipairs(jobs) do
     store(new)
   end
   reply[#reply + 1] = dump(new.existing or new.id)
+end
+local batch = jobs[1] and jobs[1].batch -- one call's jobs are of one batch
+if batch then
+  note_batch(batch, next(planned) ~= nil, ARGV[1] == 'more')
 end
 return reply

@@ -163,9 +163,12 @@ class Leases:
         """Offers the commit that all of the job's attempts start from, and returns the one that holds."""
         return str(self._database.run("pin_commit", lease.job.id, commit))
 
-    def append_log(self, lease: Lease, log: Sequence[LogPiece]) -> None:
-        """Adds to the attempt's log, unless the lease has passed to another."""
-        self._database.run("append_log", lease.job.id, lease.token, *self._log_arguments(log))
+    def append_log(self, lease: Lease, log: Sequence[LogPiece], steps: bytes | None = None) -> None:
+        """Adds to the attempt's log and steps, unless the lease has passed to another.
+
+        `steps` is None for an attempt whose steps are the lines of its log.
+        """
+        self._database.run("append_log", lease.job.id, lease.token, *self._log_arguments(log, steps))
 
     def blame_host(self, lease: Lease, blame: Blame | None) -> Prospects:
         """Withholds what failed from the attempt's host, if it is to blame, and looks for another worker."""
@@ -188,6 +191,7 @@ class Leases:
         *,
         result: Result | None = None,
         log: Sequence[LogPiece] = (),
+        steps: bytes | None = None,
         backend: BackendSettings | None = None,
         agent_gone: bool = True,
     ) -> Recorded | None:
@@ -208,7 +212,7 @@ class Leases:
             json.dumps(_plan(lease, attempt, verdict, backend) | {"agent_gone": agent_gone}),
             attempt.model_dump_json(exclude=_SET_AT_CLAIM, exclude_none=True),
             ending,
-            *self._log_arguments(log),
+            *self._log_arguments(log, steps),
         )
         if not reply:
             return None
@@ -230,8 +234,8 @@ class Leases:
         """Removes a batch of old jobs, and says whether there are more."""
         return bool(self._database.run("purge", retention_seconds))
 
-    def _log_arguments(self, log: Sequence[LogPiece]) -> list[str | float]:
-        arguments: list[str | float] = [self._log_bytes]
+    def _log_arguments(self, log: Sequence[LogPiece], steps: bytes | None) -> list[str | bytes | float]:
+        arguments: list[str | bytes | float] = [self._log_bytes, "-" if steps is None else steps]
         for piece in log:
             arguments += [piece.offset, f"{piece.offset}:{piece.stream}:{piece.text}"]
         return arguments
@@ -247,6 +251,8 @@ def _plan(lease: Lease, attempt: Attempt, verdict: Verdict, backend: BackendSett
         "healthy": verdict.healthy,
         "worker": attempt.worker,
     }
+    if lease.job.batch and attempt.usage:
+        plan["batch_usage"] = counters.batch_usage(attempt.usage)
     if verdict.closure:
         plan["closure"] = asdict(verdict.closure)
     failure = attempt.error

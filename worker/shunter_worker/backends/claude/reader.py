@@ -203,9 +203,12 @@ class ClaudeReader(EventReader):
             self._denied_calls.discard(call_id)
             self.end_call(call_id, error="", denied=True)
         elif block["is_error"]:
-            self.end_call(call_id, error=content)
+            exit_code, output = tools.split_exit_code(content)
+            self.end_call(call_id, error=content, output=output, exit_code=exit_code)
         elif call and call.type == "searched":
             self.end_call(call_id, error=tools.search_error(content), sources=tools.search_sources(content))
+        elif call and call.type == "ran":
+            self.end_call(call_id, output=content)
         else:
             self.end_call(call_id)
 

@@ -21,6 +21,7 @@ _TYPE_BY_TOOL: dict[str, StepType] = {
     "WebSearch": "searched",
 }
 _TARGET_FIELDS = ("command", "file_path", "notebook_path", "url", "query", "pattern", "path", "description")
+_EXIT_CODE = re.compile(r"Exit code ([0-9]{1,3})(?:\n|$)")
 _SEARCH_LINKS = re.compile(r"^Links: (\[.*\])$", re.MULTILINE)
 _SEARCH_ERROR = re.compile(r"^(?:Web search error|API Error).*", re.MULTILINE)
 
@@ -38,6 +39,14 @@ def target(arguments: Value) -> str:
 def joined_text(blocks: Value) -> str:
     """The text of a message's or a result's blocks."""
     return "".join(block["text"].text for block in blocks)
+
+
+def split_exit_code(error: str) -> tuple[int | None, str]:
+    """The exit code with which a failed command's result begins, and what the command printed."""
+    found = _EXIT_CODE.match(error)
+    if not found:
+        return None, error
+    return int(found[1]), error[found.end() :]
 
 
 def search_sources(result: str) -> tuple[Source, ...]:

@@ -142,10 +142,14 @@ class CodexReader(EventReader):
             output = item["aggregated_output"].text[:_TOOL_OUTPUT_CHARS]
             self._commands.note(output if status == "failed" else None)
         denial = self._denial(item)
-        if denial is not None:
-            self.end_call(call_id, error=denial, denied=True)
-        else:
-            self.end_call(call_id, error="" if status == "failed" else None)
+        error = denial
+        if error is None and status == "failed":
+            error = ""
+        exit_code = None
+        if item["exit_code"].number is not None:
+            exit_code = item["exit_code"].count
+        printed = item["aggregated_output"].text
+        self.end_call(call_id, error=error, denied=denial is not None, output=printed, exit_code=exit_code)
 
     def _denial(self, item: Value) -> str | None:
         output = item["aggregated_output"].text

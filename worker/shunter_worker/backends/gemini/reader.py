@@ -197,7 +197,9 @@ class GeminiReader(EventReader):
         if tools.went_to_background(event):
             self.move_to_background(call_id)
         elif event["status"].text == "success":
-            self.end_call(call_id)
+            call = self.open_calls.get(call_id)
+            is_command = call is not None and call.type == "ran"
+            self.end_call(call_id, output=event["output"].text if is_command else "")
         else:
             error = event["error"]["message"].text or event["output"].text
             self.end_call(call_id, error=error, denied=tools.is_denial(event["error"]))

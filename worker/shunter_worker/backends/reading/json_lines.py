@@ -171,12 +171,23 @@ class EventReader(BaseReader):
             self.emit(replace(step, phase="continues", background=True))
 
     def end_call(
-        self, call_id: str, *, error: str | None = None, denied: bool = False, sources: tuple[Source, ...] = ()
+        self,
+        call_id: str,
+        *,
+        error: str | None = None,
+        denied: bool = False,
+        sources: tuple[Source, ...] = (),
+        output: str = "",
+        exit_code: int | None = None,
     ) -> None:
         """A call ended. One that is not open is passed over."""
         step = self.open_calls.get(call_id)
         if step:
-            self.emit(replace(step, phase="ended", error=error, denied=denied, sources=sources))
+            self.emit(
+                replace(
+                    step, phase="ended", error=error, denied=denied, sources=sources, output=output, exit_code=exit_code
+                )
+            )
 
     def end_turn(self) -> None:
         """The terminal event has come."""

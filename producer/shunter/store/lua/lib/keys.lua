@@ -9,6 +9,10 @@
 --   visiting           zset    those jobs, by when the visit became due
 --   ids                zset    every job id, in lexical order, to resolve prefixes
 --   index:LABEL        zset    jobs by creation time; LABEL is "all", "state:failed", "tag:x", ...
+--   batch:ID           hash    a batch (see batches.py for its fields); its jobs are in index:batch:ID
+--   batches            zset    every batch, by creation time
+--   batch_ids          zset    the same in lexical order, to resolve prefixes
+--   batches:unnoticed  set     the batches whose end nobody has yet acted on
 --   key:KEY            string  the job that owns an idempotency key
 --   flight:HASH        string  the unfinished job that identical requests share
 --   created            string  the latest creation time in microseconds, which keeps those times unique

@@ -1,18 +1,22 @@
 -- An attempt's log. The first half of its limit keeps the head of the output, and the second half the tail.
--- uses: common
+-- uses: common steps
 
--- Appends what a script was given from ARGV[first] on: the limit in bytes, then pairs of offset and entry.
+-- Appends what a script was given from ARGV[first] on: the limit in bytes, the steps ("-" if the attempt stores
+-- none), then pairs of offset and entry.
 local function append_log(id, attempt, first)
-  if #ARGV <= first then
+  local limit_bytes, steps = tonumber(ARGV[first]), ARGV[first + 1]
+  if steps ~= '-' then
+    append_steps(id, attempt, steps, limit_bytes)
+  end
+  if #ARGV <= first + 1 then
     return
   end
   local log = key('log:' .. id .. ':' .. attempt)
-  for i = first + 1, #ARGV, 2 do
+  for i = first + 2, #ARGV, 2 do
     local offset, entry = ARGV[i], ARGV[i + 1]
     redis.call('ZADD', log, offset, entry)
   end
 
-  local limit_bytes = tonumber(ARGV[first])
   local half = math.floor(limit_bytes / 2)
   local head_entry, head_offset =
     unpack(redis.call('ZREVRANGEBYSCORE', log, '(' .. half, '-inf', 'WITHSCORES', 'LIMIT', 0, 1))

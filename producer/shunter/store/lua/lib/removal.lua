@@ -1,5 +1,5 @@
 -- Removing a job with all that Redis holds of it, for retention and for `delete`.
--- uses: job parts webhooks
+-- uses: job parts batches webhooks
 
 -- How many dependents one script may still look at, so that it does not hold Redis up.
 local scan_budget = 2000
@@ -94,6 +94,7 @@ local function remove(job)
   end
   leave_error_examples(job)
   leave_archive(job.id)
+  leave_batch(job)
   redis.call('ZREM', key('ended'), job.id)
   redis.call('ZREM', key('ids'), job.id)
   redis.call('UNLINK', key('job:' .. job.id), key('dependents:' .. job.id))
