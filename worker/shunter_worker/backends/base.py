@@ -23,6 +23,8 @@ class ResumedSession:
     """The CLI's own name for it."""
     transcript_bytes: int
     """How much of its transcript is from earlier runs."""
+    is_fork: bool = False
+    """It is a copy of another job's, whose options may have been others."""
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ def restore_session(
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(mode=0o600)
         sizes.append(path.write_bytes(_rewritten(data, changes, sessions.signed_mark)))
-    return ResumedSession(session_id, transcript_bytes=sizes[0])
+    return ResumedSession(session_id, transcript_bytes=sizes[0], is_fork=fork)
 
 
 def _remove_earlier_copy(sessions: Sessions, request: AgentRequest, session_id: str) -> None:

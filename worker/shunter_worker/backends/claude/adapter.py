@@ -51,8 +51,9 @@ class Claude(Adapter):
         if not request.allow_hooks or request.access == "read-only":
             argv.append("--strict-mcp-config")
         if request.resumed:
-            # Without the second flag, a follow-up with other access would be offered the first run's tools.
-            argv += ["--resume", request.resumed.id, "--system-prompt-snapshot", "off"]
+            argv += ["--resume", request.resumed.id]
+        if request.resumed and request.resumed.is_fork:  # or it would be offered the tools of the other job's access
+            argv += ["--system-prompt-snapshot", "off"]
         if request.chosen_model:
             argv += ["--model", request.chosen_model]
         if request.max_cost_usd is not None:
