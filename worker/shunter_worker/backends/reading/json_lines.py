@@ -156,7 +156,7 @@ class EventReader(BaseReader):
 
     def _name(self, step: Step) -> str:
         """The call's command or path, short enough for a message."""
-        text = self.request.redactor.mask_known(step.text).replace(f"{self.request.cwd}/", "")
+        text = self.request.redactor.mask_known(step.text).replace(f"{self.request.seen_cwd}/", "")
         return preview(text, _NAME_CHARS) or step.tool
 
     def start_call(self, type: StepType, call_id: str, tool: str, text: str, *, background: bool = False) -> None:
