@@ -14,6 +14,7 @@ from shunter.client.fleet import FleetMethods
 from shunter.errors import Conflict
 from shunter.model.job import Job, State
 from shunter.model.summary import JobSummary
+from shunter.submission.features import check_features
 from shunter.submission.intake import check_chain
 from shunter.submission.request import JobRequest
 
@@ -120,6 +121,8 @@ class ManagingMethods(FleetMethods):
             check_chain(new_chain, self._intake.known_names.get(job.queue, fresh=True))
             detail += f", on {', '.join(new_chain)}"
         self._check_repo_is_served(job)
+        if job.features:
+            check_features(job.features, job.queue, self.workers())
         return self._store.jobs.retry(job, detail, new_chain)
 
     def _check_repo_is_served(self, job: Job | JobSummary) -> None:
