@@ -9,28 +9,36 @@ from shunter_worker.backends.steps import Step
 from shunter_worker.process.types import Ending, Exit, Stream
 
 _LONGEST_LINE_BYTES = 64 * 1024  # a longer one becomes several steps
+_MOST_LINES_SAID = 10_000  # a flood has millions; past these, only the last line of each read is a step
 
 
 class CommandReader(BaseReader):
-    """Such a program reports no usage, session or searches. Each line of either stream is a `said` step."""
+    """Such a program reports no usage, session or searches. Each line of either stream is a `said` step.
+
+    Those steps are for listeners in the worker. The ones that callers read are the lines of the log.
+    """
 
     def __init__(self, request: AgentRequest) -> None:
         super().__init__(request)
         self._answer = bytearray()
+        self._lines_said = 0
         self._unended_lines: dict[Stream, bytes] = {"stdout": b"", "stderr": b""}
 
     def feed(self, stream: Stream, data: bytes) -> bytes:
-        if self.listeners:  # nothing here needs the steps, and a flood has millions of lines
-            *lines, unended = (self._unended_lines[stream] + data).split(b"\n")
-            if len(unended) > _LONGEST_LINE_BYTES:
-                lines.append(unended)
-                unended = b""
-            self._unended_lines[stream] = unended
-            self._say(lines)
+        ended, _, unended = (self._unended_lines[stream] + data).rpartition(b"\n")
+        if self._lines_said < _MOST_LINES_SAID:
+            self._say(ended.split(b"\n"))
+        else:
+            self._say([ended.rpartition(b"\n")[2]])
+        if len(unended) > _LONGEST_LINE_BYTES:
+            self._say([unended])
+            unended = b""
+        self._unended_lines[stream] = unended
         return super().feed(stream, data)
 
     def _say(self, lines: Iterable[bytes]) -> None:
         for line in lines:
+            self._lines_said += 1
             if line.strip():
                 self.emit(Step("said", line.decode(errors="replace").rstrip("\r")))
 
