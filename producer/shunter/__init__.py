@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from shunter.model.batch import Batch
     from shunter.model.failures import Category, Failure
     from shunter.model.job import Attempt, Job, Result, State
+    from shunter.model.schedule import Schedule
     from shunter.model.steps import Step
     from shunter.model.summary import JobSummary
     from shunter.settings.loading import load_settings
@@ -33,6 +34,7 @@ else:
         "model.failures",
         "model.job",
         "model.summary",
+        "model.schedule",
         "model.steps",
         "model.batch",
         "settings.sections",
@@ -71,6 +73,7 @@ __all__ = [
     "JobNotFound",
     "JobSummary",
     "Result",
+    "Schedule",
     "Settings",
     "ShunterError",
     "State",

@@ -29,6 +29,7 @@ from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends.readiness import dropped_variables
 from shunter_worker.background.archiver import Archiver
 from shunter_worker.background.periodic import Periodic
+from shunter_worker.background.schedules import ScheduleRunner
 from shunter_worker.background.sweeper import Sweeper
 from shunter_worker.background.webhooks import WebhookSender, signing_key
 from shunter_worker.broker import permissions, remote_control
@@ -157,6 +158,8 @@ class Worker:
         ]
         if self._store.archive.url:
             threads.append(Periodic("archive", 0.5, archiver.move, ended))
+        if not self._private:  # a one-off command must not start paid work that it did not ask for
+            threads.append(Periodic("schedules", 0.2, ScheduleRunner(settings, self._store).fire_due, ended))
         for thread in threads:
             thread.start()
             stack.callback(thread.join, timeout=1)
@@ -176,6 +179,7 @@ class Worker:
             started_at=self._started_at,
             catalog=known_names_of(settings),
             features=self._features,
+            fires_schedules=not self._private,
             withheld=withheld_here(self._services),
         )
         limits = {name: backend.max_concurrency for name, backend in settings.backends.items()}

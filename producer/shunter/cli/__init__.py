@@ -8,7 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Collection
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -36,11 +36,13 @@ _COMMANDS = {
         "logs": "shunter.cli.commands.show:logs",
         "batch": "shunter.cli.commands.batch:batch",
         "apply": "shunter.cli.commands.apply:apply",
+        "schedule": "shunter.cli.commands.schedule:schedule",
     },
     "Operators": {
         "list": "shunter.cli.commands.manage:list_jobs",
         "cancel": "shunter.cli.commands.manage:cancel",
         "retry": "shunter.cli.commands.manage:retry",
+        "resend": "shunter.cli.commands.manage:resend",
         "delete": "shunter.cli.commands.manage:delete",
         "purge": "shunter.cli.commands.manage:purge",
         "errors": "shunter.cli.commands.fleet:errors",
@@ -60,6 +62,8 @@ _COMMANDS = {
 }
 # By command: its heading and its function.
 _PLACES = {name: (group, target) for group, commands in _COMMANDS.items() for name, target in commands.items()}
+# For a command that has subcommands, the application that holds them.
+_SUBCOMMANDS = {"schedule": "shunter.cli.commands.schedule:subcommands"}
 # These wait for a job of their own, so on one machine they are sure to need a worker.
 _NEED_A_WORKER = ("run", "search", "tracker")
 _INTERRUPTED = 130  # the exit code that a shell gives after Ctrl-C
@@ -90,7 +94,9 @@ def _app(loaded: Collection[str], listed: Collection[str] = ()) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name, (group, target) in _PLACES.items():
-        if name in loaded:
+        if name in loaded and name in _SUBCOMMANDS:
+            app.add_typer(cast(typer.Typer, load(_SUBCOMMANDS[name])), name=name, rich_help_panel=group)
+        elif name in loaded:
             app.command(name, rich_help_panel=group)(load(target))
         elif name in listed:
             app.command(name, rich_help_panel=group, help=docstring_of(target))(lambda: None)

@@ -17,7 +17,7 @@ MOST_FILTER_VALUES = 32
 _LONGEST_VALUE = 256
 
 # The filters that the store answers from an index of `name:value` labels.
-_LABELS = ("state", "category", "backend", "tag", "kind", "queue", "team", "agent", "batch", "webhook")
+_LABELS = ("state", "category", "backend", "tag", "kind", "queue", "team", "agent", "batch", "schedule", "webhook")
 # For these, a value that no job can have is a mistake, and must not pass for "no such jobs".
 _VALID_VALUES: dict[str, Sequence[str]] = {
     "state": list(State),
@@ -48,6 +48,8 @@ class Filters(TypedDict, total=False):
     """The job was given to this team agent."""
     batch: str | None
     """The job belongs to this batch."""
+    schedule: str | None
+    """The job was made by the schedule of this name."""
     webhook: str | None
     """Only `failed`: the job's webhook was given up on."""
     since: Moment | None

@@ -1,6 +1,6 @@
 """From the fleet's reports to the answer to "is anything wrong, and what do I do?". Pure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
@@ -10,6 +10,7 @@ from shunter.client.hosts import troubles_of
 from shunter.model.failures import Category, Failure
 from shunter.model.fleet import ArchiveStatus, BackendStatus, Overview, RedisMemory, WorkerInfo
 from shunter.model.job import State
+from shunter.model.schedule import FiringError
 from shunter.model.summary import JobSummary
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX
 from shunter.text import counted, preview, span
@@ -76,6 +77,7 @@ def findings(
     failed: int,
     newest_failed: JobSummary | None,
     failed_webhooks: int,
+    schedule_errors: Mapping[str, FiringError] | None = None,
 ) -> list[Finding]:
     """The worst first. The counts are of the jobs in `RECENT_FAILED_JOBS` and `RECENT_LOST_WEBHOOKS`."""
     found = about_memory(overview.memory)
@@ -85,6 +87,7 @@ def findings(
     found += [_about_backend(backend) for backend in backends if backend.state != "open"]
     found += [_sick_worker(worker) for worker in workers if worker.sick and not worker.draining]
     found += about_archive(overview.archive)
+    found += _about_schedules(overview, workers, schedule_errors or {})
     if failed:
         found.append(_failed_jobs(failed, newest_failed))
     if failed_webhooks:
@@ -121,6 +124,20 @@ def about_archive(archive: ArchiveStatus | None) -> list[Finding]:
         advice = "Check that a worker with [archive] is running, and that no worker is of an earlier release."
         return [Finding("archive", "warn", f"The archive is {span(archive.lag_seconds)} behind", f"{waiting} {advice}")]
     return []
+
+
+def _about_schedules(
+    overview: Overview, workers: Sequence[WorkerInfo], errors: Mapping[str, FiringError]
+) -> Iterator[Finding]:
+    """`errors` are those of a few of the failing schedules, by name."""
+    if overview.active_schedules and not any(worker.fires_schedules for worker in workers):
+        title = f"{counted(overview.active_schedules, 'schedule')} cannot fire"
+        advice = "No live worker fires schedules. Start one of this release with `shunter worker`."
+        yield Finding("schedules-unfired", "bad", title, advice)
+    if overview.failing_schedules:
+        title = f"{counted(overview.failing_schedules, 'schedule')} could not store a job"
+        causes = "".join(f"{name}: {preview(error.message)}. " for name, error in errors.items())
+        yield Finding("schedules-failing", "bad", title, f"{causes}See `shunter schedule list`.")
 
 
 def _no_workers(overview: Overview) -> Finding:
@@ -207,6 +224,6 @@ def _failed_webhooks(count: int) -> Finding:
         key="webhooks",
         tone="bad",
         title=f"{counted(count, 'webhook')} from the last {_RECENT.days} days could not be delivered",
-        advice="Nothing more is sent. The receiver can catch up with `GET /v1/jobs?webhook=failed`.",
+        advice="Once the receiver is mended, send them again with `shunter resend --all`.",
         filters=RECENT_LOST_WEBHOOKS.copy(),
     )

@@ -12,6 +12,8 @@ from shunter.client.usage import summed
 from shunter.errors import unknown_name
 from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, UsageRow, WorkerInfo
 
+_SCHEDULES_NAMED = 3
+
 
 class FleetMethods(ReadingMethods):
     """Only `pause` and `resume` change anything."""
@@ -62,6 +64,7 @@ class FleetMethods(ReadingMethods):
             failed=len(failed_ids),
             newest_failed=next(iter(newest_failed), None),
             failed_webhooks=len(self.ids(**RECENT_LOST_WEBHOOKS)),
+            schedule_errors=self._store.schedules.first_errors(_SCHEDULES_NAMED),
         )
 
     def _check_backend(self, backend: str) -> None:

@@ -5,10 +5,21 @@ from shunter.client.deleting import DeletingMethods
 from shunter.client.fleet import FleetMethods
 from shunter.client.managing import ManagingMethods
 from shunter.client.reading import ReadingMethods
+from shunter.client.scheduling import SchedulingMethods
 from shunter.client.submitting import SubmittingMethods
+from shunter.client.webhooks import WebhookMethods
 
 
-class Client(SubmittingMethods, ManagingMethods, DeletingMethods, FleetMethods, BatchMethods, ReadingMethods):
+class Client(
+    SubmittingMethods,
+    ManagingMethods,
+    DeletingMethods,
+    SchedulingMethods,
+    WebhookMethods,
+    FleetMethods,
+    BatchMethods,
+    ReadingMethods,
+):
     """Submits and manages jobs. It connects on first use, and is safe to share between threads.
 
     Wherever a method takes a job id, the start of one will do. Wherever it takes `by`, that is the name to record

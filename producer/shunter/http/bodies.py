@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Collection
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Header, Request
@@ -120,14 +121,15 @@ def options(body: dict[str, Any], own: type[BaseModel]) -> dict[str, Any]:
     return rest
 
 
-def documented(model: type[BaseModel], *, with_options: bool = False) -> dict[str, Any]:
+def documented(model: type[BaseModel], *, with_options: bool = False, without: Collection[str] = ()) -> dict[str, Any]:
     """A route's `openapi_extra`, which describes its body. `with_options` adds every job option to the model's fields.
 
-    FastAPI cannot describe these bodies by itself, because the routes read them through `Body`.
+    Those in `without` are left out. FastAPI cannot describe these bodies by itself, because the routes read
+    them through `Body`.
     """
     schema = model.model_json_schema()
     if with_options:
         job_fields = JobRequest.model_json_schema()["properties"]
-        schema["properties"] |= {name: job_fields[name] for name in OPTIONS}
+        schema["properties"] |= {name: job_fields[name] for name in OPTIONS if name not in without}
         schema["additionalProperties"] = False
     return {"requestBody": {"required": "required" in schema, "content": {"application/json": {"schema": schema}}}}

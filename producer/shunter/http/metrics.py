@@ -77,6 +77,7 @@ def _load_gauges(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[
     yield _gauge("worker_slots", "How many agents the workers that are not draining can run at once.", slots)
     yield _gauge("webhooks_pending", "Webhooks that are still to be delivered.", overview.undelivered_webhooks)
     yield _gauge("webhooks_failed", "Stored jobs whose webhook was given up on.", overview.failed_webhooks)
+    yield _gauge("schedules_failing", "Schedules whose latest job could not be stored.", overview.failing_schedules)
     yield _gauge("approvals_pending", "Jobs that wait for an operator's approval.", overview.awaiting_approval)
     yield _gauge("publications_pending", "Jobs whose work waits to be published.", overview.pending_publications)
     yield _gauge("publications_failed", "Stored jobs whose work could not be published.", overview.failed_publications)

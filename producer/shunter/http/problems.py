@@ -28,7 +28,7 @@ _MEANINGS = {
     400: "The body is not a JSON object.",
     401: "The token is missing or not valid.",
     403: "The token's role does not allow this, or a browser sent the request from another site.",
-    404: "No such job or backend.",
+    404: "No such job, backend or schedule.",
     409: "The request contradicts what is stored: a reused idempotency key, or a job in the wrong state.",
     413: "The body, or something in it, is over a limit.",
     415: "The body is not declared as application/json.",

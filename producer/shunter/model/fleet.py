@@ -83,6 +83,8 @@ class WorkerInfo(StoredRecord):
     """The names that its settings define, against which producers check jobs."""
     features: tuple[str, ...] | None = None
     """The job options newer than release 7963fd4 that it supports. Null for a worker of that release."""
+    fires_schedules: bool = False
+    """False for a private worker, and for one of release 7963fd4."""
     withheld: tuple[Withheld, ...] = ()
     """What it cannot serve, and why."""
     sick: bool = False
@@ -236,6 +238,10 @@ class Overview(Record):
     """Null if no worker has used an archive."""
     memory: RedisMemory | None = None
     """Null if Redis does not tell, as when INFO is forbidden."""
+    active_schedules: int = 0
+    """How many schedules are not paused."""
+    failing_schedules: int = 0
+    """How many of them could not store their latest job."""
 
 
 class LogChunk(Record):

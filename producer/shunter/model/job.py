@@ -221,6 +221,10 @@ class Job(StoredRecord):
     """The team whose outputs `$name` refers to."""
     batch: str | None = None
     """The id of the batch that it was submitted in, if any."""
+    schedule: str | None = None
+    """The name of the schedule that made it, if any."""
+    scheduled_for: datetime | None = None
+    """The tick that it stands for; null for a run that someone asked for."""
     prompt: str
     """The task, as it was submitted."""
     state: Annotated[State, OrUnknown]

@@ -20,6 +20,7 @@ class JobSummary(Record):
     agent: str | None = None
     team: str | None = None
     batch: str | None = None
+    schedule: str | None = None
     prompt_preview: str
     """The start of the prompt, on one line."""
     state: Annotated[State, OrUnknown]

@@ -11,6 +11,7 @@ from shunter.store.jobs import Jobs
 from shunter.store.local_redis.server import EmbeddedRedis
 from shunter.store.parts import Parts
 from shunter.store.removal import Removal
+from shunter.store.schedules import Schedules
 from shunter.store.steps import Steps
 
 
@@ -33,6 +34,7 @@ class Store:
         self.host_files = HostFiles(settings.home, self.database)
         self.removal = Removal(self.database, self.archive, self.host_files)
         self.fleet = Fleet(self.database)
+        self.schedules = Schedules(self.database, self.jobs)
         self.changes = ChangeListener(self.database)
 
     def close(self) -> None:

@@ -122,6 +122,7 @@ class Fleet:
             ("ZCARD", "index:waiting:publication"),
             ("ZCARD", "index:publication:failed"),
         )
+        schedules, failing = self._database.pipeline(("ZCARD", "schedules:due"), ("SCARD", "schedules:failing"))
         depths: Counter[str] = Counter()
         next_in_line = []
         for lane in lanes:
@@ -142,6 +143,8 @@ class Fleet:
             totals=counters.read_totals(stats),
             archive=self.archive(),
             memory=self.memory(),
+            active_schedules=schedules,
+            failing_schedules=failing,
         )
 
     def archive(self) -> ArchiveStatus | None:

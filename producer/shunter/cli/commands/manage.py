@@ -1,4 +1,4 @@
-"""`shunter list`, `cancel`, `retry`, `delete` and `purge`."""
+"""`shunter list`, `cancel`, `retry`, `resend`, `delete` and `purge`."""
 
 import sys
 from collections.abc import Sequence
@@ -112,6 +112,39 @@ def _retry_and_wait(job_id: str, chain: Chain, as_json: bool) -> None:
             resumed = session.client.get_each(session.client.cancellable_ids(queue=job.queue))
             session.wait(list(resumed), cancel=False)
     views.conclude(job, as_json=as_json)
+
+
+@including(filter_options)
+def resend(
+    ids: Ids = None,
+    everything: Everything = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Send webhooks again that were given up on. No job runs again."""
+    _check_choice(ids, everything, options)
+    with Client() as client:
+        chosen = _full_ids(client, ids) if ids else client.resendable_ids(**options)
+        if dry_run:
+            _show_summaries([client.summary(job_id) for job_id in chosen], as_json)
+            return
+        if chosen and not ids and not yes:
+            _confirm(f"Send {len(chosen)} webhook(s) again?")
+        if ids and len(chosen) == 1:  # as for `retry`, a refusal is then an error and not a skip
+            outcome = BulkOutcome(jobs=(client.resend_webhook(chosen[0]),), skipped={})
+        else:
+            with output.progress_bar("Resending", len(chosen)) as advance:
+                outcome = client.resend_webhooks(chosen, progress=advance)
+        _mention_skipped(outcome)
+        if as_json:
+            output.print_json(outcome.jobs)
+        else:
+            output.say(f"The webhooks of {len(outcome.jobs)} job(s) will be sent again.")
+        if outcome.jobs and not client.workers():
+            output.note("No worker is running to send them. Start one with `shunter worker`.", "yellow")
 
 
 def delete(

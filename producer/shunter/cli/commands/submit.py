@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 Prompt = Annotated[str | None, typer.Argument(metavar="PROMPT", help="Read from standard input if absent or `-`.")]
 
 
-def _prompt(given: str | None) -> str:
+def read_prompt(given: str | None) -> str:
+    """The argument, or standard input if it is absent or `-`."""
     if given is None or given == "-":
         return read_stdin("prompt")
     return given
@@ -34,7 +35,7 @@ def _prompt(given: str | None) -> str:
 @including(job_options)
 def run(prompt: Prompt = None, as_json: AsJson = False, *, options: dict[str, Any]) -> None:
     """Run one job and print its answer. Ctrl-C cancels it."""
-    text = _prompt(prompt)
+    text = read_prompt(prompt)
     with open_session() as session:
         options["repo"] = session.repo(options.get("repo"), options.get("ref"))
         job = session.client.submit(text, **options)
@@ -59,7 +60,7 @@ def submit(
     if file and prompt is not None:
         raise InvalidInput("Give a prompt or --file, not both")
     with Client() as client:
-        jobs = _submit_file(client, file, options) if file else [client.submit(_prompt(prompt), **options)]
+        jobs = _submit_file(client, file, options) if file else [client.submit(read_prompt(prompt), **options)]
         if as_json:
             output.print_json(jobs if file else jobs[0])
         else:

@@ -27,7 +27,20 @@ AGES = {
 """The values that `since` takes in an address."""
 
 _AGE_NAMES_BY_LENGTH = {age.length: name for name, age in AGES.items()}
-_FILTER_NAMES = ("state", "category", "backend", "queue", "tag", "kind", "team", "agent", "batch", "webhook", "since")
+_FILTER_NAMES = (
+    "state",
+    "category",
+    "backend",
+    "queue",
+    "tag",
+    "kind",
+    "team",
+    "agent",
+    "batch",
+    "schedule",
+    "webhook",
+    "since",
+)
 
 
 @dataclass(frozen=True)

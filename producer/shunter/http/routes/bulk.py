@@ -108,6 +108,17 @@ async def cancel_jobs(caller: Operator, body: Body, client: SharedClient) -> Bul
     return _result(await client.cancel_many(ids, by=caller.name))
 
 
+@router.post("/bulk/resend", responses=_BODY_PROBLEMS, openapi_extra=bodies.documented(Choice))
+async def resend_webhooks(caller: Operator, body: Body, client: SharedClient) -> BulkResult:
+    """Sends many webhooks again that were given up on. Needs an operator's token."""
+    choice = bodies.parse(Choice, body)
+    filters = choice.filters()
+    ids = await client.resendable_ids(**filters) if choice.ids is None else choice.ids
+    if choice.dry_run:
+        return await _listed(client, ids)
+    return _result(await client.resend_webhooks(ids, by=caller.name))
+
+
 async def _listed(client: SharedClient, ids: list[str]) -> BulkResult:
     return BulkResult(jobs=tuple([await client.summary(job_id) for job_id in ids]), skipped={})
 

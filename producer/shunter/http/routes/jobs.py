@@ -17,7 +17,7 @@ from shunter.model.failures import Category
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, Page, State
 from shunter.model.kinds import KindName
-from shunter.model.summary import SummaryPage
+from shunter.model.summary import JobSummary, SummaryPage
 from shunter.submission.request import JobRequest
 from shunter.team import TeamRun
 
@@ -50,6 +50,7 @@ class JobFilters(BoundedRequest):
     team: ShortText | None = Field(default=None, description="The job belongs to this team.")
     agent: ShortText | None = Field(default=None, description="The job was given to this agent of a team.")
     batch: ShortText | None = Field(default=None, description="The job belongs to this batch.")
+    schedule: ShortText | None = Field(default=None, description="The job was made by the schedule of this name.")
     webhook: Literal["failed"] | None = Field(default=None, description="The job's webhook was given up on.")
     since: AwareDatetime | None = Field(default=None, description="The job was submitted since this time.")
     before: AwareDatetime | None = Field(default=None, description="The job was submitted before this time.")
@@ -74,7 +75,7 @@ async def submit_job(body: Submission, client: SharedClient, request: Request, r
     """Once this answers 201, the job will run or fail with a reason."""
     JobRequest.parse(body)  # before its keys become Python arguments
     job = await client.submit(**body)
-    return _created(job, request, response)
+    return created(job, request, response)
 
 
 @router.post(
@@ -87,7 +88,7 @@ async def submit_search(body: Submission, client: SharedClient, request: Request
     """A web search, by default on gemini. Identical searches in flight share one job."""
     search = bodies.parse(SearchRequest, body)
     job = await client.search(search.query, **bodies.options(body, SearchRequest))
-    return _created(job, request, response)
+    return created(job, request, response)
 
 
 @router.post(
@@ -100,7 +101,7 @@ async def submit_tracker(body: Submission, client: SharedClient, request: Reques
     """The finished job's `result.data` is a valid tracker. No file is read or written."""
     arguments = bodies.parse(TrackerRequest, body).model_dump() | bodies.options(body, TrackerRequest)
     job = await client.submit_tracker(**arguments)
-    return _created(job, request, response)
+    return created(job, request, response)
 
 
 @router.post(
@@ -176,7 +177,13 @@ async def retry_job(job_id: JobId, caller: Operator, body: Body, client: SharedC
     return await client.retry(job_id, chain=retry.chain, by=caller.name)
 
 
-def _created(job: Job, request: Request, response: Response) -> Job:
+@router.post("/jobs/{id}/webhook/resend", responses=problems.documented(404, 409))
+async def resend_webhook(job_id: JobId, caller: AnyCaller, client: SharedClient) -> JobSummary:
+    """Has a worker send a webhook again that was given up on, with the same `webhook-id`. No job runs again."""
+    return await client.resend_webhook(job_id, by=caller.name)
+
+
+def created(job: Job, request: Request, response: Response) -> Job:
     """Points the answer at the new job, and names the job in the request log."""
     request.state.job_id = job.id
     response.headers["Location"] = request.url_for("get_job", id=job.id).path

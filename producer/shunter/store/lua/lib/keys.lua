@@ -35,6 +35,10 @@
 --   webhooks           zset    ended jobs whose webhook is undelivered, by when to try next
 --   webhooks:ORIGIN    zset    those of them that go to one receiver, such as "https://ci.example.com"
 --   receivers          set     the origins that have such a line
+--   schedule:NAME      hash    a schedule (see schedules.lua for its fields)
+--   schedules          zset    their names, in lexical order
+--   schedules:due      zset    those that are not paused, by when a worker must next look at them
+--   schedules:failing  set     those whose latest firing failed
 --   workers            hash    what each worker published about itself
 --   alive              zset    workers, by when they count as gone
 --   faults:WORKER      hash    what failed attempts have shown that its host cannot serve (see hosts.lua)
