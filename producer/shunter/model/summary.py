@@ -47,6 +47,7 @@ class JobSummary(Record):
     tags: tuple[str, ...] = ()
     idempotency_key: str | None = None
     repo: str | None = None
+    features: tuple[str, ...] = ()
 
     @property
     def ended(self) -> bool:
