@@ -52,9 +52,11 @@ def measure(repository: str, mode: str, agent_seconds: float, private_networks: 
         later = [run_job(clone, env, think)["setup"] for _ in range(WARM_RUNS)]
 
     cold = float(first["setup"]["seconds"])
-    warm = statistics.median(float(check["seconds"]) for check in later)
+    seconds = [float(check["seconds"]) for check in later]
+    warm = statistics.median(seconds)
     verified = "verified" if "verify" in first else "no verify"
-    print(f"{clone.name:<20} sandbox {mode:<11} cold {cold:6.2f} s  warm {warm:5.2f} s  {warm / cold:.3f}  {verified}")
+    figures = f"cold {cold:6.2f} s  warm {warm:5.2f} s (slowest {max(seconds):.2f})  ratio {warm / cold:.3f}"
+    print(f"{clone.name:<20} sandbox {mode:<11} {figures}  {verified}")
     return warm / cold
 
 

@@ -19,6 +19,7 @@ from shunter.errors import InvalidInput, ShunterError, unknown_name
 # For each heading of the help, its commands and the "module:function" of each.
 _COMMANDS = {
     "One machine": {
+        "init": "shunter_worker.cli.init:init",
         "run": "shunter.cli.commands.submit:run",
         "demo": "shunter_worker.cli.demo:demo",
         "up": "shunter_worker.cli.up:up",

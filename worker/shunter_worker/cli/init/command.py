@@ -80,12 +80,14 @@ def _tool_paths(projects: list[Project]) -> list[str]:
     """The sandbox finds a command's first word by itself, but not what a shell line or a compiler goes on to run."""
     from shunter_worker.sandbox.programs import paths_for
 
-    paths = []
+    paths: list[Path] = []
     for name in _programs(projects):
         program = shutil.which(name)
         if not program:
             continue
-        paths += paths_for([name], os.environ.get("PATH", os.defpath))
+        for path in paths_for([name], os.environ.get("PATH", os.defpath)):
+            # Mounted alone, a link would become a plain file, and its program would not find its own code.
+            paths.append(path.parent if path.is_symlink() else path)
         if name == "cargo":
             paths.append(Path(program).parent)  # rustc is beside it
         elif name == "go":

@@ -34,15 +34,16 @@ class Files:
 class Project:
     """What one package manager needs."""
 
-    name: str
     setup: list[Argv]
     """Commands to run in order."""
     inputs: list[str]
+    """Patterns for `setup_inputs`."""
     verify: Argv | None
     """None if it seems to have no tests."""
     registry_variables: str
     """A regular expression for the variables that choose its registry, or log in to it."""
     env: dict[str, str] = field(default_factory=dict)
+    """What its tools need in their environment."""
 
 
 def projects_in(files: Files) -> list[Project]:
@@ -71,7 +72,8 @@ def _uv(files: Files, pyproject: dict[str, Any], verify: Argv | None) -> Project
     if verify and 'name = "pytest"' not in files.read("uv.lock"):
         setup.append(["uv", "pip", "install", "pytest"])
     inputs = files.having("uv.lock", "pyproject.toml", "uv.toml", ".python-version")
-    return Project("uv", setup, inputs, verify, r"UV_(\w*INDEX\w*|FIND_LINKS|NATIVE_TLS|OFFLINE)")
+    env = {"UV_NO_SYNC": "1"}  # or `uv run` would build the project again in each new checkout, which needs the network
+    return Project(setup, inputs, verify, r"UV_(\w*INDEX\w*|FIND_LINKS|NATIVE_TLS|OFFLINE)", env)
 
 
 def _poetry(files: Files, pyproject: dict[str, Any], verify: Argv | None) -> Project:
@@ -85,7 +87,8 @@ def _poetry(files: Files, pyproject: dict[str, Any], verify: Argv | None) -> Pro
     inputs = files.having("poetry.lock", "pyproject.toml", "poetry.toml")
     # Elsewhere, Poetry would name the environment after a hash of the checkout's path, which differs for each attempt.
     env = {"POETRY_VIRTUALENVS_IN_PROJECT": "true"}
-    return Project("Poetry", setup, inputs, verify, r"POETRY_(HTTP_BASIC|REPOSITORIES|CERTIFICATES)_\w+", env)
+    variables = r"POETRY_(HTTP_BASIC|REPOSITORIES|CERTIFICATES)_\w+|REQUESTS_CA_BUNDLE"
+    return Project(setup, inputs, verify, variables, env)
 
 
 def _pip(files: Files, pyproject: dict[str, Any], verify: Argv | None) -> Project | None:
@@ -109,7 +112,8 @@ def _pip(files: Files, pyproject: dict[str, Any], verify: Argv | None) -> Projec
     inputs = files.having(*_PYTHON_BUILD_FILES, "*requirements*.txt", "constraints*.txt")
     if any(path.startswith("requirements/") for path in files.paths):
         inputs.append("requirements/*.txt")
-    return Project("pip", setup, inputs, verify, r"PIP_(\w*INDEX\w*|FIND_LINKS|CERT|CLIENT_CERT|CONFIG_FILE)")
+    variables = r"PIP_(\w*INDEX\w*|FIND_LINKS|CERT|CLIENT_CERT|CONFIG_FILE)|REQUESTS_CA_BUNDLE"
+    return Project(setup, inputs, verify, variables)
 
 
 def _test_dependencies(pyproject: dict[str, Any]) -> list[tuple[str, str]]:
@@ -160,21 +164,21 @@ def _node(files: Files) -> Project | None:
     locks = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock")
     inputs = files.having("package.json", *locks, ".npmrc")
     variables = r"(?i:npm_config_(registry|userconfig|cafile))|NPM_TOKEN|NODE_AUTH_TOKEN|COREPACK_NPM_\w+"
-    return Project(program, [install], inputs, verify, variables)
+    return Project([install], inputs, verify, variables)
 
 
 def _cargo(files: Files) -> Project | None:
     if "Cargo.toml" not in files.paths:
         return None
     inputs = files.having("Cargo.toml", "Cargo.lock", "rust-toolchain*")
-    return Project("Cargo", [["cargo", "fetch"]], inputs, ["cargo", "test", "--offline"], r"CARGO_REGISTR\w+")
+    return Project([["cargo", "fetch"]], inputs, ["cargo", "test", "--offline"], r"CARGO_REGISTR\w+")
 
 
 def _go(files: Files) -> Project | None:
     if "go.mod" not in files.paths and "go.work" not in files.paths:
         return None
     inputs = files.having("go.mod", "go.sum", "go.work")
-    return Project("Go", [["go", "mod", "download"]], inputs, ["go", "test", "./..."], r"GO(\w*PROXY|\w*SUMDB|PRIVATE)")
+    return Project([["go", "mod", "download"]], inputs, ["go", "test", "./..."], r"GO(\w*PROXY|\w*SUMDB|PRIVATE)")
 
 
 def _parsed(parse: Callable[[str], Any], text: str) -> dict[str, Any]:
