@@ -119,6 +119,8 @@ def decide(
         return _hand_on(job, history, route)
 
     row = row_for(failure, settings)
+    if failure.category is Category.CONTEXT_OVERFLOW and history[-1].resumed_from is not None:
+        row = replace(row, retry="again")  # the next attempt starts without the history that overflowed
     stated_seconds = None
     if failure.retry_at:
         stated_seconds = (failure.retry_at - now).total_seconds()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import unquote
 
@@ -65,6 +65,19 @@ class Redactor:
         """For every secret that the settings hold, or pass to an agent."""
         names = {secret: name for name, secret in _secrets(settings, source)}
         return cls(names.keys(), _suspects(settings, source), names)
+
+    def including(self, names: Mapping[str, str]) -> Self:
+        """One that also knows these secrets, as `found_in` gave them on another worker."""
+        return type(self)([*self._secrets, *names], self._suspects, {**self.names_by_spelling, **names})
+
+    def found_in(self, contents: Sequence[bytes]) -> dict[str, str]:
+        """The name of each secret that any of these holds, by its spelling."""
+        found = {}
+        for spelling, name in self.names_by_spelling.items():
+            encoded = spelling.encode(errors="surrogateescape")
+            if any(encoded in content for content in contents):
+                found[spelling] = name
+        return found
 
     def mask_known(self, text: str) -> str:
         """Masks this worker's own secrets and nothing else. For answers, which must stay exact."""

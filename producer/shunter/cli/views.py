@@ -158,6 +158,9 @@ def job_page(job: Job) -> None:
     if job.attempts:
         output.say()
         output.table(("#", "backend", "took", "exit", "usage", "outcome"), map(_attempt_row, job.attempts))
+        for attempt in job.attempts:
+            if attempt.checkpoint_error:
+                output.say(f"Attempt {attempt.number}: {attempt.checkpoint_error}", "yellow")
         stderr = job.attempts[-1].stderr_tail.strip()
         if job.error and stderr:
             output.say("\nStandard error of the last attempt", "bold")

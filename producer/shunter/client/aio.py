@@ -54,6 +54,7 @@ class AsyncClient:
 
     submit = _threaded(Client.submit)
     submit_many = _threaded(Client.submit_many)
+    follow_up = _threaded(Client.follow_up)
     search = _threaded(Client.search)
     submit_tracker = _threaded(Client.submit_tracker)
     tracker = _threaded(Client.tracker)

@@ -13,6 +13,7 @@ from shunter.errors import InvalidInput
 from shunter.model.job import Job
 from shunter.store.records import NewJob
 from shunter.submission import batch
+from shunter.submission.follow_up import prepare_follow_up
 from shunter.submission.grouping import as_batch
 from shunter.submission.request import JobOptions, JobRequest
 from shunter.submission.tracker_input import tracker_input
@@ -50,6 +51,13 @@ class SubmittingMethods(ReadingMethods):
             raise InvalidInput("submit_many takes a list of jobs", hint="Use submit for one.")
         prepared = batch.prepare_all(self._intake, jobs, defaults)
         return self._intake.submit_all(as_batch(self._store, prepared, "jobs", batch_name), progress)
+
+    def follow_up(self, job_id: str, prompt: str, **options: Unpack[JobOptions]) -> Job:
+        """Stores a job that continues an ended one's conversation and files, and inherits the options not given here.
+
+        If that job's backend is closed or its session is gone, the new job starts from its files and a note.
+        """
+        return self._store_one(prepare_follow_up(self._intake, self.get(job_id), prompt, options))
 
     def search(self, query: str, **options: Unpack[JobOptions]) -> Job:
         """Submits a web search, by default on gemini. Identical searches in flight share one job."""

@@ -38,6 +38,12 @@ class TrackerRequest(BoundedRequest):
     file_tree: FileTree = Field(default="", description="An outline of the repository.")
 
 
+class FollowUpRequest(BoundedRequest):
+    """More work in an ended job's conversation."""
+
+    prompt: str = Field(description="What the agent is asked to do next.")
+
+
 class TeamRequest(BoundedRequest):
     """Tasks for the team's agents."""
 

@@ -164,6 +164,10 @@ class Attempt(StoredRecord):
     """What a failed attempt had changed when it ended."""
     feedback: str | None = None
     """What was wrong with the answer, as told to the next attempt."""
+    resumed_from: int | None = None
+    """The number of the attempt whose conversation it went on with; null if it began one, or is a follow-up's first."""
+    checkpoint_error: str | None = None
+    """Why its latest checkpoint could not be saved. A later attempt then starts from an earlier one, or afresh."""
     refused_hosts: tuple[str, ...] = ()
     """The first twenty of the hosts that its sandboxes were not allowed to reach, each as HOST:PORT."""
     checks: tuple[Check, ...] = ()
@@ -281,6 +285,10 @@ class Job(StoredRecord):
     """The most tokens that its attempts may use together."""
     max_cost_usd: float | None = None
     """The most that its attempts may cost together."""
+    resume: bool = True
+    """After an interruption or a rejection, the same CLI goes on from its checkpoint."""
+    handover: bool = False
+    """A fallback starts from the checkpoint's files and a note."""
     features: tuple[str, ...] = ()
     """Its options that not every release knows. Only a worker that supports them all runs it."""
 
@@ -288,6 +296,8 @@ class Job(StoredRecord):
     """The ids of the jobs that must end before it starts."""
     needs: Annotated[Literal["all", "any"], OrUnknown] = "all"
     """How many of `after` must succeed. The job waits for all of them to end either way."""
+    follows: str | None = None
+    """For a follow-up: the id of the job whose conversation and files it continues."""
     references: dict[str, str | None] = {}
     """For a team job: each `$name`, and the job whose output it stands for."""
 
@@ -309,8 +319,8 @@ class Job(StoredRecord):
 
     @property
     def upstream_ids(self) -> list[str]:
-        """The jobs that this one comes after or refers to."""
-        referenced = [job_id for job_id in self.references.values() if job_id]
+        """The jobs that this one comes after, refers to or follows."""
+        referenced = [job_id for job_id in (*self.references.values(), self.follows) if job_id]
         return [*self.after, *referenced]
 
 

@@ -17,7 +17,7 @@ Fixed at submit:
     flight         a hash of the request, under which identical requests share this job while it is unfinished
     after          the jobs that it comes after
     needs          whether "all" or "any" of those must succeed
-    references     the jobs whose output its prompt uses; it waits for them, but they need not succeed
+    references     the jobs whose output it uses, or that it follows; it waits for them, but they need not succeed
     webhook_url    where to post the job when it ends
 
 Its place:
@@ -45,6 +45,7 @@ Its attempts:
     attempts       how many have started
     round          how many of those came before the latest operator's retry; the policy ignores them
     attempt:N      JSON: the fields of `Attempt` N that are known at its start
+    progress:N     JSON: those that its worker has reported since, such as its usage so far; gone once it has ended
     outcome:N      JSON: the rest, once it has ended
     last_step:N    the number of its last stored step; absent if its steps are the lines of its log
     backend        the backend of the latest attempt
@@ -138,6 +139,7 @@ class NewJob:
     after: Sequence[str] = ()
     needs: str = "all"
     references: Mapping[str, str | None] = field(default_factory=dict)
+    follows: str | None = None
     webhook_url: str | None = None
     """Where to post the job when it ends."""
     by: str | None = None
@@ -150,6 +152,8 @@ class NewJob:
         spec = dict(self.spec)
         if self.references:
             spec["references"] = self.references
+        if self.follows:
+            spec["follows"] = self.follows
         if self.batch:
             spec["batch"] = self.batch.id
         return json.dumps(self._control_fields()), json.dumps(spec), self.prompt
@@ -167,7 +171,7 @@ class NewJob:
             "key": self.idempotency_key,
             "fingerprint": self.fingerprint,
             "flight": self.flight,
-            "references": ",".join(job_id for job_id in self.references.values() if job_id),
+            "references": ",".join(job_id for job_id in (*self.references.values(), self.follows) if job_id),
             "webhook_url": self.webhook_url,
         }
         if self.after:
@@ -279,8 +283,9 @@ def _waiting(fields: Fields) -> dict[str, str]:
 
 def _attempt(fields: Fields, number: int) -> dict[str, Any]:
     start = json.loads(fields[f"attempt:{number}"])
+    progress = json.loads(fields.get(f"progress:{number}", "{}"))
     outcome = json.loads(fields.get(f"outcome:{number}", "{}"))
-    return {"number": number, **start, **outcome}
+    return {"number": number, **start, **progress, **outcome}
 
 
 def _event(fields: Fields, number: int) -> dict[str, str]:

@@ -131,6 +131,10 @@ class JobRequest(BoundedRequest):
         Option("Give up after this long, or at this ISO time.", form="time_or_duration", copied=False),
     ] = None
 
+    # What becomes of its work if an attempt fails
+    resume: Annotated[bool, Option("Go on from a checkpoint when the same CLI tries again. On by default.")] = True
+    handover: Annotated[bool, Option("Start a fallback from the checkpoint's files and a note.")] = False
+
     # How it relates to other jobs
     tags: Annotated[_Tags, Option("A label to filter and sum by.", flag="tag", copied=False)] = ()
     after: Annotated[_JobIds, Option("Run once this job succeeds.", metavar="ID", copied=False)] = ()
@@ -270,6 +274,8 @@ class JobOptions(TypedDict, total=False):
     repo: str | None
     ref: str | None
     require_changes: bool | None
+    resume: bool | None
+    handover: bool | None
     max_tokens: int | None
     max_cost_usd: float | None
     webhook: str | None

@@ -2,7 +2,8 @@
 
 from shunter.model.failures import Category, Failure
 from shunter_worker import policy
-from shunter_worker.attempt import confinement, homes, prompt
+from shunter_worker.attempt import confinement, homes, prompt, resuming
+from shunter_worker.attempt.checkpointing import Checkpointer
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.launcher import launch
 from shunter_worker.attempt.read_only import discarding_changes_if_read_only
@@ -20,16 +21,20 @@ def run_agent(context: AttemptContext) -> None:
     obstacle = adapter.obstacle(request)
     if obstacle:
         raise Rejected(obstacle)
+    _confirm_lease(context)  # first, since restoring a session replaces any copy of it in this home
+    request = resuming.continued(context, request, adapter.sessions)
     command = homes.for_agent(context, adapter.command(request))
-    _confirm_lease(context)
 
     reader = adapter.reader(request)
     if not confinement.is_sandboxed(context):  # a private home goes with the attempt
         context.services.store.host_files.note(context.job.id, adapter.kept_files(request))
-    with discarding_changes_if_read_only(context):
+    checkpointer = Checkpointer(context, request, adapter.sessions, reader)
+    with discarding_changes_if_read_only(context), checkpointer:
         exit = launch(context, command, _bounds(context), role="agent", reader=reader)
         context.outcome = adapter.review(request, reader.finish(exit))
     context.exit_code = exit.code
+    resuming.review_resumed_run(context, adapter.sessions)
+    checkpointer.finish()
 
     # An answer that was whole before the agent was killed is paid for, so it is kept.
     cut_short = exit.ending in (Ending.STOPPED, Ending.ABANDONED) and not reader.answered
@@ -76,7 +81,10 @@ def _prompt(context: AttemptContext) -> str:
     instructions = ""
     if job.agent in context.settings.agents:
         instructions = context.settings.agents[job.agent].instructions
-    return prompt.compose(job, context.kind.prompt(job), instructions, context.upstream, context.earlier_attempts)
+    rejected = context.earlier_attempts
+    if context.continuation.own:  # their work is in the folder, and what was wrong with it is told with that
+        rejected = ()
+    return prompt.compose(job, context.kind.prompt(job), instructions, context.upstream, rejected)
 
 
 def _environment(context: AttemptContext) -> dict[str, str]:

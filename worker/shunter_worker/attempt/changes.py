@@ -18,8 +18,7 @@ def collect_changes(context: AttemptContext) -> None:
     stranded = repository.changes().stranded
     if stranded:
         problem = f"Changes in another work tree clash with those in the checkout: {'; '.join(stranded)}"
-        raise Rejected.of(
-            Category.VERIFY_FAILED,
+        raise Rejected.sending_back(
             problem,
             feedback=f"{problem}. Make every change in the folder that you start in, and use no other work tree.",
             hint="Tell the agent to work in the folder that it starts in.",
@@ -34,8 +33,7 @@ def require_changes(context: AttemptContext) -> None:
     if changes.changed:
         return
     advice = "No file was changed. Make the change in the files of the checkout; describing it is not enough."
-    raise Rejected.of(
-        Category.VERIFY_FAILED,
+    raise Rejected.sending_back(
         ". ".join(["The agent changed nothing, and the job requires changes", *changes.warnings]),
         feedback="\n".join([advice, *changes.warnings]),
         hint="Read the attempt's log for denied tools or a broken sandbox, and run `shunter doctor`.",

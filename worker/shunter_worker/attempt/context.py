@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from shunter.model.failures import Failure
 from shunter.model.job import Attempt, Check, Job, Result
 from shunter.settings.sections import BackendSettings, RepoSettings, Settings
+from shunter_worker.attempt.continuation import Continuation, StartAgain
 from shunter_worker.attempt.running import RunningAttempt
 from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends.base import AgentOutcome
@@ -48,6 +49,8 @@ class AttemptContext:
     """The lease, the output log, and whether to stop."""
     cleanup: ExitStack = field(default_factory=ExitStack)
     """Unwound when the stages are over, whether or not they passed."""
+    setback: StartAgain | None = None
+    """Why the stages are run a second time, if they are."""
 
     kind: JobKind = field(init=False, repr=False)
     """What the agent is asked, and which answers will do. Set by `look_up_kind`."""
@@ -55,6 +58,8 @@ class AttemptContext:
     """The backend that the claim chose, as this worker defines it. Set by `look_up_backend`."""
     upstream: dict[str, Job] = field(default_factory=dict)
     """The jobs that this one comes after or refers to, by id. Set by `load_upstream_jobs`."""
+    continuation: Continuation = field(default_factory=Continuation)
+    """The earlier work that the agent goes on from. Set by `choose_earlier_work`."""
     folder: Folder = field(init=False, repr=False)
     """Where the agent runs. Set by `make_folder`."""
     repository: Repository | None = None
@@ -108,6 +113,7 @@ class AttemptContext:
     def to_attempt(self) -> Attempt:
         """The attempt's record, if it were to end now."""
         output = self.running.output
+        progress = self.running.progress.fields
         return self.running.lease.attempt.model_copy(
             update={
                 "ended_at": self.running.now(),
@@ -119,6 +125,8 @@ class AttemptContext:
                 "session_id": self.outcome.session_id,
                 "patch": self.rejected_patch,
                 "feedback": self.feedback,
+                "resumed_from": progress.get("resumed_from"),
+                "checkpoint_error": progress.get("checkpoint_error"),
                 "checks": tuple(self.checks),
                 "refused_hosts": tuple(self.refused_hosts),
             }

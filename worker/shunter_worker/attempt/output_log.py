@@ -52,6 +52,10 @@ class OutputLog:
         self._next_offset = 0
         self._unsent: list[LogPiece] = []
 
+    def mask_with(self, redactor: Redactor) -> None:
+        """Replaces the redactor, between two programs."""
+        self._redactor = redactor
+
     def feed(self, stream: str, data: bytes) -> None:
         """Takes more output. Only whole lines go on, so that no secret is split between two pieces."""
         data = self._redactor.mask_known_in_bytes(self._partial_lines[stream] + data)

@@ -10,6 +10,7 @@ from shunter.errors import StoreUnavailable
 from shunter.model.failures import Category, Failure
 from shunter.store.worker_side.leases import Lease, Leases
 from shunter_worker.attempt.output_log import OutputLog
+from shunter_worker.attempt.progress import AttemptProgress
 from shunter_worker.attempt.step_log import StepLog
 
 _CANCELLED = Failure.of(Category.CANCELLED, "The job was cancelled")
@@ -23,6 +24,7 @@ class RunningAttempt:
     def __init__(self, lease: Lease, output: OutputLog, asked_at: float) -> None:
         self.lease = lease
         self.output = output
+        self.progress = AttemptProgress()
         self.steps: StepLog | None = None
         """None while the attempt's steps are just the lines of its output, which are not stored twice."""
         self.confirmed_at = asked_at
@@ -125,8 +127,9 @@ class RunningAttempts:
                 attempt.stop(_LOST)
 
     def ship_logs(self) -> None:
-        """Sends the store what each attempt has printed and done since the last call."""
+        """Sends the store what each attempt has printed, done and spent since the last call."""
         for attempt in self.all():
+            attempt.progress.ship(self._leases, attempt.lease)
             pieces = attempt.output.unsent()
             step_log = attempt.steps
             steps = None

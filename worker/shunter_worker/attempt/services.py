@@ -6,6 +6,7 @@ from typing import Self
 
 from shunter.settings.sections import BackendSettings, Settings
 from shunter.store import Store
+from shunter.store.worker_side.checkpoints import StoredCheckpoints
 from shunter.store.worker_side.leases import Leases
 from shunter_worker import environment
 from shunter_worker.backends.readiness import anchored
@@ -28,6 +29,8 @@ class WorkerServices:
     """Jobs and the fleet, in Redis."""
     leases: Leases
     """Claims jobs and records their outcomes."""
+    checkpoints: StoredCheckpoints
+    """Agents' work so far, where every worker can read it."""
     supervisor: Supervisor
     """Runs programs, so that none outlives its attempt."""
     workspaces: Workspaces
@@ -52,6 +55,7 @@ class WorkerServices:
             settings=settings,
             store=store,
             leases=Leases(store.database, lease_seconds=settings.lease_seconds, log_bytes=settings.limits.log_bytes),
+            checkpoints=StoredCheckpoints(store.database, store.parts),
             supervisor=supervisor,
             workspaces=workspaces,
             setups=SetUpCache(settings, supervisor, workspaces),

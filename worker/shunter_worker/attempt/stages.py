@@ -12,14 +12,17 @@ from shunter_worker.attempt import (
     answer,
     baseline,
     changes,
+    earlier_work,
     failures,
     loose_files,
     preparation,
     protected,
     repository,
+    resuming,
     verify,
 )
 from shunter_worker.attempt.context import AttemptContext
+from shunter_worker.attempt.continuation import StartAgain
 from shunter_worker.rejection import Rejected
 
 Stage = Callable[[AttemptContext], None]
@@ -32,9 +35,11 @@ STAGES: tuple[Stage, ...] = (
     preparation.look_up_backend,
     preparation.check_team_agent,
     preparation.load_upstream_jobs,
+    earlier_work.choose_earlier_work,
     preparation.make_folder,
     repository.check_out,
     baseline.require_green_base,
+    resuming.restore_files,
     # The paid part.
     agent.run_agent,
     # The checks on its work, the cheapest first.
@@ -53,6 +58,9 @@ def run_stages(context: AttemptContext) -> tuple[Attempt, Result | None]:
     try:
         with context.cleanup:
             _run_in_order(context)
+    except StartAgain as setback:
+        context.running.progress.update(resumed_from=None, session_id=None, checkpoint_error=None)
+        return run_stages(AttemptContext(context.services, context.running, setback=setback))
     except Exception as error:
         failures.note_failure(context, error)
         return context.to_attempt(), None

@@ -18,6 +18,8 @@ def base_commit(context: AttemptContext, repo: RepoSettings) -> str:
 
 def start_patch(context: AttemptContext, repo: RepoSettings, commit: str) -> str | None:
     """The patch of the job that this one builds on, unless the commit has it already."""
+    if context.job.follows:
+        return context.continuation.inherited_patch
     previous = predecessor(context.job, context.upstream)
     if not previous or not previous.result or _has_merged(context, repo, commit, previous.result):
         return None
@@ -27,6 +29,9 @@ def start_patch(context: AttemptContext, repo: RepoSettings, commit: str) -> str
 def _choose(context: AttemptContext, repo: RepoSettings) -> str:
     """The commit that earlier jobs' patches were made for, unless this job's ref says otherwise."""
     job = context.job
+    for followed in context.continuation.lineage:
+        if followed.base_commit:
+            return followed.base_commit
     previous = predecessor(job, context.upstream)
     if not previous or not previous.result or not previous.result.base_commit:
         return shared_base_commit(job, context.upstream) or _resolve(context, repo)

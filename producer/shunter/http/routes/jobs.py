@@ -9,7 +9,15 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from shunter.client.filters import MOST_FILTER_VALUES
 from shunter.http import bodies, problems
 from shunter.http.auth import AnyCaller, Operator, require_caller
-from shunter.http.bodies import Body, RetryRequest, SearchRequest, Submission, TeamRequest, TrackerRequest
+from shunter.http.bodies import (
+    Body,
+    FollowUpRequest,
+    RetryRequest,
+    SearchRequest,
+    Submission,
+    TeamRequest,
+    TrackerRequest,
+)
 from shunter.http.dependencies import JobId, SharedClient, disconnected, first_of, stopping
 from shunter.http.job_list import page_response
 from shunter.model.bounds import BoundedRequest, ShortText
@@ -18,6 +26,7 @@ from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, Page, State
 from shunter.model.kinds import KindName
 from shunter.model.summary import JobSummary, SummaryPage
+from shunter.submission.follow_up import check_option_names
 from shunter.submission.request import JobRequest
 from shunter.team import TeamRun
 
@@ -158,6 +167,21 @@ async def get_logs(job_id: JobId, client: SharedClient, after: str | None = None
     if not chunks:
         return Logs(chunks=[], next_cursor=after)
     return Logs(chunks=chunks, next_cursor=chunks[-1].cursor)
+
+
+@router.post(
+    "/jobs/{id}/follow-up",
+    status_code=201,
+    responses=_SUBMIT_PROBLEMS,
+    openapi_extra=bodies.documented(FollowUpRequest, with_options=True),
+)
+async def follow_up(job_id: JobId, body: Submission, client: SharedClient, request: Request, response: Response) -> Job:
+    """A new job that continues an ended one's conversation and files. It inherits the options that are not given."""
+    prompt = bodies.parse(FollowUpRequest, body).prompt
+    options = {name: value for name, value in body.items() if name != "prompt"}
+    check_option_names(options)  # before they become Python arguments
+    job = await client.follow_up(job_id, prompt, **options)
+    return created(job, request, response)
 
 
 @router.post("/jobs/{id}/cancel", responses=_LOOKUP_PROBLEMS)

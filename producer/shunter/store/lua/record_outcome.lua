@@ -119,6 +119,7 @@ if plan.failure then
   count_error(job, plan.category, backend_name, plan.failure)
 end
 apply_verdict()
+redis.call('HDEL', key('job:' .. id), 'progress:' .. job.attempts)
 call_gates(CLAIM_GATES, 'release', job, plan)
 visit_dependents()
 return { job.state, tostring(job.ticket), job.reason or '' }

@@ -170,6 +170,10 @@ class Leases:
         """
         self._database.run("append_log", lease.job.id, lease.token, *self._log_arguments(log, steps))
 
+    def note_progress(self, lease: Lease, progress: str, event: str = "", detail: str = "") -> None:
+        """Stores fields of the running attempt, as JSON, and any `event` in its history, while the lease holds."""
+        self._database.run("note_progress", lease.job.id, lease.token, progress, event, detail)
+
     def blame_host(self, lease: Lease, blame: Blame | None) -> Prospects:
         """Withholds what failed from the attempt's host, if it is to blame, and looks for another worker."""
         tried = [attempt.worker for attempt in lease.earlier if attempt.error and attempt.error.host_fault]

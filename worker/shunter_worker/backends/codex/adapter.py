@@ -18,7 +18,8 @@ from shunter_worker.backends.codex.files import codex_home, files_kept_for
 from shunter_worker.backends.codex.needs import needs_of
 from shunter_worker.backends.codex.reader import CodexReader
 from shunter_worker.backends.codex.schemas import closed_copy, reopened
-from shunter_worker.backends.instructions import with_instructions
+from shunter_worker.backends.codex.sessions import CodexSessions
+from shunter_worker.backends.instructions import instructed
 from shunter_worker.backends.reading.value import Value
 from shunter_worker.process.types import Command
 from shunter_worker.sandbox.needs import Needs
@@ -32,6 +33,7 @@ class Codex(Adapter):
 
     key_variables: tuple[str, ...] = ("CODEX_API_KEY",)
     install_hint = "Install it with `npm install -g @openai/codex`."
+    sessions = CodexSessions()
 
     def command(self, request: AgentRequest) -> Command:
         temporary = request.scratch / "tmp"
@@ -53,7 +55,7 @@ class Codex(Adapter):
         if request.chosen_model:
             argv += ["--model", request.chosen_model]
 
-        prompt = with_instructions(request.prompt, request.cwd, loaded=_loaded_instructions(request))
+        prompt = instructed(request.prompt, request, loaded=_loaded_instructions(request))
         native_schema = closed_copy(request.schema)
         if native_schema is not None:
             schema_file = request.scratch / "schema.json"
@@ -61,6 +63,8 @@ class Codex(Adapter):
             argv += ["--output-schema", str(schema_file)]
         else:
             prompt = stdin.with_schema(prompt, request.schema)
+        if request.resumed:  # after the flags, some of which `resume` does not take
+            argv += ["resume", request.resumed.id]
         argv.append("-")  # the prompt is on stdin
         return Command(argv, env, request.cwd, stdin.encode(prompt))
 

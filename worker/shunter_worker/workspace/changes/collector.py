@@ -14,6 +14,7 @@ from shunter_worker.workspace.changes.linked_trees import LinkedTree, find_linke
 from shunter_worker.workspace.changes.new_files import find_new_files, prepare_excludes
 from shunter_worker.workspace.changes.patch import make_patch
 from shunter_worker.workspace.changes.reader import Stamp, TreeReader
+from shunter_worker.workspace.changes.restoring import restore_patch
 from shunter_worker.workspace.changes.snapshot import Snapshot, take_snapshot, touched_paths
 from shunter_worker.workspace.changes.submodules import Submodules
 from shunter_worker.workspace.changes.wording import listed, naming, shown
@@ -82,6 +83,16 @@ class Collector:
         """
         with explained(self._tree.git.action):
             return self._changes_in(self._snapshot())
+
+    def has_linked_trees(self) -> bool:
+        """Whether the agent has made another work tree, whose changes `peek` does not see."""
+        return bool(find_linked_trees(self._tree))
+
+    def restore(self, patch: str) -> list[str]:
+        """Makes the files what an earlier `peek` saw, before the agent starts. Returns the paths that this changed."""
+        with self._index_lock, explained("restore the checkpoint's files"):
+            self._reset_index()
+            return [shown(path) for path in restore_patch(self._tree, self._commit, self._start_tree, patch)]
 
     def collect(self) -> Changes:
         """The patch, once the agent has ended. Work in another work tree is first brought into the checkout."""

@@ -1,0 +1,90 @@
+"""The request of a follow-up: a new prompt, with the options of the job that it follows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from shunter.errors import Conflict, InvalidInput, unknown_name
+from shunter.model.job import Job
+from shunter.settings.sections import LOCAL_QUEUE_PREFIX
+from shunter.store.records import NewJob
+from shunter.submission.features import FOLLOW_UP, check_features
+from shunter.submission.intake import Intake
+from shunter.submission.request import OPTIONS, JobRequest
+
+# The files are the followed job's, so nothing else may say where they come from.
+_FIXED = ("repo", "ref", "after")
+
+
+def prepare_follow_up(intake: Intake, followed: Job, prompt: str, options: Mapping[str, Any]) -> NewJob:
+    """Checks a follow-up and stores nothing. `options` replace the inherited ones, and a null leaves one inherited."""
+    request = _request(followed, prompt, options)
+    # The repository was accepted once, and may be a path that only a command's own worker knows.
+    job = intake.prepare(request.model_copy(update={"repo": None}))
+    check_features([FOLLOW_UP], job.queue, intake.known_names.workers)
+
+    spec = {**job.spec, "features": [*job.spec.get("features", ()), FOLLOW_UP]}
+    if followed.repo:
+        spec["repo"] = followed.repo
+    if followed.pydantic_rules and options.get("schema") is None:
+        spec["pydantic_rules"] = followed.pydantic_rules
+    if job.fingerprint:  # the same words after another job are another request
+        job = replace(job, fingerprint=f"{followed.id}:{job.fingerprint}")
+    return replace(job, spec=spec, follows=followed.id)
+
+
+def check_option_names(options: Mapping[str, Any]) -> None:
+    """Refuses a name that is no job option. The values make sense only together with the inherited ones."""
+    for name in options:
+        if name not in OPTIONS:
+            raise unknown_name("option", name, OPTIONS)
+
+
+def _request(followed: Job, prompt: str, options: Mapping[str, Any]) -> JobRequest:
+    if not followed.ended:
+        raise Conflict(
+            f"Only a job that has ended can be followed up, and the state of job {followed.id} is {followed.state}",
+            hint="Wait for it, or cancel it.",
+        )
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in _FIXED:
+        if given.get(name):
+            raise InvalidInput(f"A follow-up takes no {name}: it starts from the files of the job that it follows")
+
+    inherited = _options_of(followed)
+    if "chain" in given or "policy" in given:
+        del inherited["chain"]
+        asked = {"prompt": "", "chain": given.get("chain"), "policy": given.get("policy")}
+        chain = JobRequest.parse(asked).asked_chain or ()
+        inherited["models"] = {backend: model for backend, model in followed.models.items() if backend in chain}
+    if isinstance(given.get("model"), Mapping):
+        del inherited["models"]
+    if given.get("access") == "read-only":  # a question about the work changes nothing
+        del inherited["require_changes"]
+    return JobRequest.parse({**inherited, **given, "prompt": prompt})
+
+
+def _options_of(job: Job) -> dict[str, Any]:
+    """All but those that concern one submission alone: its key, its delay, its deadline and what it came after."""
+    options = {name: getattr(job, declared.stored_name) for name, declared in OPTIONS.items() if declared.option.copied}
+    options |= {
+        "chain": _chain_of(job),
+        "models": {backend: model for backend, model in job.models.items() if backend in job.chain},
+        "schema": job.json_schema,
+        "priority": job.priority,
+        "tags": job.tags,
+        "agent": job.agent,
+        "team": job.team,
+    }
+    if job.webhook:
+        options["webhook"] = job.webhook.url
+    if not job.queue.startswith(LOCAL_QUEUE_PREFIX):  # a command's private queue went with its worker
+        options["queue"] = job.queue
+    return options
+
+
+def _chain_of(job: Job) -> tuple[str, ...]:
+    """The backend that has the conversation comes first."""
+    worked = [attempt.backend for attempt in job.attempts if attempt.error is None or attempt.usage]
+    holders = [backend for backend in worked if backend in job.chain]
+    return tuple(dict.fromkeys([*holders[-1:], *job.chain]))

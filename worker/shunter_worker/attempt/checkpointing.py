@@ -1,0 +1,196 @@
+"""Saving a running agent's work, in a thread of its own so that the agent never waits for it."""
+
+import contextvars
+import threading
+from typing import Self
+
+import structlog
+
+from shunter.errors import ShunterError
+from shunter.store.connection import retry_while_unavailable
+from shunter_worker.attempt.context import AttemptContext, Repository
+from shunter_worker.attempt.read_only import discards_changes
+from shunter_worker.backends.base import AgentRequest, Reader, Sessions
+from shunter_worker.backends.steps import Step
+from shunter_worker.checkpoints.agent_files import Allowance
+from shunter_worker.checkpoints.checkpoint import Checkpoint, Journal, Manifest, SessionOrigin, Unusable
+from shunter_worker.checkpoints.folders import pack_folder
+from shunter_worker.checkpoints.journal import after_step
+from shunter_worker.checkpoints.session_files import SessionSource
+from shunter_worker.checkpoints.storage import CheckpointWriter
+from shunter_worker.workspace import Changes
+
+log = structlog.get_logger()
+
+_SETTLE_SECONDS = 0.5  # a CLI may write a tool's result down a moment after it has reported it
+_AGAIN_SECONDS = 2  # after a save that failed, and between those of a program that has no tools to go by
+_LAST_SAVE_SECONDS = 2  # how long the outcome waits for Redis to take the last checkpoint
+
+
+class Checkpointer:
+    """Follows one run. Make it before the agent starts, and call `finish` once the context has its outcome."""
+
+    def __init__(self, context: AttemptContext, request: AgentRequest, sessions: Sessions | None, reader: Reader):
+        self._context = context
+        self._reader = reader
+        self._number = context.running.lease.attempt.number
+        self._writer = CheckpointWriter(context.services.checkpoints, context.running.lease)
+        self._session = SessionSource(sessions, request) if sessions and context.job.resume else None
+        self._goes_by_tools = sessions is not None
+        self._is_wanted = self._session is not None or context.job.handover
+
+        earlier = context.continuation.own
+        self._journal = earlier.manifest.journal if earlier else Journal()
+        self._advanced_in = earlier.manifest.advanced_in if earlier and earlier.session else self._number
+        self._has_worked = False
+        self._saved_transcript_bytes = 0
+        self._vetted_tree = ""
+
+        self._due = threading.Event()
+        self._ended = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def __enter__(self) -> Self:
+        if self._goes_by_tools or self._is_wanted:  # steps cost a flooding command dear, so only if they are used
+            self._reader.subscribe(self._on_step)
+        if self._is_wanted and not self._goes_by_tools:
+            self._note_work()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._due.set()
+        if self._thread:
+            self._thread.join()
+
+    def finish(self) -> None:
+        """Saves the run as it ended, if it did anything. A run that did nothing leaves the last checkpoint alone."""
+        outcome = self._context.outcome
+        has_answered = outcome.failure is None or outcome.feedback is not None
+        if not self._is_wanted or not (self._has_worked or has_answered):
+            return
+        if outcome.sources:  # some CLIs give them only after the search's step
+            self._journal = self._journal.model_copy(update={"sources": outcome.sources})
+        self._try_to_save(last=True, answered=has_answered)
+
+    def _on_step(self, step: Step) -> None:
+        if step.type == "usage":
+            self._context.running.progress.update(usage=step.usage, session_id=self._reader.session_id[:200] or None)
+        if not self._is_wanted:
+            return
+        self._journal = after_step(self._journal, step, self._context.services.redactor)
+        if (step.is_tool and step.phase == "ended") or not self._goes_by_tools:
+            self._note_work()
+
+    def _note_work(self) -> None:
+        self._has_worked = True
+        self._advanced_in = self._number
+        self._due.set()
+        if self._thread is None:
+            with_log_context = contextvars.copy_context().run
+            self._thread = threading.Thread(target=with_log_context, args=[self._keep_saving], daemon=True)
+            self._thread.start()
+
+    def _keep_saving(self) -> None:
+        """Steps that come during a save are covered by the next one, so saves never queue up."""
+        look_again_in: float | None = None
+        while True:
+            was_due = self._due.wait(look_again_in)
+            self._due.clear()
+            if self._ended.is_set():
+                return
+            saved = self._try_to_save(only_if_said_more=look_again_in == _SETTLE_SECONDS and not was_due)
+            if not saved or not self._goes_by_tools:
+                look_again_in = _AGAIN_SECONDS
+                self._ended.wait(_SETTLE_SECONDS)
+            elif was_due:
+                look_again_in = _SETTLE_SECONDS
+            else:
+                look_again_in = None
+
+    def _try_to_save(self, *, last: bool = False, answered: bool = False, only_if_said_more: bool = False) -> bool:
+        """Whatever goes wrong is noted on the attempt, and the last good checkpoint stays."""
+        context = self._context
+        problem = None
+        try:
+            if not last:  # so that no checkpoint holds work whose cost is unknown
+                context.running.progress.ship(context.services.leases, context.running.lease)
+            checkpoint = self._take(last=last, answered=answered, only_if_said_more=only_if_said_more)
+            if checkpoint:
+                patience_seconds = _LAST_SAVE_SECONDS if last else 0
+                retry_while_unavailable(lambda: self._writer.write(checkpoint, whole=last), patience_seconds)
+        except (Unusable, ShunterError, OSError) as error:
+            problem = str(error)
+        except Exception as error:
+            log.error("checkpoint_crashed", exc_info=error)
+            problem = f"Shunter itself failed: {type(error).__name__}"
+        if problem:
+            problem = context.services.redactor.mask_all(f"The checkpoint was not saved: {problem}")
+            problem = problem.encode(errors="replace").decode()
+        context.running.progress.update(checkpoint_error=problem)
+        return problem is None
+
+    def _take(self, *, last: bool, answered: bool, only_if_said_more: bool) -> Checkpoint | None:
+        """The files are read last, so that neither history claims an edit that they lack."""
+        context = self._context
+        allowance = Allowance(context.settings.limits.checkpoint_bytes)
+        journal = self._journal
+        origin, session = self._read_session(allowance)
+        transcript_bytes = len(next(iter(session.values()), b""))
+        if only_if_said_more and transcript_bytes == self._saved_transcript_bytes:
+            return None
+        self._saved_transcript_bytes = transcript_bytes
+
+        if context.repository:
+            files = self._read_patch(context.repository, last=last).encode()
+            allowance.spend(len(files))
+        else:
+            files = pack_folder(context.folder.cwd, allowance)
+        if not (session or files or journal.lines or self._goes_by_tools or context.continuation.checkpoint):
+            return None  # a program that has done nothing yet
+        manifest = Manifest(
+            attempt=self._number,
+            backend_type=context.backend.type,
+            advanced_in=self._advanced_in,
+            answered=answered,
+            session=origin,
+            journal=journal,
+            secrets=context.services.redactor.found_in([*session.values(), files]),
+        )
+        return Checkpoint(manifest, session, files)
+
+    def _read_session(self, allowance: Allowance) -> tuple[SessionOrigin | None, dict[str, bytes]]:
+        if self._session is None:
+            return None, {}
+        left_bytes = allowance.left_bytes
+        try:
+            return self._session.read(self._reader.session_id, allowance)
+        except Unusable:
+            if not self._context.job.handover:
+                raise
+        allowance.left_bytes = left_bytes
+        return None, {}  # the files alone are enough to hand over
+
+    def _read_patch(self, repository: Repository, *, last: bool) -> str:
+        collector = repository.checkout.collector
+        if last:
+            changes = repository.changes()
+        elif discards_changes(self._context):
+            changes = repository.changes()  # as read before the agent started
+        elif collector.has_linked_trees():
+            raise Unusable("the agent works in another work tree")
+        else:
+            changes = collector.peek()
+        self._vet(repository, changes)
+        return changes.patch
+
+    def _vet(self, repository: Repository, changes: Changes) -> None:
+        """A patch that would be withheld from the caller must not reach another attempt either."""
+        if changes.damaged_pointers or changes.stranded:
+            raise Unusable("the patch lacks some of the agent's work")
+        if changes.tree_id == self._vetted_tree:
+            return
+        leaks = repository.checkout.collector.leaks(changes, self._context.services.redactor.names_by_spelling)
+        if leaks:
+            raise Unusable(f"the files hold a secret: the value of {'; '.join(leaks)}")
+        self._vetted_tree = changes.tree_id
