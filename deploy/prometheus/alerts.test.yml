@@ -258,6 +258,20 @@ tests:
               runbook: docs/runbook.md#shunterwebhooksfailed
       - {eval_time: 90m, alertname: ShunterWebhooksFailed, exp_alerts: []}
 
+  - name: a schedule keeps failing
+    interval: 1m
+    input_series:
+      - {series: 'shunter_schedules_failing', values: 2x10}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: ShunterScheduleFailing, exp_alerts: []}
+      - eval_time: 8m
+        alertname: ShunterScheduleFailing
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: 2 schedules cannot store their jobs.
+              runbook: docs/runbook.md#shunterschedulefailing
+
   - name: a worker stays sick, and then recovers
     interval: 1m
     input_series:

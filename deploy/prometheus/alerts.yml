@@ -149,6 +149,14 @@ groups:
           summary: A webhook was given up on in the last hour.
           runbook: docs/runbook.md#shunterwebhooksfailed
 
+      - alert: ShunterScheduleFailing
+        expr: max(shunter_schedules_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} schedules cannot store their jobs."
+          runbook: docs/runbook.md#shunterschedulefailing
+
       - alert: ShunterSpendHigh
         expr: sum(max by (backend) (increase(shunter_cost_usd_total[1h]))) > 100 # set it to your budget
         labels: {severity: warning}
