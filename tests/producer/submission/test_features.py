@@ -46,7 +46,8 @@ def test_a_newer_option_is_refused_only_while_an_outdated_worker_serves_the_queu
         client.submit_many(["p", {"prompt": "p", "max_tokens": 5}])
     with pytest.raises(InvalidInput, match="would ignore max_tokens"):
         client.retry(earlier.id)
-    assert client.retry_many([earlier.id]).jobs == ()
+    with pytest.raises(InvalidInput, match="would ignore max_tokens"):
+        client.retry_many([earlier.id])
     assert client.ids() == [earlier.id]
     assert client.submit("p").state == client.submit("p", max_tokens=5, queue="other").state == "queued"
 
