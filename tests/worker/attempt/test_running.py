@@ -15,7 +15,7 @@ LEASE = SimpleNamespace(
 
 @pytest.mark.parametrize(("standing", "stop"), [("held", None), ("lost", "worker_lost"), ("cancel", "cancelled")])
 def test_after_a_freeze_an_attempt_waits_to_learn_whether_the_job_is_still_its_own(standing, stop):
-    attempts = RunningAttempts(SimpleNamespace(renew=lambda leases: [standing]), outage_seconds=300)
+    attempts = RunningAttempts(SimpleNamespace(renew=lambda leases, claims: [standing]), outage_seconds=300)
     attempt = RunningAttempt(LEASE, output=None, asked_at=time.monotonic() - 600)
     with attempts.renewing(attempt), ThreadPoolExecutor() as pool:
         confirmed = pool.submit(attempt.await_confirmation, 300)
