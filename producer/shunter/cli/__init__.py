@@ -32,6 +32,7 @@ _COMMANDS = {
     },
     "Producers": {
         "submit": "shunter.cli.commands.submit:submit",
+        "follow-up": "shunter.cli.commands.follow_up:follow_up",
         "wait": "shunter.cli.commands.submit:wait",
         "show": "shunter.cli.commands.show:show",
         "logs": "shunter.cli.commands.show:logs",
