@@ -233,6 +233,7 @@ def test_a_failed_set_up_has_its_output_and_pays_for_no_agent(fleet):
     assert (job.error.category, attempt.exit_code, checks(attempt)) == ("workspace", None, [("setup", False, False)])
     assert "Set-up failed" in job.error.message
     assert "exited with 3: no such package" in job.error.message
+    assert "setup failed in " in fleet.cli("show", job.id).stdout
 
 
 def test_a_failing_verify_is_run_once_on_the_untouched_commit_and_that_is_said(fleet):

@@ -9,7 +9,7 @@ import typer
 from shunter.cli import output
 from shunter.model.failures import Category
 from shunter.model.fleet import WorkerInfo
-from shunter.model.job import Attempt, Event, Job, State, Usage, Waiting
+from shunter.model.job import Attempt, Check, Event, Job, State, Usage, Waiting
 from shunter.model.kinds import KINDS
 from shunter.model.summary import JobSummary
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX
@@ -161,6 +161,8 @@ def job_page(job: Job) -> None:
         for attempt in job.attempts:
             if attempt.checkpoint_error:
                 output.say(f"Attempt {attempt.number}: {attempt.checkpoint_error}", "yellow")
+        for check in job.attempts[-1].checks:
+            output.say(_check_line(check), "" if check.passed else "red")
         stderr = job.attempts[-1].stderr_tail.strip()
         if job.error and stderr:
             output.say("\nStandard error of the last attempt", "bold")
@@ -210,6 +212,12 @@ def _waiting_text(waiting: Waiting) -> str:
     if waiting.until:
         return f"{text}, until {output.moment(waiting.until)}"
     return text
+
+
+def _check_line(check: Check) -> str:
+    outcome = "passed" if check.passed else "failed"
+    when = "earlier, and was reused" if check.cached else f"in {check.seconds:.1f} s"
+    return f"{check.name} {outcome} {when}: {preview(check.command, 120)}"
 
 
 def _attempt_row(attempt: Attempt) -> tuple[object, ...]:

@@ -24,14 +24,15 @@ def init() -> None:
     path = top / _FILE
     if os.path.lexists(path):
         raise InvalidInput(f"{path} already exists, and was left as it is", hint="Edit it, or move it away first.")
-    found = _look_around(top, load_settings())
+    settings = load_settings()
+    found = _look_around(top, settings)
     try:
         data = render(found).encode()
         with path.open("xb") as file:
             file.write(data)
     except (OSError, UnicodeEncodeError) as error:
         raise InvalidInput(f"Cannot write {path}: {error}") from None
-    output.verbatim("\n".join([f"Wrote {path}", *_summary(found), "", *_next_steps(found, top)]))
+    output.verbatim("\n".join([f"Wrote {path}", *_summary(found), "", *_next_steps(found, top, settings)]))
 
 
 def _look_around(top: Path, settings: Settings) -> Findings:
@@ -106,7 +107,7 @@ def _summary(found: Findings) -> list[str]:
     return [f"  {name:<8} {fact}" for name, fact in facts.items()]
 
 
-def _next_steps(found: Findings, top: Path) -> list[str]:
+def _next_steps(found: Findings, top: Path, settings: Settings) -> list[str]:
     steps = [f"Install {name}, which set-up needs." for name in _programs(found.projects) if not shutil.which(name)]
     if not found.backends:
         steps.append("Install codex, claude or gemini and log it in. `shunter demo` works without one.")
@@ -115,4 +116,9 @@ def _next_steps(found: Findings, top: Path) -> list[str]:
     steps.append("Next:")
     if Path.cwd() != top:
         steps.append(f"  cd {shlex.quote(str(top))}")
-    return [*steps, "  shunter doctor", '  shunter run "Describe the change" --repo . --require-changes']
+    steps.append("  shunter doctor")
+    repo = "."
+    if settings.redis_url:  # `run` then brings no worker of its own, and a fleet knows repositories by name
+        steps.append("  shunter worker &")
+        repo = found.repo_name
+    return [*steps, f'  shunter run "Describe the change" --repo {repo} --require-changes']
