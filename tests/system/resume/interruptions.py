@@ -23,6 +23,11 @@ from tests.support.resuming import (
 from tests.support.waiting import until
 
 STEPS = 3
+SECOND_RESULT = {
+    "codex": rb"function_call_output.*finished-102",
+    "claude": rb"tool_result.*finished-102",
+    "gemini": rb"functionResponse.*finished-102",
+}
 WAYS = ("in-a-tool", "in-mid-stream", "by-a-429")
 
 
@@ -63,11 +68,12 @@ def check_interruptions(fleet, name, mode):
         assert continuations(job) == [("resumed", "from the checkpoint of attempt 1")]
         assert job.result.changed_files == ("step1.txt", "step2.txt", "step3.txt")
 
-        third_step, answer = models[way].calls[calls_before[way] :]
-        assert (finished_steps(third_step), finished_steps(answer)) == ([1, 2], [1, 2, 3])
+        calls = models[way].calls[calls_before[way] :]
+        assert list(map(finished_steps, calls)) == [[1, 2], [1, 2, 3]], way
+        third_step = calls[0]
         assert "Do the steps" in json.dumps(third_step)
         if mode == "off":
-            assert len(set(re.findall(r"shunter-worker-\w+/work-\d+", json.dumps(third_step)))) == 1
+            assert len(set(re.findall(r"shunter-worker-\w+/work-\w+", json.dumps(third_step)))) == 1
 
         completed_calls = 3 if way == "in-a-tool" else 2
         tokens = TOKENS_A_CALL[name]
@@ -90,7 +96,7 @@ def await_checkpoint(fleet, job, name, calls):
             saved = manifest and storage.read_checkpoint(checkpoints, job.id, manifest, with_session=True)
         except Unusable:  # it was written between the two reads
             return False
-        return saved and b"finished-102" in b"".join(saved.session.values())
+        return saved and re.search(SECOND_RESULT[name], b"".join(saved.session.values()))
 
     def is_counted():
         usage = fleet.client.get(job.id).attempts[0].usage

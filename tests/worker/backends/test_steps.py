@@ -197,13 +197,12 @@ def test_claudes_turns_are_summed_without_what_a_resumed_session_had_spent():
 
 def test_codexs_total_is_without_what_a_resumed_session_had_spent(tmp_path):
     now = datetime.now(UTC)
-    earlier = {
-        "timestamp": (now - timedelta(minutes=1)).isoformat(),
-        "payload": {"thread_token_usage": {"input_tokens": 6}},
-    }
+    timestamp = (now - timedelta(minutes=1)).isoformat()
+    # The earlier run was cut off before its last call had reached the total that codex reports.
+    totals = [{"info": {"total_token_usage": {"input_tokens": 6}}}, {"thread_token_usage": {"input_tokens": 8}}]
     path = tmp_path / f"sessions/{now:%Y/%m/%d}/rollout-session-1.jsonl"
     path.parent.mkdir(parents=True)
-    path.write_text(json.dumps(earlier) + "\n")
+    path.write_text("".join(json.dumps({"timestamp": timestamp, "payload": total}) + "\n" for total in totals))
     assert read("codex", answering("codex", "Hi"), env={"CODEX_HOME": str(tmp_path)}).usage.input_tokens == 3
 
 

@@ -81,6 +81,8 @@ class Checkpointer:
         self._journal = after_step(self._journal, step, self._context.services.redactor)
         if (step.is_tool and step.phase == "ended") or not self._goes_by_tools:
             self._note_work()
+        elif step.is_tool and self._has_worked:  # by now the last result is surely written down
+            self._due.set()
 
     def _note_work(self) -> None:
         self._has_worked = True

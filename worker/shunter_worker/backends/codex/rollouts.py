@@ -21,6 +21,9 @@ _SPAWN_TOOL = "spawn_agent"
 _PATCHED_PATH = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*)", re.MULTILINE)
 _EXITED = re.compile(r"^Process exited with code (\d{1,3})$", re.MULTILINE)
 _MOST_PENDING_CALLS = 100
+# codex keeps two running totals. If a run is cut off between them, they differ for the rest of the session.
+_AT_REPLY = "thread_token_usage"
+_AFTER_TOOLS = "total_token_usage"  # the one that `turn.completed` reports
 
 
 class _Thread:
@@ -29,7 +32,7 @@ class _Thread:
     def __init__(self, thread_id: str) -> None:
         self.id = thread_id
         self.file: SessionFile | None = None
-        self.spent_earlier = Usage()
+        self.spent_earlier = {_AT_REPLY: Usage(), _AFTER_TOOLS: Usage()}
         self.spent = Usage()
         self.pending_calls: dict[str, Step] = {}
 
@@ -66,16 +69,14 @@ class Rollouts:
 
     def total(self, reported: Value) -> Usage:
         """The run's usage, given that of `turn.completed`, which has earlier runs in it and no sub-agent."""
-        own = growth(self._main.spent_earlier, _usage(reported))
+        own = growth(self._main.spent_earlier[_AFTER_TOOLS], _usage(reported))
         return added(own, *(thread.spent for thread in self._subagents))
 
     def _skip_earlier_runs(self, file: SessionFile) -> None:
         """By their length and not by their times, which another host's clock may have written."""
         resumed = self._reader.request.resumed
         for record in file.new_records(up_to=resumed.transcript_bytes if resumed else 0):
-            tokens = _tokens_in(record["payload"])
-            if tokens:
-                self._main.spent_earlier = _usage(tokens)
+            self._main.spent_earlier.update(_totals_in(record["payload"]))
 
     def _find_subagents(self, main_path: Path) -> None:
         """Each file's first record names the session that it belongs to, however deep the sub-agent is."""
@@ -93,12 +94,12 @@ class Rollouts:
     def _read_thread(self, thread: _Thread) -> None:
         for record in thread.file.new_records() if thread.file else ():
             payload = record["payload"]
-            tokens = _tokens_in(payload)
+            totals = _totals_in(payload)
             if predates(record, self._reader.started_at):
-                if tokens:
-                    thread.spent_earlier = _usage(tokens)
-            elif tokens:
-                thread.spent = growth(thread.spent_earlier, _usage(tokens))
+                thread.spent_earlier.update(totals)
+            elif totals:
+                name, total = totals.popitem()
+                thread.spent = growth(thread.spent_earlier[name], total)
                 self._reader.spending.count(thread.id, thread.spent)
                 self._reader.note_usage()
             else:
@@ -157,8 +158,9 @@ class Rollouts:
                 self._reader.move_to_background(step.call_id)
 
 
-def _tokens_in(payload: Value) -> Value:
-    return payload["thread_token_usage"] or payload["info"]["total_token_usage"]
+def _totals_in(payload: Value) -> dict[str, Usage]:
+    found = {_AFTER_TOOLS: payload["info"][_AFTER_TOOLS], _AT_REPLY: payload[_AT_REPLY]}
+    return {name: _usage(tokens) for name, tokens in found.items() if tokens}
 
 
 def _usage(tokens: Value) -> Usage:
