@@ -200,6 +200,10 @@ def _secrets(settings: Settings, source: Mapping[str, str]) -> Iterator[tuple[st
         if setting:
             yield name, setting.get_secret_value()
 
+    for repo in settings.repos.values():
+        if repo.forge and source.get(repo.forge.token_env):
+            yield repo.forge.token_env, source[repo.forge.token_env].strip()
+
     for name, value in variables:
         if _SECRET_NAME.search(name) and not _is_path(value):
             yield name, value

@@ -29,6 +29,7 @@ from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends.readiness import dropped_variables
 from shunter_worker.background.archiver import Archiver
 from shunter_worker.background.periodic import Periodic
+from shunter_worker.background.publisher import Publisher
 from shunter_worker.background.schedules import ScheduleRunner
 from shunter_worker.background.sweeper import Sweeper
 from shunter_worker.background.webhooks import WebhookSender, signing_key
@@ -160,6 +161,10 @@ class Worker:
             threads.append(Periodic("archive", 0.5, archiver.move, ended))
         if not self._private:  # a one-off command must not start paid work that it did not ask for
             threads.append(Periodic("schedules", 0.2, ScheduleRunner(settings, self._store).fire_due, ended))
+        if settings.repos:
+            publisher = Publisher(settings, self._store, services.workspaces, services.redactor)
+            stack.callback(publisher.close)
+            threads.append(Periodic("publish", min(0.25, settings.lease_seconds / 5), publisher.dispatch, ended))
         for thread in threads:
             thread.start()
             stack.callback(thread.join, timeout=1)

@@ -42,6 +42,7 @@ _COMMANDS = {
     },
     "Operators": {
         "list": "shunter.cli.commands.manage:list_jobs",
+        "approve": "shunter.cli.commands.manage:approve",
         "cancel": "shunter.cli.commands.manage:cancel",
         "retry": "shunter.cli.commands.manage:retry",
         "resend": "shunter.cli.commands.manage:resend",

@@ -97,6 +97,10 @@ def filter_options(
     batch: Annotated[str | None, typer.Option(metavar="ID", help="The job belongs to this batch.")] = None,
     schedule: Annotated[str | None, typer.Option(metavar="NAME", help="The job was made by this schedule.")] = None,
     webhook: Annotated[str | None, typer.Option(metavar="failed", help="The job's webhook was given up on.")] = None,
+    waiting: Annotated[str | None, typer.Option(help="The job waits for approval, or for publication.")] = None,
+    publication: Annotated[
+        str | None, typer.Option(metavar="failed", help="The job's work could not be published.")
+    ] = None,
     since: Annotated[str | None, _duration("Submitted within this long, or since this ISO time.")] = None,
     older_than: Annotated[str | None, _duration("Submitted longer ago than this, or before this ISO time.")] = None,
 ) -> dict[str, Any]:
@@ -111,6 +115,8 @@ def filter_options(
         "batch": batch,
         "schedule": schedule,
         "webhook": webhook,
+        "waiting": waiting,
+        "publication": publication,
         "since": time_or_duration(since),
         "before": time_or_duration(older_than),
     }

@@ -11,6 +11,7 @@ from shunter.model.failures import Category
 from shunter.model.fleet import WorkerInfo
 from shunter.model.job import Attempt, Check, Event, Job, State, Usage, Waiting
 from shunter.model.kinds import KINDS
+from shunter.model.publication import Publication
 from shunter.model.summary import JobSummary
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX
 from shunter.team import AgentStatus
@@ -50,6 +51,8 @@ def _progress_text(job: Job, line: Event) -> str:
     if job.waiting and line is job.history[-1]:  # these waits can be long, so say when they end
         if job.waiting.reason == "delay":
             return f"waiting: {_waiting_text(job.waiting)}"
+        if job.waiting.reason == "approval":
+            return f"{job.waiting.detail}: `shunter approve {short(job.id)}`"
         if job.waiting.reason == "backend_closed":
             return f"waiting: {_waiting_text(job.waiting)}. `shunter resume BACKEND` opens one now."
     match line.event:
@@ -87,7 +90,9 @@ def explain(job: Job) -> None:
     if job.result:
         for warning in job.result.warnings:
             output.note(f"warning: {warning}", "yellow")
-        if job.result.patch:
+        if job.publication and job.state is State.SUCCEEDED:
+            output.note(_publication_text(job.publication))
+        elif job.result.patch:
             count = len(job.result.changed_files)
             name = short(job.id)
             output.note(f"{count} changed file(s): see `shunter show {name} --patch`, then `shunter apply {name}`.")
@@ -196,6 +201,8 @@ def _facts(job: Job) -> dict[str, str]:
     facts["Ended"] = output.moment(job.ended_at)
     if job.waiting:
         facts["Waiting"] = _waiting_text(job.waiting)
+    if job.publication:
+        facts["Publish"] = _publication_text(job.publication)
     if job.webhook:
         facts["Webhook"] = f"{job.webhook.state} {job.webhook.last_error or ''}".strip()
     if job.error:
@@ -205,6 +212,15 @@ def _facts(job: Job) -> dict[str, str]:
         facts["Warnings"] = "; ".join(job.result.warnings)
         facts["Changed"] = ", ".join(job.result.changed_files)
     return facts
+
+
+def _publication_text(publication: Publication) -> str:
+    text: str = publication.state
+    if publication.branch:
+        text += f": {publication.url or f'branch {publication.branch}'}"
+    if publication.detail:
+        text += f" ({publication.detail})"
+    return text
 
 
 def _waiting_text(waiting: Waiting) -> str:

@@ -72,6 +72,7 @@ class AsyncClient:
     batches = _threaded(Client.batches)
     delete = _threaded(Client.delete)
     purge = _threaded(Client.purge)
+    approve = _threaded(Client.approve)
     retry = _threaded(Client.retry)
     retry_many = _threaded(Client.retry_many)
     retryable_ids = _threaded(Client.retryable_ids)

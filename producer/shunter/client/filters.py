@@ -17,13 +17,29 @@ MOST_FILTER_VALUES = 32
 _LONGEST_VALUE = 256
 
 # The filters that the store answers from an index of `name:value` labels.
-_LABELS = ("state", "category", "backend", "tag", "kind", "queue", "team", "agent", "batch", "schedule", "webhook")
+_LABELS = (
+    "state",
+    "category",
+    "backend",
+    "tag",
+    "kind",
+    "queue",
+    "team",
+    "agent",
+    "batch",
+    "schedule",
+    "webhook",
+    "waiting",
+    "publication",
+)
 # For these, a value that no job can have is a mistake, and must not pass for "no such jobs".
 _VALID_VALUES: dict[str, Sequence[str]] = {
     "state": list(State),
     "category": list(Category),
     "kind": list(KINDS),
     "webhook": ["failed"],
+    "waiting": ["approval", "publication"],
+    "publication": ["failed"],
 }
 
 
@@ -52,6 +68,10 @@ class Filters(TypedDict, total=False):
     """The job was made by the schedule of this name."""
     webhook: str | None
     """Only `failed`: the job's webhook was given up on."""
+    waiting: str | None
+    """The job waits for `approval`, or for its `publication`."""
+    publication: str | None
+    """Only `failed`: the job's work is done, and could not be published."""
     since: Moment | None
     """The job was submitted at this moment or later."""
     before: Moment | None

@@ -19,6 +19,7 @@ from shunter.text import counted, preview, span
 _RECENT = timedelta(days=2)
 RECENT_FAILED_JOBS: Filters = {"state": "failed", "since": _RECENT}
 RECENT_LOST_WEBHOOKS: Filters = {"webhook": "failed", "since": _RECENT}
+RECENT_FAILED_PUBLICATIONS: Filters = {"publication": "failed", "since": _RECENT}
 
 _LONG_WAIT_SECONDS = 15 * 60
 _LONG_ARCHIVE_LAG_SECONDS = 60
@@ -78,6 +79,7 @@ def findings(
     newest_failed: JobSummary | None,
     failed_webhooks: int,
     schedule_errors: Mapping[str, FiringError] | None = None,
+    publishing: Sequence[Finding] = (),
 ) -> list[Finding]:
     """The worst first. The counts are of the jobs in `RECENT_FAILED_JOBS` and `RECENT_LOST_WEBHOOKS`."""
     found = about_memory(overview.memory)
@@ -87,6 +89,7 @@ def findings(
     found += [_about_backend(backend) for backend in backends if backend.state != "open"]
     found += [_sick_worker(worker) for worker in workers if worker.sick and not worker.draining]
     found += about_archive(overview.archive)
+    found += publishing
     found += _about_schedules(overview, workers, schedule_errors or {})
     if failed:
         found.append(_failed_jobs(failed, newest_failed))
@@ -110,6 +113,28 @@ def about_memory(memory: RedisMemory | None) -> list[Finding]:
         found.append(Finding("memory", "bad", "Redis is full, so new jobs are refused", advice))
     elif share >= _FILLING_SHARE:
         found.append(Finding("memory", "warn", f"Redis is {share:.0%} full", advice))
+    return found
+
+
+def about_publishing(
+    overview: Overview, failed: int, newest_failed: Sequence[JobSummary], oldest_pending: Sequence[JobSummary]
+) -> list[Finding]:
+    """`failed` counts the jobs in `RECENT_FAILED_PUBLICATIONS`. Each of the lists has one job or none."""
+    found = []
+    for job in newest_failed:
+        title = f"The work of {counted(failed, 'job')} from the last {_RECENT.days} days could not be published"
+        advice = "Mend the cause, then retry. That only publishes, and runs no agent."
+        filters = RECENT_FAILED_PUBLICATIONS.copy()
+        found.append(Finding("publications", "bad", title, advice, filters=filters, example=job, offers_retry=True))
+    for job in oldest_pending:
+        if job.publication and job.publication.detail:
+            title = f"The work of {counted(overview.pending_publications, 'job')} waits to be published"
+            advice = f"It is tried again by itself. {job.publication.detail}"
+            found.append(Finding("publishing", "warn", title, advice, filters={"waiting": "publication"}))
+    if overview.awaiting_approval:
+        title = f"Approval is awaited for {counted(overview.awaiting_approval, 'job')}"
+        advice = "Read each with `shunter show ID`, then `shunter approve ID` or `shunter cancel ID`."
+        found.append(Finding("approvals", "warn", title, advice, filters={"waiting": "approval"}))
     return found
 
 

@@ -5,7 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 from shunter.client.base import caller_name
 from shunter.client.filters import Moment, to_time
-from shunter.client.findings import RECENT_FAILED_JOBS, RECENT_LOST_WEBHOOKS, Finding, findings
+from shunter.client.findings import (
+    RECENT_FAILED_JOBS,
+    RECENT_FAILED_PUBLICATIONS,
+    RECENT_LOST_WEBHOOKS,
+    Finding,
+    about_publishing,
+    findings,
+)
 from shunter.client.hosts import with_health
 from shunter.client.reading import ReadingMethods
 from shunter.client.usage import summed
@@ -57,15 +64,23 @@ class FleetMethods(ReadingMethods):
         """What needs an operator's attention, the worst first, each with advice. Empty when all is well."""
         failed_ids = self.ids(**RECENT_FAILED_JOBS)
         newest_failed = self._store.jobs.summaries(failed_ids[:1])
+        overview = self.overview()
         return findings(
-            self.overview(),
+            overview,
             self.workers(),
             self.backends(),
             failed=len(failed_ids),
             newest_failed=next(iter(newest_failed), None),
             failed_webhooks=len(self.ids(**RECENT_LOST_WEBHOOKS)),
+            publishing=self._about_publishing(overview),
             schedule_errors=self._store.schedules.first_errors(_SCHEDULES_NAMED),
         )
+
+    def _about_publishing(self, overview: Overview) -> list[Finding]:
+        failed_ids = self.ids(**RECENT_FAILED_PUBLICATIONS)
+        newest_failed = self._store.jobs.summaries(failed_ids[:1])
+        oldest_pending = self._store.jobs.summaries(self.ids(waiting="publication")[-1:])
+        return about_publishing(overview, len(failed_ids), newest_failed, oldest_pending)
 
     def _check_backend(self, backend: str) -> None:
         known = [status.name for status in self.backends()]

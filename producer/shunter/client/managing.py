@@ -29,6 +29,12 @@ _RETRYABLE_STATES = (State.FAILED, State.CANCELLED)
 class ManagingMethods(FleetMethods):
     """Each records in the job's history who asked."""
 
+    def approve(self, job_id: str, *, by: str | None = None) -> Job:
+        """Lets a job start, or be published: whichever it waits for. Raises `Conflict` if it waits for neither."""
+        job = self.summary(job_id)
+        self._store.jobs.approve(job, caller_name(by))
+        return self.get(job.id)
+
     def cancel(self, job_id: str, *, by: str | None = None, wait: bool = True) -> Job:
         """Cancels a job, and leaves an ended one as it is.
 

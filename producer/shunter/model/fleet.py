@@ -3,6 +3,8 @@
 from datetime import date, datetime
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from shunter.model.failures import Category
 from shunter.model.job import Access, Record, State, StoredRecord
 from shunter.model.tolerance import OrUnknown
@@ -28,7 +30,7 @@ class KnownNames(StoredRecord):
     """The chain of a job that names none."""
     repos: tuple[str, ...] = ()
     """The repositories that a job may work on."""
-    publishes: dict[str, tuple[str, ...]] = {}
+    publishes: dict[str, tuple[str, ...]] = Field(default={})
     """For each repository that allows publishing, the values that `publish` may have."""
     agents: dict[str, AgentInfo]
     """The team's roster, by name."""

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from shunter.model.failures import Failure
 from shunter.model.kinds import KindName
+from shunter.model.publication import ApprovalStep, Publication, PublishAs
 from shunter.model.tolerance import OpenEnum, OrUnknown
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -15,7 +16,9 @@ Access = Literal["read-only", "edit", "unsafe"]
 """What an agent may do: only read, also edit its folder, or run with its CLI's safeguards off."""
 ACCESS_LEVELS: tuple[Access, ...] = ("read-only", "edit", "unsafe")
 """From the least access to the most."""
-WaitingReason = Literal["delay", "backoff", "dependency", "backend_closed", "backend_full", "worker"]
+WaitingReason = Literal[
+    "delay", "backoff", "dependency", "backend_closed", "backend_full", "worker", "approval", "publication"
+]
 """Keep it equal to WAITING_REASONS in `store/lua/lib/job.lua`."""
 
 
@@ -189,8 +192,8 @@ class Waiting(StoredRecord):
     """Why a job is held back."""
 
     reason: Annotated[WaitingReason, OrUnknown]
-    """What it waits for: its delay, a retry's backoff, another job, a backend to open or to free a slot, or a
-    worker that has its features."""
+    """What it waits for: its delay, a retry's backoff, another job, a backend to open or to free a slot, a
+    worker that has its features, an operator's approval, or the publication of its finished work."""
     detail: str = ""
     """The same for people to read, naming the job or the backend."""
     until: datetime | None = None
@@ -238,7 +241,7 @@ class Job(StoredRecord):
     cancel_requested: bool = False
     """It was cancelled while running, and its worker has yet to stop the agent."""
     result: Result | None = None
-    """Set once it has succeeded."""
+    """Set once it has succeeded. A job that publishes has it as soon as its work is done, whatever follows."""
     error: Failure | None = None
     """Set once it has failed or been cancelled."""
     attempts: tuple[Attempt, ...] = ()
@@ -247,6 +250,8 @@ class Job(StoredRecord):
     """Everything that has happened to it, oldest first."""
     webhook: Delivery | None = None
     """Null if it has no webhook."""
+    publication: Publication | None = None
+    """For a job with `publish`: set once its work is done."""
 
     created_at: datetime
     """When it was submitted."""
@@ -309,6 +314,10 @@ class Job(StoredRecord):
     """The commit that all attempts start from, fixed by the first checkout."""
     require_changes: bool = False
     """An attempt that changes no file counts as failed."""
+    publish: Annotated[PublishAs, OrUnknown] | None = None
+    """Whether its patch becomes a branch, or a branch with a pull request."""
+    approval: Annotated[ApprovalStep, OrUnknown] | None = None
+    """The step for which it asked to wait for an operator. Its repository may require another."""
 
     @property
     def ended(self) -> bool:

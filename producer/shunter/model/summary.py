@@ -6,6 +6,7 @@ from typing import Annotated
 from shunter.model.failures import Failure
 from shunter.model.job import Delivery, Record, State, Waiting
 from shunter.model.kinds import KindName
+from shunter.model.publication import Publication
 from shunter.model.tolerance import OrUnknown
 
 
@@ -34,6 +35,7 @@ class JobSummary(Record):
     history_length: int = 0
     """How many lines its history has. It grows whenever something happens to the job."""
     webhook: Delivery | None = None
+    publication: Publication | None = None
     archived: bool = False
     """Its prompt, its result or a patch is in the archive, so reading the whole job needs the archive."""
 

@@ -154,6 +154,19 @@ class Jobs:
         self._visit_dependents()
         return self.summary(job.id)
 
+    def approve(self, job: JobSummary, by: str) -> None:
+        """Lets a job that waits for approval go on."""
+        status = self._database.run("approve", job.id, by)
+        if status == "missing":
+            raise _not_found(job.id)
+        if status != "ok":
+            job = self.summary(job.id)
+            now = job.waiting.detail if job.waiting else job.state
+            raise Conflict(
+                f"Job {job.id} is not waiting for approval ({now})",
+                hint="`shunter list --waiting approval` shows the jobs that are.",
+            )
+
     def _visit_dependents(self) -> None:
         """Passes a change on to the jobs after it, in bounded steps. If this is cut short, workers finish it."""
         with suppress(StoreUnavailable):

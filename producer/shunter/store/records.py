@@ -57,6 +57,17 @@ Its attempts:
     strays         the silent workers on which an agent of the job may still run, one a line
     said           each backend's latest error, in words, for the error of a job that then expires
 
+Its approvals and its publication:
+    approval       the steps, "start" and "publish", that need an operator's approval
+    approved       those that have had it
+    awaits         while waiting for approval: for which step; stale otherwise
+    awaits_since   since when, so that the deadline can be put off by as long
+    outbox         once it has been aimed at a branch: its repository, as the lines of publications name it
+    publication    JSON: its `Publication`, without what follows from other fields
+    publishing     once its work is done: "owed", or "empty" if it changed nothing. It then has a `result` in any
+                   state, never runs an agent again, and while it waits, `lease` is that of a try at publishing
+    publication_tries  how many of those have started
+
 Its end:
     ended          when it ended
     result         JSON: its `Result`
@@ -88,6 +99,7 @@ from typing import Any
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Job
+from shunter.model.publication import own_branch
 from shunter.model.summary import JobSummary
 from shunter.text import preview
 
@@ -99,9 +111,10 @@ PREVIEW_CHARS = 160
 SUMMARY_FIELDS = (
     *("id", "kind", "state", "queue", "priority", "chain", "key", "cancel", "created", "deadline", "ended"),
     *("attempts", "events", "ticket", "reason", "exact_reason", "wait_detail", "wait_until"),
-    *("error", "webhook_url", "webhook"),
+    *("error", "webhook_url", "webhook", "publication", "publishing", "publication_tries"),
 )
 """The small fields of the hash that `to_summary` reads."""
+_PUBLICATION_STATES = {"succeeded": "published", "failed": "failed", "cancelled": "cancelled"}
 
 
 @dataclass(frozen=True)
@@ -173,6 +186,7 @@ class NewJob:
             "flight": self.flight,
             "references": ",".join(job_id for job_id in (*self.references.values(), self.follows) if job_id),
             "webhook_url": self.webhook_url,
+            "approval": self.spec.get("approval"),
         }
         if self.after:
             fields["after"] = ",".join(self.after)
@@ -268,7 +282,25 @@ def _shared_with_summary(fields: Fields) -> dict[str, Any]:
     if "webhook_url" in fields:
         delivery = json.loads(fields.get("webhook", "{}"))
         job["webhook"] = {"url": fields["webhook_url"], **delivery}
+    if "publishing" in fields:
+        job["publication"] = _publication(fields)
     return job
+
+
+def _publication(fields: Fields) -> dict[str, Any]:
+    """Its state follows from the job's, so it is right even if an earlier release has cancelled or retried the job."""
+    publication: dict[str, Any] = json.loads(fields["publication"])
+    publication["attempts"] = fields.get("publication_tries", 0)
+    if fields["publishing"] == "empty":
+        publication["state"] = "empty"
+        publication["detail"] = "The job changed nothing, so nothing was published"
+        if publication["branch"] == own_branch(fields["id"]):
+            del publication["branch"]
+    elif fields["state"] in _PUBLICATION_STATES:
+        publication["state"] = _PUBLICATION_STATES[fields["state"]]
+    elif fields.get("wait_until"):
+        publication["next_attempt_at"] = fields["wait_until"]
+    return publication
 
 
 def _waiting(fields: Fields) -> dict[str, str]:

@@ -60,7 +60,9 @@ def _request(followed: Job, prompt: str, options: Mapping[str, Any]) -> JobReque
     if isinstance(given.get("model"), Mapping):
         del inherited["models"]
     if given.get("access") == "read-only":  # a question about the work changes nothing
-        del inherited["require_changes"]
+        del inherited["require_changes"], inherited["publish"]
+        if inherited["approval"] == "publish":
+            del inherited["approval"]
     return JobRequest.parse({**inherited, **given, "prompt": prompt})
 
 

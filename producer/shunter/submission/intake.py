@@ -12,6 +12,7 @@ from shunter.model import clock
 from shunter.model.fleet import KnownNames
 from shunter.model.job import Job
 from shunter.model.kinds import KINDS
+from shunter.model.publication import why_not_allowed
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, YEAR_SECONDS, Settings
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
@@ -134,7 +135,7 @@ class Intake:
         chain = check_chain(request.asked_chain or _usual_chain(agent, known), known)
         models = _models(request, agent, chain, known)
         if request.repo:
-            _check_repo(request.repo, known)
+            _check_repo(request.repo, request.publish, known)
         if request.webhook is not None:
             check_webhook(request.webhook, known.webhook_hosts)
 
@@ -146,7 +147,7 @@ class Intake:
             spec["features"] = features
         resolved = {"agent": agent, "team": team, "models": models, "input": input, "tags": _unique(request.tags)}
         spec |= {name: value for name, value in resolved.items() if value}
-        if request.require_changes:
+        if request.require_changes or request.publish:
             spec.setdefault("access", "edit")
         if request.json_schema is not None:
             spec |= schema_fields(request.json_schema, request.answer_model, self.settings.limits)
@@ -222,10 +223,15 @@ def _models(request: JobRequest, agent: str | None, chain: Sequence[str], known:
     return models
 
 
-def _check_repo(repo: str, known: KnownNames) -> None:
+def _check_repo(repo: str, publish: str | None, known: KnownNames) -> None:
     if repo not in known.repos:
         error = unknown_name("repo", repo, known.repos)
         raise InvalidInput(error.message, hint=error.hint or _REPO_HINT, code=error.code)
+    refusal = publish and why_not_allowed(repo, publish, known.publishes.get(repo, ()))
+    if refusal:
+        raise InvalidInput(
+            refusal, hint="Change that under [repos] in the workers' settings.", code="publish_not_allowed"
+        )
 
 
 def _unique(names: Iterable[str]) -> list[str]:

@@ -27,6 +27,7 @@ from shunter.errors import InvalidInput, describe, did_you_mean, unknown_name
 from shunter.json_schema.vetting import schema_of
 from shunter.model.bounds import AtMost, BoundedRequest, ShortText
 from shunter.model.job import Access
+from shunter.model.publication import ApprovalStep, PublishAs
 from shunter.settings.sections import POLICIES, YEAR_SECONDS, Chain, Name
 from shunter.submission.option import Option
 from shunter.text import alternatives
@@ -118,6 +119,12 @@ class JobRequest(BoundedRequest):
     ref: Annotated[Word | None, Option("The branch, tag or commit to start from.")] = None
     require_changes: Annotated[bool, Option("Fail an attempt that changes nothing. Implies edit access.")] = False
 
+    # What becomes of its work
+    publish: Annotated[
+        PublishAs | None, Option("branch, or pr for a branch with a pull request. Implies edit access.")
+    ] = None
+    approval: Annotated[ApprovalStep | None, Option("start or publish: the step that waits for an operator.")] = None
+
     # Whether, where and when it runs
     idempotency_key: Annotated[Line | None, Option("The same key gives the same job.", copied=False)] = None
     priority: Annotated[_Priority, Option("0 to 9; higher runs first, and 5 is the default.", copied=False)] = 5
@@ -155,6 +162,12 @@ class JobRequest(BoundedRequest):
             raise ValueError("give a chain or a policy, not both")
         if not self.repo and (self.ref or self.require_changes):
             raise ValueError("ref and require_changes need a repo")
+        if self.publish and not self.repo:
+            raise ValueError("publish needs a repo")
+        if self.publish and self.access == "read-only":
+            raise ValueError("a read-only job has nothing to publish")
+        if self.approval == "publish" and not self.publish:
+            raise ValueError("approval of publish needs publish")
         return self
 
     @classmethod
@@ -274,6 +287,8 @@ class JobOptions(TypedDict, total=False):
     repo: str | None
     ref: str | None
     require_changes: bool | None
+    publish: PublishAs | None
+    approval: ApprovalStep | None
     resume: bool | None
     handover: bool | None
     max_tokens: int | None

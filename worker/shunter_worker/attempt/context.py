@@ -62,6 +62,8 @@ class AttemptContext:
     """The earlier work that the agent goes on from. Set by `choose_earlier_work`."""
     folder: Folder = field(init=False, repr=False)
     """Where the agent runs. Set by `make_folder`."""
+    published_ref: str | None = None
+    """For a follow-up of published work: the branch that now holds that work. Set by `aim_publication`."""
     repository: Repository | None = None
     """Set by `check_out`, if the job has a repository."""
     needs: Needs = field(init=False, repr=False)

@@ -51,10 +51,16 @@ class WorkerServices:
         supervisor.start()
         workspaces = Workspaces(settings, supervisor)
         workspaces.start()
+        guarded_repos = [name for name, repo in settings.repos.items() if repo.require_approval == "start"]
         return cls(
             settings=settings,
             store=store,
-            leases=Leases(store.database, lease_seconds=settings.lease_seconds, log_bytes=settings.limits.log_bytes),
+            leases=Leases(
+                store.database,
+                lease_seconds=settings.lease_seconds,
+                log_bytes=settings.limits.log_bytes,
+                guarded_repos=guarded_repos,
+            ),
             checkpoints=StoredCheckpoints(store.database, store.parts),
             supervisor=supervisor,
             workspaces=workspaces,

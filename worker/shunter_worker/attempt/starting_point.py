@@ -18,6 +18,8 @@ def base_commit(context: AttemptContext, repo: RepoSettings) -> str:
 
 def start_patch(context: AttemptContext, repo: RepoSettings, commit: str) -> str | None:
     """The patch of the job that this one builds on, unless the commit has it already."""
+    if context.published_ref:
+        return None
     if context.job.follows:
         return context.continuation.inherited_patch
     previous = predecessor(context.job, context.upstream)
@@ -28,6 +30,8 @@ def start_patch(context: AttemptContext, repo: RepoSettings, commit: str) -> str
 
 def _choose(context: AttemptContext, repo: RepoSettings) -> str:
     """The commit that earlier jobs' patches were made for, unless this job's ref says otherwise."""
+    if context.published_ref:
+        return context.services.workspaces.resolve(repo, context.published_ref, context.running.should_stop)
     job = context.job
     for followed in context.continuation.lineage:
         if followed.base_commit:

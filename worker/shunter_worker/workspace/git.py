@@ -108,6 +108,8 @@ class Git:
     """Added to git's environment."""
     remote: str | None = field(default=None, repr=False)
     """If set, git gets the worker's environment and credentials, and this is kept out of errors."""
+    login: tuple[str, ...] = ()
+    """Settings, as NAME=VALUE, with which it logs in to a `remote`. They are arguments, so they hold no secret."""
 
     def within(self, git_dir: Path, work_tree: Path | None = None) -> Self:
         """Git for one repository. Naming it outright keeps git from finding another one."""
@@ -128,7 +130,8 @@ class Git:
         if self.should_stop():
             raise stopped()
         output = GitOutput(self.should_stop, limit_bytes)
-        command = Command(["git", *_OPTIONS, *arguments], self._environment(), self.cwd, stdin)
+        login = [part for setting in self.login for part in ("-c", setting)] if self.remote else []
+        command = Command(["git", *_OPTIONS, *login, *arguments], self._environment(), self.cwd, stdin)
         exit = self.supervisor.run(command, Bounds(self.seconds), output)
         if output.overflowed:
             raise TooMuchOutput.of(f"Cannot {self.action}: git printed more than {limit_bytes:,} bytes")

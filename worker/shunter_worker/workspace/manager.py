@@ -12,10 +12,12 @@ from typing import Self
 from shunter.model.job import Result
 from shunter.settings.sections import RepoSettings, Settings
 from shunter_worker.process import Supervisor, remove_tree
+from shunter_worker.workspace.bare import BareRepository
 from shunter_worker.workspace.checkout import Checkout
 from shunter_worker.workspace.errors import WorkspaceError, explained
 from shunter_worker.workspace.folders import Folder, create_and_lock, new_worker_folder, remove_abandoned
 from shunter_worker.workspace.git import Git
+from shunter_worker.workspace.login import login_config
 from shunter_worker.workspace.mirror_cache import MirrorCache
 from shunter_worker.workspace.mirrors import COMMIT_ID, Mirror
 from shunter_worker.workspace.selection import selected_files
@@ -100,7 +102,7 @@ class Workspaces:
         with explained("fetch the repository"):
             self._restore_root()
             with self._cache.using(location(repo.url), again_soon=True) as mirror, mirror.watching_for_damage():
-                git = replace(self._git, action="fetch the repository", should_stop=should_stop)
+                git = self._git_for(repo, "fetch the repository", should_stop)
                 return mirror.resolve(git, name)
 
     def checkout(
@@ -109,7 +111,7 @@ class Workspaces:
         """Fill `folder.cwd` with the commit, and stage `start_patch` on top. It lasts as long as the folder."""
         if not COMMIT_ID.fullmatch(commit):
             raise WorkspaceError.of(f"{commit[:200]!r} is not a full commit id")
-        git = replace(self._git, should_stop=should_stop)
+        git = self._git_for(repo, "run git", should_stop)
         private = folder.cwd.with_name(f"{folder.cwd.name}.git")
         folder.on_exit.callback(remove_tree, private)
 
@@ -132,7 +134,7 @@ class Workspaces:
         """For each file that the patterns match in the commit, with the patch applied: a text that changes with it."""
         if not patterns:
             return {}
-        git = replace(self._git, action="list the repository's files", should_stop=should_stop)
+        git = self._git_for(repo, "list the repository's files", should_stop)
         using_mirror = self._cache.using(location(repo.url), again_soon=True)
         with explained(git.action), self.folder() as folder, using_mirror as mirror, mirror.watching_for_damage():
             tree = mirror.supply(replace(git, action="fetch the repository"), commit)
@@ -154,10 +156,21 @@ class Workspaces:
         """Whether an earlier job's patch is already part of the commit's history."""
         if not earlier.patch or not earlier.base_commit or earlier.base_commit == commit:
             return False
-        git = replace(self._git, action="look for the previous job's patch", should_stop=should_stop)
+        git = self._git_for(repo, "look for the previous job's patch", should_stop)
         using_mirror = self._cache.using(location(repo.url), again_soon=True)
         with explained(git.action), self.folder() as folder, using_mirror as mirror, mirror.watching_for_damage():
             mirror.supply(replace(git, action="fetch the repository"), commit)
             git = git.within(mirror.path)
             git = replace(git, variables={**git.variables, "GIT_INDEX_FILE": str(folder.cwd / "index")})
             return is_in_history(git, commit, earlier.patch, earlier.base_commit, earlier.changed_files)
+
+    @contextmanager
+    def bare(self, repo: RepoSettings, commit: str, should_stop: Callable[[], bool]) -> Iterator[BareRepository]:
+        """A new repository with the commit and no files, which no agent has been near. It goes on exit."""
+        git = self._git_for(repo, "make the commit", should_stop)
+        using_mirror = self._cache.using(location(repo.url))
+        with explained(git.action), self.folder() as folder, using_mirror as mirror, mirror.watching_for_damage():
+            yield BareRepository.create(git, folder.cwd, mirror, commit)
+
+    def _git_for(self, repo: RepoSettings, action: str, should_stop: Callable[[], bool]) -> Git:
+        return replace(self._git, action=action, should_stop=should_stop, login=login_config(repo))

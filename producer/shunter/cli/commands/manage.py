@@ -147,6 +147,22 @@ def resend(
             output.note("No worker is running to send them. Start one with `shunter worker`.", "yellow")
 
 
+def approve(
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Jobs by id, or the start of it.")],
+    as_json: AsJson = False,
+) -> None:
+    """Let jobs that wait for approval start, or be published. `list --waiting approval` names them."""
+    with Client() as client:
+        jobs = []
+        for job_id in _full_ids(client, ids):
+            jobs.append(client.approve(job_id))
+            if not as_json:  # at once, so that a later job's refusal does not hide it
+                output.say(f"{job_id} approved")
+        if as_json:
+            output.print_json(jobs[0] if len(ids) == 1 else jobs)
+        views.warn_if_unserved(jobs, client.workers())
+
+
 def delete(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Jobs by id, or the start of it.")],
     dry_run: DryRun = False,

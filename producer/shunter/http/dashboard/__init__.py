@@ -20,6 +20,7 @@ _OPERATOR_ROUTES = (
     ("GET", "/jobs/{id}", job.page),
     ("GET", "/jobs/{id}/download/{part}", job.download),
     ("POST", "/jobs/{id}/retry", actions.retry),
+    ("POST", "/jobs/{id}/approve", actions.approve),
     ("POST", "/jobs/{id}/cancel", actions.cancel),
     ("GET", "/retry", actions.confirm_retry_many),
     ("POST", "/retry", actions.retry_many),

@@ -22,6 +22,12 @@ async def retry(request: PageRequest) -> Response:
     return _log_and_return(request, "retry", f"Retried on {chain}.", job_id=job.id)
 
 
+async def approve(request: PageRequest) -> Response:
+    """Lets one job start, or be published."""
+    job = await request.client.approve(request.path_params["id"], by=request.operator)
+    return _log_and_return(request, "approve", "Approved.", job_id=job.id)
+
+
 async def cancel(request: PageRequest) -> Response:
     """Cancels one job. It does not wait for a running agent to end, since the job's page shows that live."""
     job = await request.client.cancel(request.path_params["id"], by=request.operator, wait=False)

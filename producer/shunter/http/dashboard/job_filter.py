@@ -39,6 +39,8 @@ _FILTER_NAMES = (
     "batch",
     "schedule",
     "webhook",
+    "waiting",
+    "publication",
     "since",
 )
 

@@ -61,6 +61,8 @@ class JobFilters(BoundedRequest):
     batch: ShortText | None = Field(default=None, description="The job belongs to this batch.")
     schedule: ShortText | None = Field(default=None, description="The job was made by the schedule of this name.")
     webhook: Literal["failed"] | None = Field(default=None, description="The job's webhook was given up on.")
+    waiting: Literal["approval", "publication"] | None = Field(default=None, description="The job waits for this.")
+    publication: Literal["failed"] | None = Field(default=None, description="The job's work could not be published.")
     since: AwareDatetime | None = Field(default=None, description="The job was submitted since this time.")
     before: AwareDatetime | None = Field(default=None, description="The job was submitted before this time.")
 
@@ -182,6 +184,12 @@ async def follow_up(job_id: JobId, body: Submission, client: SharedClient, reque
     check_option_names(options)  # before they become Python arguments
     job = await client.follow_up(job_id, prompt, **options)
     return created(job, request, response)
+
+
+@router.post("/jobs/{id}/approve", responses=problems.documented(404, 409))
+async def approve_job(job_id: JobId, caller: Operator, client: SharedClient) -> Job:
+    """Lets a job start, or be published: whichever it waits for. Needs an operator's token."""
+    return await client.approve(job_id, by=caller.name)
 
 
 @router.post("/jobs/{id}/cancel", responses=_LOOKUP_PROBLEMS)

@@ -1,6 +1,6 @@
 -- Records how an attempt ended and applies the policy's verdict. Only the lease's holder can.
 -- Returns the job's state, ticket and reason for waiting; nil if the lease has passed to another.
--- uses: batches job send ending dependents health claim_gates log strays
+-- uses: batches job send ending dependents health publications claim_gates log strays
 
 local id = ARGV[1] -- the job's id
 local token = ARGV[2] -- the caller's lease token
@@ -88,11 +88,29 @@ local function back_off()
   end
 end
 
+local function succeed(fields)
+  local detail = 'on ' .. backend_name
+  fields.result = ending
+  if not job.outbox then -- the work is paid for, so it beats a pending cancel
+    finish(job, 'succeeded', detail, fields)
+  elseif not plan.has_patch then
+    fields.publishing = 'empty'
+    finish(job, 'succeeded', detail .. ', with nothing to publish', fields)
+  else
+    fields.publishing = 'owed'
+    note(job, 'attempt_succeeded', 'the work is done, ' .. detail, fields)
+    if job.cancel then -- the result is kept, and a retry publishes it
+      give_up(job, 'cancelled', job.cancel)
+    else
+      owe_publication(job)
+    end
+  end
+end
+
 local function apply_verdict()
   local fields = { ['outcome:' .. job.attempts] = outcome, recorded = token, route = plan.route, said = plan.said }
-  if plan.verdict == 'succeed' then -- the work is paid for, so it beats a pending cancel
-    fields.result = ending
-    finish(job, 'succeeded', 'on ' .. backend_name, fields)
+  if plan.verdict == 'succeed' then
+    succeed(fields)
     return
   end
   note(job, 'attempt_failed', backend_name .. ': ' .. plan.summary, fields)

@@ -129,7 +129,11 @@ def new_token() -> str:
 class Leases:
     """Every method is safe to repeat if its reply was lost."""
 
-    def __init__(self, database: Database, *, lease_seconds: float, log_bytes: int) -> None:
+    def __init__(
+        self, database: Database, *, lease_seconds: float, log_bytes: int, guarded_repos: Sequence[str] = ()
+    ) -> None:
+        """A job on one of `guarded_repos` is claimed only once an operator has approved its start."""
+        self._guarded_repos = "\n".join(guarded_repos)
         self._database = database
         self._lease_seconds = lease_seconds
         self._log_bytes = log_bytes
@@ -140,7 +144,9 @@ class Leases:
         `probe_auth` tries at once a backend that is closed for `auth`, for a user who may just have logged in.
         Raises `PutBack` if the caller should pause before it takes another message.
         """
-        record = self._database.run("claim", job_id, ticket, token, worker, self._lease_seconds, int(probe_auth))
+        record = self._database.run(
+            "claim", job_id, ticket, token, worker, self._lease_seconds, int(probe_auth), self._guarded_repos
+        )
         if not record:
             return None
         if record == "put_back":
@@ -204,6 +210,7 @@ class Leases:
         `agent_gone` is false for an attempt whose worker fell silent, since its agent may be running on.
         None if the lease has passed to another, in which case the outcome is not stored.
         """
+        has_patch = bool(result and result.patch)
         ending = ""
         if result:
             ending = result.model_dump_json()
@@ -213,7 +220,7 @@ class Leases:
             "record_outcome",
             lease.job.id,
             lease.token,
-            json.dumps(_plan(lease, attempt, verdict, backend) | {"agent_gone": agent_gone}),
+            json.dumps(_plan(lease, attempt, verdict, backend) | {"agent_gone": agent_gone, "has_patch": has_patch}),
             attempt.model_dump_json(exclude=_SET_AT_CLAIM, exclude_none=True),
             ending,
             *self._log_arguments(log, steps),

@@ -39,6 +39,9 @@
 --   schedules          zset    their names, in lexical order
 --   schedules:due      zset    those that are not paused, by when a worker must next look at them
 --   schedules:failing  set     those whose latest firing failed
+--   publications:Q:R   zset    jobs of queue Q and repository R whose work is to be published, by when to try next
+--   outboxes           set     the names of those lines
+--   forge_limit:R      string  exists for as long as the repository's forge has asked to be left alone
 --   workers            hash    what each worker published about itself
 --   alive              zset    workers, by when they count as gone
 --   faults:WORKER      hash    what failed attempts have shown that its host cannot serve (see hosts.lua)

@@ -83,6 +83,7 @@ local function store(new)
     needs = new.needs,
     references = new.references,
     webhook_url = new.webhook_url,
+    approval = new.approval,
     queue = new.queue,
     chain = new.chain,
     route = new.chain,

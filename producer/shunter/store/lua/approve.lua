@@ -1,0 +1,23 @@
+-- Lets a job that waits for approval go on. Returns "ok", or the name of a refusal.
+-- uses: job start dependents
+
+local id = ARGV[1] -- the job's id
+local by = ARGV[2] -- who approves it
+
+local job = load(id)
+if not job then
+  return 'missing'
+end
+if job.reason ~= 'approval' then
+  return 'not_waiting'
+end
+
+local step = read_field(id, 'awaits')
+local waited_seconds = now - read_field(id, 'awaits_since')
+note(job, 'approved', 'to ' .. step .. ', by ' .. by, {
+  approved = (job.approved or '') .. ',' .. step,
+  deadline = stamp(job.deadline + waited_seconds),
+})
+start(job)
+visit_dependents()
+return 'ok'

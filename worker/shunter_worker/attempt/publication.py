@@ -1,0 +1,100 @@
+"""The stage that settles, before anything is paid for, whether and where a job's work will be published."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from shunter.model.failures import Category
+from shunter.model.job import Job, State
+from shunter.model.publication import Publication, own_branch
+from shunter.settings.sections import RepoSettings
+from shunter.store.connection import retry_while_unavailable
+from shunter.store.worker_side.publications import Publications
+from shunter_worker.attempt.context import AttemptContext
+from shunter_worker.attempt.upstream import predecessor
+from shunter_worker.publishing import forges
+from shunter_worker.publishing.errors import PublishFailed, TryLater
+from shunter_worker.publishing.steps import check_allowed, closed_error
+from shunter_worker.rejection import Rejected
+
+
+def aim_publication(context: AttemptContext) -> None:
+    """Refuses a job that this worker could not publish, and stores the branch and the base of any other."""
+    job = context.job
+    name = job.repo or ""
+    repo = context.settings.repos.get(name)
+    if not job.publish or not repo:  # `check_out` refuses a repository that is not known
+        return
+    try:
+        check_allowed(name, repo, job.publish)
+        aim = _continued(context, repo) or Publication(branch=own_branch(job.id), base=_asked_base(context))
+    except PublishFailed as error:
+        raise Rejected.of(Category.WORKSPACE, error.message, hint=error.hint) from None
+
+    lease_seconds = context.settings.lease_seconds
+    outbox = Publications(context.services.store.database, lease_seconds)
+    needs_approval = repo.require_approval == "publish"
+    aim = retry_while_unavailable(lambda: outbox.aim(job.id, name, aim, needs_approval=needs_approval), lease_seconds)
+
+    # A follow-up starts from what is there now, with whatever people have added. One that follows up unpublished
+    # work must start from that work instead.
+    if _has_branch(context.upstream.get(job.follows or "")):
+        was_merged = aim.branch == own_branch(job.id)
+        context.published_ref = aim.base if was_merged else f"refs/heads/{aim.branch}"
+
+
+def _has_branch(job: Job | None) -> bool:
+    return bool(job and job.state is State.SUCCEEDED and job.publication and job.publication.branch)
+
+
+def _lineage(context: AttemptContext) -> Iterator[Job]:
+    """The job whose work this one starts from, then the one whose work that started from, and so on."""
+    jobs = context.services.store.jobs
+    job = context.job
+    upstream = context.upstream
+    while True:
+        earlier = upstream.get(job.follows) if job.follows else predecessor(job, upstream)
+        if earlier is None:
+            return
+        yield earlier
+        job = earlier
+        found = retry_while_unavailable(partial(jobs.get_many, job.upstream_ids), context.settings.lease_seconds)
+        upstream = {other.id: other for other in found}
+
+
+def _followed(context: AttemptContext) -> Publication | None:
+    """The latest publication among the jobs that this one follows up, directly or not."""
+    for earlier in context.continuation.lineage:
+        if _has_branch(earlier):
+            return earlier.publication
+    return None
+
+
+def _continued(context: AttemptContext, repo: RepoSettings) -> Publication | None:
+    """The branch and the pull request to add to. Once that is merged, a follow-up has its own."""
+    earlier = _followed(context)
+    if earlier is None:
+        return None
+    if repo.forge and earlier.number:
+        try:
+            with forges.connect(repo.forge) as forge:
+                pull_request = forge.read(earlier.number)
+        except TryLater:
+            pass  # the work need not wait for the forge, and publishing asks again
+        else:
+            if pull_request.state == "merged":
+                return Publication(branch=own_branch(context.job.id), base=earlier.base)
+            if pull_request.state == "closed":
+                raise closed_error(pull_request)
+    return Publication(branch=earlier.branch, base=earlier.base, url=earlier.url, number=earlier.number)
+
+
+def _asked_base(context: AttemptContext) -> str | None:
+    """The job's ref. With none, it starts from an earlier job's commit, so its work is meant for the same branch."""
+    if context.job.ref:
+        return context.job.ref
+    for earlier in _lineage(context):
+        if earlier.publication:
+            return earlier.publication.base
+        if earlier.ref:
+            return earlier.ref
+    return None
