@@ -272,6 +272,29 @@ tests:
               summary: 2 schedules cannot store their jobs.
               runbook: docs/runbook.md#shunterschedulefailing
 
+  - name: publications that wait for long, or fail
+    interval: 1m
+    input_series:
+      - {series: 'shunter_publications_pending', values: 1x20 0 2x40}
+      - {series: 'shunter_publications_failed', values: 3x20 4x80}
+    alert_rule_test:
+      - {eval_time: 35m, alertname: ShunterPublicationsStuck, exp_alerts: []}
+      - eval_time: 55m
+        alertname: ShunterPublicationsStuck
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: 2 jobs wait to be published.
+              runbook: docs/runbook.md#shunterpublicationsstuck
+      - {eval_time: 15m, alertname: ShunterPublicationsFailed, exp_alerts: []}
+      - eval_time: 25m
+        alertname: ShunterPublicationsFailed
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A job's work could not be published in the last hour.
+              runbook: docs/runbook.md#shunterpublicationsfailed
+
   - name: a worker stays sick, and then recovers
     interval: 1m
     input_series:

@@ -157,6 +157,21 @@ groups:
           summary: "{{ $value }} schedules cannot store their jobs."
           runbook: docs/runbook.md#shunterschedulefailing
 
+      - alert: ShunterPublicationsStuck
+        expr: max(shunter_publications_pending) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} jobs wait to be published."
+          runbook: docs/runbook.md#shunterpublicationsstuck
+
+      - alert: ShunterPublicationsFailed
+        expr: max(shunter_publications_failed) > min(min_over_time(shunter_publications_failed[1h]))
+        labels: {severity: warning}
+        annotations:
+          summary: A job's work could not be published in the last hour.
+          runbook: docs/runbook.md#shunterpublicationsfailed
+
       - alert: ShunterSpendHigh
         expr: sum(max by (backend) (increase(shunter_cost_usd_total[1h]))) > 100 # set it to your budget
         labels: {severity: warning}
