@@ -8,18 +8,19 @@ import os
 import sys
 import warnings
 from collections.abc import Collection
-from typing import Annotated, cast
-
-import typer
+from typing import TYPE_CHECKING, cast
 
 from shunter.cli import local_worker
 from shunter.cli.loading import docstring_of, load
-from shunter.errors import InvalidInput, ShunterError, unknown_name
+from shunter.errors import ShunterError, unknown_name
+
+if TYPE_CHECKING:
+    import typer
 
 # For each heading of the help, its commands and the "module:function" of each.
 _COMMANDS = {
     "One machine": {
-        "init": "shunter_worker.cli.init:init",
+        "init": "shunter_worker.cli.init.command:init",
         "run": "shunter.cli.commands.submit:run",
         "demo": "shunter_worker.cli.demo:demo",
         "up": "shunter_worker.cli.up:up",
@@ -72,33 +73,14 @@ _NEED_A_WORKER = ("run", "search", "tracker")
 _INTERRUPTED = 130  # the exit code that a shell gives after Ctrl-C
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"shunter {version('shunter')}")
-        raise typer.Exit
-
-
-def _root(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """A durable job queue for the codex, claude and gemini CLIs. New here? Try `shunter demo`."""
-
-
-def _app(loaded: Collection[str], listed: Collection[str] = ()) -> typer.Typer:
+def _app(loaded: Collection[str], listed: Collection[str] = ()) -> "typer.Typer":
     """An application that can run the `loaded` commands. Its help also shows the `listed`, without importing them."""
-    app = typer.Typer(
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        callback=_root,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
+    from shunter.cli import typer_app
+
+    app = typer_app.create()
     for name, (group, target) in _PLACES.items():
         if name in loaded and name in _SUBCOMMANDS:
-            app.add_typer(cast(typer.Typer, load(_SUBCOMMANDS[name])), name=name, rich_help_panel=group)
+            app.add_typer(cast("typer.Typer", load(_SUBCOMMANDS[name])), name=name, rich_help_panel=group)
         elif name in loaded:
             app.command(name, rich_help_panel=group)(load(target))
         elif name in listed:
@@ -120,22 +102,9 @@ def _dispatch(arguments: list[str]) -> int:
     else:
         raise unknown_name("command", first, _PLACES)
 
-    try:
-        # Outside standalone mode, typer raises usage errors, so that they are reported like any other bad input.
-        code = app(arguments, prog_name="shunter", standalone_mode=False)
-    except typer.Abort:
-        raise KeyboardInterrupt from None
-    except typer.TyperException as error:
-        raise _usage_error(error, help_command) from None
-    return code or 0
+    from shunter.cli import typer_app
 
-
-def _usage_error(error: Exception, help_command: str) -> InvalidInput:
-    message = error.format_message() if hasattr(error, "format_message") else str(error)
-    hint = f"See `{help_command}`."
-    if "extra argument" in message:
-        hint = f"Put text with spaces in quotes. {hint}"
-    return InvalidInput(message, hint=hint)
+    return typer_app.run(app, arguments, help_command)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -37,14 +37,14 @@ def test_the_help_is_the_same_as_if_every_command_were_imported():
 def test_a_commands_own_worker_is_started_before_anything_heavy_is_imported():
     loaded = modules_after("from shunter.cli import local_worker; local_worker.take().close()")
     assert "shunter_worker.local.child" in loaded
-    assert loaded & HEAVY == set()
+    assert loaded & {*HEAVY, "typer"} == set()
 
 
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
         ("shunter.cli.commands.submit, shunter_worker.local.runtime", FOR_OTHER_WORK | {"celery", "structlog", "yaml"}),
-        ("shunter_worker.worker", FOR_OTHER_WORK | {"shunter.client", "typer"}),
+        ("shunter_worker.worker", FOR_OTHER_WORK | {"shunter.cli", "shunter.client", "typer"}),
     ],
 )
 def test_neither_half_of_run_imports_what_a_plain_job_does_not_use(modules, unwanted):

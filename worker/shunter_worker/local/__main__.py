@@ -10,6 +10,7 @@ from shunter.errors import ShunterError
 from shunter_worker.local.child import stop_with_parent
 
 _LAST_SECONDS = 15  # a worker needs up to 10 to hand its jobs back
+_UNUSED_EXTRAS = ("rich", "yaml")  # structlog and kombu load these if they can, which takes a tenth of a start
 
 
 def _run_command() -> None:
@@ -20,7 +21,8 @@ def _run_command() -> None:
 
 
 def _load_worker() -> None:
-    sys.modules["rich"] = None  # type: ignore[assignment]  # structlog would load it for a terminal, and we have none
+    for name in _UNUSED_EXTRAS:
+        sys.modules[name] = None  # type: ignore[assignment]  # as if it were not installed
     gc.disable()  # imports make many objects and little garbage
     with suppress(Exception):  # the next import fails in the same way, when there is a log for it
         import shunter_worker.worker  # noqa: F401
