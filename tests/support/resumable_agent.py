@@ -1,6 +1,7 @@
 """A scripted agent that can be resumed: it speaks claude's stream, and keeps a session where claude would.
 
-Each action of a plan is a line of shell, which it runs as a tool, or `{"fail": MESSAGE}`, or `{"say": ANSWER}`.
+Each action of a plan is a line of shell, which it runs as a tool, or `{"search": QUERY}`, `{"fail": MESSAGE}` or
+`{"say": ANSWER}`.
 Its usual answer is JSON: its `prompt`, the `history` that it found, its `session`, and the `files` in its folder.
 """
 
@@ -47,6 +48,11 @@ class _Run:
         self.record(output.strip())
         self.emit("user", message={"content": [{"type": "tool_result", "tool_use_id": call_id, "content": output}]})
 
+    def search(self, query):
+        self.reply({"type": "tool_use", "id": "search", "name": "WebSearch", "input": {"query": query}})
+        self.record("found")
+        self.emit("user", message={"content": [{"type": "tool_result", "tool_use_id": "search", "content": "found"}]})
+
     def fail(self, message):
         self.emit("result", subtype="error_during_execution", is_error=True, errors=[message])
         sys.exit(1)
@@ -54,7 +60,9 @@ class _Run:
     def follow(self, plan):
         history = []
         if self.is_resumed:
-            if not self.transcript.exists() or os.environ.get("REFUSES_TO_RESUME"):
+            if "REFUSES_TO_RESUME" in os.environ:
+                self.fail(os.environ["REFUSES_TO_RESUME"])
+            if not self.transcript.exists():
                 self.fail(f"No conversation found with session ID: {self.id}")
             history = [json.loads(line) for line in self.transcript.read_text().splitlines()]
         prompt = sys.stdin.read()
@@ -64,6 +72,8 @@ class _Run:
         for action in plan:
             if isinstance(action, str):
                 self.run_tool(action)
+            elif "search" in action:
+                self.search(action["search"])
             elif "fail" in action:
                 self.fail(action["fail"])
             else:

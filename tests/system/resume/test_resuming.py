@@ -25,9 +25,10 @@ BACKENDS = {
     "limited": resumable_agent([EDIT, LIMITED], ["echo two > two.txt"]),
     "limited-often": resumable_agent([EDIT, LIMITED], [LIMITED], [LIMITED], [LIMITED], []),
     "crashing": resumable_agent([EDIT, CRASH], [CRASH], [CRASH], []),
-    "overflowing": resumable_agent([EDIT, LIMITED], [OVERFLOW], []),
+    "overflowing": resumable_agent([EDIT, LIMITED], [], env={"REFUSES_TO_RESUME": OVERFLOW["fail"]}),
     "overflowing-later": resumable_agent([EDIT, LIMITED], ["true", OVERFLOW], []),
-    "refusing": resumable_agent([EDIT, LIMITED], [], env={"REFUSES_TO_RESUME": "1"}),
+    "refusing": resumable_agent([EDIT, LIMITED], [], env={"REFUSES_TO_RESUME": "No conversation found"}),
+    "searching": resumable_agent([{"search": "q"}, LIMITED], []),
     "wrong": resumable_agent([{"say": '{"prompt": 1}'}], []),
     "careless": resumable_agent([EDIT], ["echo two > two.txt"]),
     "huge": resumable_agent([EDIT, "yes | head -c 300000 > big", LIMITED], []),
@@ -90,6 +91,17 @@ def test_work_from_before_the_interruption_counts_as_a_change(shared):
     )
 
 
+def test_a_search_from_before_the_interruption_counts(shared):
+    job = shared.client.wait(shared.client.search("query", chain="searching").id, 60)
+    assert categories(job) == [("searching", "rate_limit"), ("searching", None)]
+
+
+def test_a_command_resumes_on_fakeredis(bare_laptop):
+    done = bare_laptop.configure(backends={"a": BACKENDS["limited"]}).cli("run", "The task", "--access", "edit")
+    assert json.loads(done.stdout)["history"] == ["The task", "edited"], done.stderr
+    assert RESUMED[1] in done.stderr
+
+
 def test_a_rejected_answer_is_mended_in_the_same_conversation(shared):
     job = run(shared, "wrong", schema={"type": "object", "properties": {"prompt": {"type": "string"}}})
     assert (job.result.data["history"], job.attempts[1].resumed_from) == (["The task"], 1)
@@ -119,8 +131,7 @@ def test_a_session_that_cannot_go_on_starts_afresh_and_says_so(shared, backend, 
     event, detail = continuations(job)[-1]
     assert (event, reason in detail, len(job.attempts)) == ("started_afresh", True, attempts), detail
     assert job.attempts[-1].resumed_from is None
-    if backend != "overflowing":  # its plan for the second attempt fails whatever it starts from
-        assert (seen(job)["history"], seen(job)["files"], seen(job)["prompt"]) == ([], ["README"], "The task")
+    assert (seen(job)["history"], seen(job)["files"], seen(job)["prompt"]) == ([], ["README"], "The task")
 
 
 def test_a_checkpoint_over_the_cap_is_noted_and_the_job_goes_on(shared):

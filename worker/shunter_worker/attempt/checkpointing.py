@@ -8,10 +8,12 @@ import structlog
 
 from shunter.errors import ShunterError
 from shunter.store.connection import retry_while_unavailable
+from shunter.text import preview
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.attempt.read_only import discards_changes
 from shunter_worker.backends.base import AgentRequest, Reader, Sessions
 from shunter_worker.backends.steps import Step
+from shunter_worker.backends.surrogates import well_formed
 from shunter_worker.checkpoints.agent_files import Allowance
 from shunter_worker.checkpoints.checkpoint import Checkpoint, Journal, Manifest, SessionOrigin, Unusable
 from shunter_worker.checkpoints.folders import pack_folder
@@ -25,6 +27,8 @@ log = structlog.get_logger()
 _SETTLE_SECONDS = 0.5  # a CLI may write a tool's result down a moment after it has reported it
 _AGAIN_SECONDS = 2  # after a save that failed, and between those of a program that has no tools to go by
 _LAST_SAVE_SECONDS = 2  # how long the outcome waits for Redis to take the last checkpoint
+_NOTE_CHARS = 500
+_ID_CHARS = 200
 
 
 class Checkpointer:
@@ -75,7 +79,8 @@ class Checkpointer:
 
     def _on_step(self, step: Step) -> None:
         if step.type == "usage":
-            self._context.running.progress.update(usage=step.usage, session_id=self._reader.session_id[:200] or None)
+            session_id = well_formed(self._reader.session_id[:_ID_CHARS]) or None
+            self._context.running.progress.update(usage=step.usage, session_id=session_id)
         if not self._is_wanted:
             return
         self._journal = after_step(self._journal, step, self._context.services.redactor)
@@ -101,8 +106,10 @@ class Checkpointer:
             self._due.clear()
             if self._ended.is_set():
                 return
-            saved = self._try_to_save(only_if_said_more=look_again_in == _SETTLE_SECONDS and not was_due)
-            if not saved or not self._goes_by_tools:
+            is_settling = look_again_in == _SETTLE_SECONDS and not was_due
+            error = self._try_to_save(only_if_said_more=is_settling)
+            may_pass = error is not None and not isinstance(error, Unusable)  # as against, say, a size over the cap
+            if may_pass or not self._goes_by_tools:
                 look_again_in = _AGAIN_SECONDS
                 self._ended.wait(_SETTLE_SECONDS)
             elif was_due:
@@ -110,10 +117,11 @@ class Checkpointer:
             else:
                 look_again_in = None
 
-    def _try_to_save(self, *, last: bool = False, answered: bool = False, only_if_said_more: bool = False) -> bool:
-        """Whatever goes wrong is noted on the attempt, and the last good checkpoint stays."""
+    def _try_to_save(
+        self, *, last: bool = False, answered: bool = False, only_if_said_more: bool = False
+    ) -> Exception | None:
+        """Whatever goes wrong is returned and noted on the attempt, and the last good checkpoint stays."""
         context = self._context
-        problem = None
         try:
             if not last:  # so that no checkpoint holds work whose cost is unknown
                 context.running.progress.ship(context.services.leases, context.running.lease)
@@ -121,16 +129,14 @@ class Checkpointer:
             if checkpoint:
                 patience_seconds = _LAST_SAVE_SECONDS if last else 0
                 retry_while_unavailable(lambda: self._writer.write(checkpoint, whole=last), patience_seconds)
-        except (Unusable, ShunterError, OSError) as error:
-            problem = str(error)
         except Exception as error:
-            log.error("checkpoint_crashed", exc_info=error)
-            problem = f"Shunter itself failed: {type(error).__name__}"
-        if problem:
-            problem = context.services.redactor.mask_all(f"The checkpoint was not saved: {problem}")
-            problem = problem.encode(errors="replace").decode()
-        context.running.progress.update(checkpoint_error=problem)
-        return problem is None
+            if not isinstance(error, Unusable | ShunterError | OSError):
+                log.error("checkpoint_crashed", exc_info=error)
+            problem = context.services.redactor.mask_all(f"The checkpoint was not saved: {error}")
+            context.running.progress.update(checkpoint_error=well_formed(preview(problem, _NOTE_CHARS)))
+            return error
+        context.running.progress.update(checkpoint_error=None)
+        return None
 
     def _take(self, *, last: bool, answered: bool, only_if_said_more: bool) -> Checkpoint | None:
         """The files are read last, so that neither history claims an edit that they lack."""

@@ -51,7 +51,8 @@ def why_session_is_spent(manifest: Manifest, attempts: Sequence[Attempt]) -> str
     fruitless = 0
     for attempt in attempts[manifest.advanced_in - 1 :]:
         failure = attempt.error
-        is_in_session = attempt.number == manifest.attempt or attempt.session_id == manifest.session.id
+        saved_or_resumed_it = manifest.attempt in (attempt.number, attempt.resumed_from)
+        is_in_session = saved_or_resumed_it or attempt.session_id == manifest.session.id
         if failure is None or failure.excused or not is_in_session:
             continue
         if failure.category is Category.CONTEXT_OVERFLOW:
