@@ -240,7 +240,7 @@ def to_summary(fields: Fields) -> JobSummary:
         "prompt_preview": preview(fields["prompt"], PREVIEW_CHARS),
         "attempt_count": attempt_count,
         "history_length": fields["events"],
-        "archived": bool(archived_fields(fields)),
+        "archived": any(name.startswith("archived:") and not name.startswith("archived:log:") for name in fields),
     }
     if attempt_count:
         summary["backend"] = _attempt(fields, attempt_count)["backend"]

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from shunter.model.job import Job
+from shunter.model.job import Job, State
 
 
 def predecessor(job: Job, upstream: Mapping[str, Job]) -> Job | None:
     """The job whose changes this one starts from: the only one that it comes after in its repository."""
     in_repository = _in_same_repository(job, upstream)
-    if len(in_repository) == 1 and in_repository[0].result:
+    if len(in_repository) == 1 and in_repository[0].state is State.SUCCEEDED:
         return in_repository[0]
     return None
 

@@ -12,6 +12,7 @@ if job.reason ~= 'approval' then
   return 'not_waiting'
 end
 
+even_when_full() -- it lets an accepted job go on
 local step = read_field(id, 'awaits')
 local waited_seconds = now - read_field(id, 'awaits_since')
 note(job, 'approved', 'to ' .. step .. ', by ' .. by, {

@@ -1,6 +1,6 @@
 -- Moves a batch of the unfinished jobs of a private queue, whose worker has left, to `default`.
 -- Returns the cursor of the next batch, or nil after the last.
--- uses: job send private_queues
+-- uses: job send publications private_queues
 
 local queue = ARGV[1]
 local cursor = ARGV[2] -- the creation time at which the batch before stopped; 0 at first
@@ -13,8 +13,11 @@ for _, id in ipairs(ids) do
   local job = load(id)
   if job then
     cursor = job.created
-    if UNFINISHED[job.state] and leave_private_queue(job) and job.state == 'queued' then
+    local has_moved = UNFINISHED[job.state] and leave_private_queue(job)
+    if has_moved and job.state == 'queued' then
       send(job, 'queued', 'on queue default, as its command has ended')
+    elseif has_moved and job.reason == 'publication' then -- each queue has lines of its own
+      owe_publication(job)
     end
   end
 end

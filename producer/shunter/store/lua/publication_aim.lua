@@ -11,6 +11,7 @@ local job = load(id)
 if not job then
   return publication
 end
+even_when_full()
 if not job.outbox then
   save(job, { publication = publication, outbox = outbox })
 end
