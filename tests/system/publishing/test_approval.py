@@ -125,6 +125,21 @@ def test_a_cancelled_publication_keeps_its_patch_and_is_retried_from_the_archive
     assert git(site.origin, "show", f"{job.publication.commit}:new.txt").count("new") == 1000
 
 
+def test_run_publishes_with_no_redis_at_all_and_exits_with_1_if_that_is_refused(bare_laptop, tmp_path):
+    origin = make_repo(tmp_path / "origin", {"a.txt": "a\n"})
+    hook = origin / ".git" / "hooks" / "pre-receive"
+    hook.write_text("#!/bin/sh\necho Not during the freeze; exit 1\n")
+    hook.chmod(0o755)
+    repos = {"app": {"url": str(origin), "allow_publish": True}}
+    bare_laptop.configure(backends={"editor": agent("echo x > x.txt; echo done")}, repos=repos)
+
+    refused = bare_laptop.cli("run", "task", "--repo", "app", "--publish", "branch")
+
+    assert (refused.returncode, refused.stdout) == (1, "done\n"), refused.stderr
+    assert "not published" in refused.stderr
+    assert "Not during the freeze" in refused.stderr
+
+
 def test_a_producer_of_the_first_release_reads_cancels_and_retries_such_jobs(site):
     jobs = [held(site, approval="start"), held(site, repo="app", publish="branch", approval="publish")]
     script = """if True:

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass, replace
 
 from shunter.settings.sections import RepoSettings
-from shunter.text import preview
 from shunter_worker.publishing.commits import Committer
 from shunter_worker.publishing.errors import PublishFailed, TryLater
 from shunter_worker.publishing.large_files import LargeFiles
@@ -75,7 +74,8 @@ class Remote:
         except GitFailed as error:
             if _OVERTAKEN.search(error.message):
                 raise TryLater(f"The branch {branch} moved during the push") from None
-            if error.failure.retryable and "[remote rejected]" not in error.message:
-                raise
-            raise PublishFailed(preview(error.message, 500), hint=_REFUSED_HINT) from None
+            is_forges_fault = error.failure.retryable or "internal server error" in error.message.lower()
+            if is_forges_fault and "hook declined" not in error.message:
+                raise TryLater(error.message) from None
+            raise PublishFailed(error.message, hint=_REFUSED_HINT) from None
         return commit

@@ -26,6 +26,8 @@ _TRANSIENT = re.compile(
 # A refusal often ends in "hung up unexpectedly" too, and will not pass.
 _REFUSED = re.compile(r"(returned error:|HTTP) 40[134]|authentication failed|permission denied", re.IGNORECASE)
 _ADVICE = ("hint:", "warning:", "Please make sure you have", "and the repository exists")
+# Around a refused push, these would crowd out the remote's reason.
+_FILLER = re.compile(r"remote:( error:)?|To \S+|failed to push some refs to .*")
 
 
 class WorkspaceError(ShunterError):
@@ -78,7 +80,7 @@ def gist(stderr: str) -> str:
     """Git's complaint without its advice."""
     stderr = stderr.replace("\0", "")  # a remote ends its last words with one
     lines = [line.strip().removeprefix("fatal: ").removeprefix("error: ") for line in stderr.splitlines()]
-    complaints = [line for line in lines if line and not line.startswith(_ADVICE)]
+    complaints = [line for line in lines if line and not line.startswith(_ADVICE) and not _FILLER.fullmatch(line)]
     return "; ".join(complaints[-4:])
 
 

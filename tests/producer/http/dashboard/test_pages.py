@@ -240,3 +240,15 @@ def test_failures_show_their_cause_their_remedy_and_the_end_of_their_output(flee
     assert "This is the end of the output" in words(page)
     assert "<img" not in overview.text + page.text
     assert site.get(f"/jobs/{job.id}/download/output.txt").text.count("noise\n") == 20000
+
+
+def test_a_job_that_waits_for_approval_is_found_and_approved(fleet, site):
+    job = fleet.client.submit("task", approval="start")
+    fleet.client.submit("another")
+    assert "Approval is awaited for 1 job" in words(site.get("/"))
+    assert listed(site.get("/?waiting=approval")) == [job.id]
+
+    page = send(site, site.get(f"/jobs/{job.id}"), "approve")
+
+    assert ("Approved." in words(page), 'id="approve"' in page.text) == (True, False)
+    assert fleet.client.get(job.id).state == "queued"
