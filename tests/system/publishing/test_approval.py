@@ -201,3 +201,11 @@ def test_the_worker_checks_its_own_settings_and_token_before_it_pays(site, repo,
 def test_a_forge_that_cannot_work_or_whose_token_would_leak_is_refused(settings, cause):
     with pytest.raises(ValidationError, match=cause):
         Settings.model_validate(settings)
+
+
+def test_doctor_names_a_token_that_is_missing(site):
+    checks = json.loads(site.fleet.cli("doctor", "--json").stdout)["checks"]
+
+    [check] = [check for check in checks if check["name"].endswith(" forge")]
+    assert (check["name"], check["status"]) == ("tokenless forge", "error")
+    assert "FORGE_TOKEN is not set" in check["detail"]

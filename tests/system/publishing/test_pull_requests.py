@@ -280,11 +280,12 @@ def test_a_large_file_is_committed_as_a_pointer_and_its_data_is_uploaded(site):
     assert data.content == b"big\0data"
 
 
-def test_run_publishes_with_the_embedded_redis(site, laptop):
+def test_run_publishes_with_the_embedded_redis_and_the_sandbox_on(site, laptop):
+    (laptop.bin / "bwrap").symlink_to(program("bwrap"))
     laptop.configure(backends={"obedient": OBEDIENT}, repos={"app": site.project.settings()})
     token = {"FORGE_TOKEN": site.project.server.token}
 
-    done = laptop.cli("run", "run: echo x > x.txt", "--repo", "app", "--publish", "pr", env=token)
+    done = laptop.cli("run", "run: echo x > x.txt", "--repo", "app", "--publish", "pr", "--sandbox", env=token)
 
     [job] = laptop.client.list()
     assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr

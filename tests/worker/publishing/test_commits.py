@@ -39,9 +39,9 @@ def remote(tmp_path, clone, plan):
     repo = RepoSettings(url=str(clone), commit_author="Night Bot <bot@example.com>")
     supervisor = Supervisor(60)
     supervisor.start()
-    with Workspaces(Settings(work_dir=tmp_path), supervisor) as workspaces:
-        with workspaces.bare(repo, plan.base_commit, lambda: False) as repository:
-            yield Remote(repository, repo)
+    workspaces = Workspaces(Settings(work_dir=tmp_path), supervisor)
+    with workspaces, workspaces.bare(repo, plan.base_commit, lambda: False) as repository:
+        yield Remote(repository, repo)
     supervisor.close()
 
 

@@ -29,6 +29,8 @@ from shunter_worker.backends.checks import credential_check_name, sandbox_check_
 from shunter_worker.backends.readiness import anchored, find_program
 from shunter_worker.broker import permissions
 from shunter_worker.cli import sandbox_checks
+from shunter_worker.publishing import forges
+from shunter_worker.publishing.errors import PublishFailed
 from shunter_worker.redaction import Redactor
 
 _MOST_SKEW_SECONDS = 60
@@ -56,12 +58,25 @@ def _all_checks(settings: Settings) -> list[Check]:
     groups = [_redis_checks(settings), sandbox_checks.host_checks(settings)]
     groups += [_backend_checks(settings, name) for name in settings.backends]
     groups += [_prices_checks(name, backend) for name, backend in settings.backends.items()]
+    groups.append(_forge_checks(settings))
     with ThreadPoolExecutor() as pool:
         checks = [check for group in pool.map(list[Check], groups) for check in group]
     checks.append(_chain_check(settings, checks))
     if settings.repos and not shutil.which("git"):
         checks.append(Check("git", "error", "not installed, and settings name repositories"))
     return checks
+
+
+def _forge_checks(settings: Settings) -> Iterator[Check]:
+    """Whether each token is there. The forge is not asked."""
+    for name, repo in settings.repos.items():
+        if repo.allow_publish and repo.forge:
+            try:
+                forges.token_of(repo.forge)
+            except PublishFailed as error:
+                yield Check(f"{name} forge", "error", f"{error.message}. {error.hint}")
+            else:
+                yield Check(f"{name} forge", "ok", f"{repo.forge.type}, with the token in {repo.forge.token_env}")
 
 
 def _redis_checks(settings: Settings) -> Iterator[Check]:

@@ -252,3 +252,16 @@ def test_a_job_that_waits_for_approval_is_found_and_approved(fleet, site):
 
     assert ("Approved." in words(page), 'id="approve"' in page.text) == (True, False)
     assert fleet.client.get(job.id).state == "queued"
+
+
+def test_a_jobs_page_links_to_its_pull_request_and_shows_the_forges_words_as_text(fleet, site):
+    job = cancelled(fleet)
+    publication = {"branch": "shunter/1", "url": "https://git.example.com/a/b/pulls/7", "detail": MARKUP}
+    fleet.redis.raw.hset(
+        f"shunter:job:{job.id}", mapping={"publishing": "owed", "publication": json.dumps(publication)}
+    )
+
+    page = site.get(f"/jobs/{job.id}")
+
+    assert f'href="{publication["url"]}"' in page.text
+    assert (MARKUP in words(page), MARKUP in page.text) == (True, False)
