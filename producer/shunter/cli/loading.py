@@ -5,6 +5,7 @@ import gc
 import importlib
 import importlib.util
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,15 @@ def load(target: str) -> Callable[..., Any]:
 def docstring_of(target: str) -> str | None:
     """The docstring of the function that "module:name" names, read from its source without importing it."""
     module_name, _, name = target.partition(":")
-    spec = importlib.util.find_spec(module_name)
-    assert spec
-    assert spec.origin
-    for statement in ast.parse(Path(spec.origin).read_bytes()).body:
+    for statement in _syntax_tree(module_name).body:
         if isinstance(statement, ast.FunctionDef) and statement.name == name:
             return ast.get_docstring(statement)
     return None
+
+
+@cache
+def _syntax_tree(module_name: str) -> ast.Module:
+    spec = importlib.util.find_spec(module_name)
+    assert spec
+    assert spec.origin
+    return ast.parse(Path(spec.origin).read_bytes())

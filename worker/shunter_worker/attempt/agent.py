@@ -1,5 +1,7 @@
 """The stage that runs the agent, and reads what came of it."""
 
+from contextlib import nullcontext
+
 from shunter.model.failures import Category, Failure
 from shunter_worker import policy
 from shunter_worker.attempt import confinement, homes, prompt, resuming
@@ -28,13 +30,16 @@ def run_agent(context: AttemptContext) -> None:
     reader = adapter.reader(request)
     if not confinement.is_sandboxed(context):  # a private home goes with the attempt
         context.services.store.host_files.note(context.job.id, adapter.kept_files(request))
-    checkpointer = Checkpointer(context, request, adapter.sessions, reader)
-    with discarding_changes_if_read_only(context), checkpointer:
+    checkpointer = None
+    if adapter.sessions or context.job.handover:  # nothing else can go on from a checkpoint
+        checkpointer = Checkpointer(context, request, adapter.sessions, reader)
+    with discarding_changes_if_read_only(context), checkpointer or nullcontext():
         exit = launch(context, command, _bounds(context), role="agent", reader=reader)
         context.outcome = adapter.review(request, reader.finish(exit))
     context.exit_code = exit.code
     resuming.review_resumed_run(context, adapter.sessions)
-    checkpointer.finish()
+    if checkpointer:
+        checkpointer.finish()
 
     # An answer that was whole before the agent was killed is paid for, so it is kept.
     cut_short = exit.ending in (Ending.STOPPED, Ending.ABANDONED) and not reader.answered

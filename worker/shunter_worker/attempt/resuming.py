@@ -36,7 +36,10 @@ def continued(context: AttemptContext, request: AgentRequest, sessions: Sessions
     continuation = context.continuation
     checkpoint = continuation.checkpoint
     if sessions is None or checkpoint is None or checkpoint.manifest.session is None or not checkpoint.session:
-        return replace(request, prompt=_with_notes(context, request.prompt))
+        prompt = _with_notes(context, request.prompt)
+        if prompt == request.prompt:
+            return request
+        return replace(request, prompt=prompt)
 
     is_fork = continuation.own is None
     resumed = restore_session(sessions, request, checkpoint.manifest.session, checkpoint.session, fork=is_fork)

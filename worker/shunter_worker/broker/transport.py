@@ -17,8 +17,8 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import structlog
@@ -74,16 +74,25 @@ class Channel(redis.Channel):
         if not queues:
             return
         self._polled_queues = queues
+        command = self._poll_command(tuple(queues), tuple(self.detours), timeout or channel.brpop_timeout or 0)
+        channel._in_poll = channel.client.connection
+        channel._brpop_sent_at = time.monotonic()
+        channel._in_poll.send_packed_command(command)
+
+    @cached_property
+    def _poll_command(self) -> Callable[[tuple[str, ...], tuple[str, ...], float], Any]:
+        """Every job is fetched by a poll of its own, and few polls differ."""
+        return lru_cache(self._pack_poll)
+
+    def _pack_poll(self, queues: tuple[str, ...], detours: tuple[str, ...], timeout: float) -> Any:
+        channel: Any = self
         lanes = []
         for priority in channel.priority_steps:
             for queue in queues:
-                if self.detours:
-                    prefix = f"{queue}{channel.sep}{priority}"
-                    lanes += [lane for lane in self.detours if lane.startswith(prefix)]
+                prefix = f"{queue}{channel.sep}{priority}"
+                lanes += [lane for lane in detours if lane.startswith(prefix)]
                 lanes.append(channel._q_for_pri(queue, priority))
-        channel._in_poll = channel.client.connection
-        channel._brpop_sent_at = time.monotonic()
-        channel.client.connection.send_command("BRPOP", *lanes, timeout or channel.brpop_timeout or 0)
+        return channel.client.connection.pack_command("BRPOP", *lanes, timeout)
 
     def close(self) -> None:
         """kombu waits for an open poll, to put back what it brings.
