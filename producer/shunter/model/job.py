@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from shunter.model.failures import Failure
 from shunter.model.kinds import KindName
@@ -262,7 +262,7 @@ class Job(StoredRecord):
 
     chain: tuple[str, ...]
     """The backends to try, in order."""
-    models: dict[str, str] = {}
+    models: dict[str, str] = Field(default_factory=dict)
     """The model to use on a backend, where it is not that backend's own setting."""
     json_schema: dict[str, Any] | None = None
     """The JSON Schema that the answer must satisfy."""
@@ -270,7 +270,7 @@ class Job(StoredRecord):
     """For workers, if the schema came from a pydantic model: what else it asks of the answer. Its form may change."""
     warnings: tuple[str, ...] = ()
     """What was doubtful in the request, such as a schema that checks nothing."""
-    input: dict[str, Any] = {}
+    input: dict[str, Any] = Field(default_factory=dict)
     """What a ready-made job needs besides its prompt."""
     access: Annotated[Access, OrUnknown] = "read-only"
     """What the agent may do."""
@@ -303,7 +303,7 @@ class Job(StoredRecord):
     """How many of `after` must succeed. The job waits for all of them to end either way."""
     follows: str | None = None
     """For a follow-up: the id of the job whose conversation and files it continues."""
-    references: dict[str, str | None] = {}
+    references: dict[str, str | None] = Field(default_factory=dict)
     """For a team job: each `$name`, and the job whose output it stands for."""
 
     repo: str | None = None
