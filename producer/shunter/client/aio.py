@@ -102,6 +102,14 @@ class AsyncClient:
         fingerprint = await asyncio.to_thread(lambda: self._client._store.jobs.fingerprint_of(idempotency_key))
         return fingerprint is not None
 
+    async def _end_session(self, session_id: str, seconds: int) -> None:
+        """For the dashboard alone: makes every replica refuse a session, for as long as it could last."""
+        await asyncio.to_thread(lambda: self._client._store.logouts.add(session_id, seconds))
+
+    async def _is_session_ended(self, session_id: str) -> bool:
+        """For the dashboard alone: whether `_end_session` was called for it."""
+        return await asyncio.to_thread(lambda: self._client._store.logouts.has(session_id))
+
     async def get_each(self, ids: Iterable[str]) -> AsyncIterator[Job]:
         """See `Client.get_each`."""
         for job_id in bulk_ids(ids):

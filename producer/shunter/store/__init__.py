@@ -9,6 +9,7 @@ from shunter.store.fleet import Fleet
 from shunter.store.host_files import HostFiles
 from shunter.store.jobs import Jobs
 from shunter.store.local_redis.server import EmbeddedRedis
+from shunter.store.logouts import Logouts
 from shunter.store.parts import Parts
 from shunter.store.removal import Removal
 from shunter.store.schedules import Schedules
@@ -35,6 +36,7 @@ class Store:
         self.removal = Removal(self.database, self.archive, self.host_files)
         self.fleet = Fleet(self.database)
         self.schedules = Schedules(self.database, self.jobs)
+        self.logouts = Logouts(self.database)
         self.changes = ChangeListener(self.database)
 
     def close(self) -> None:

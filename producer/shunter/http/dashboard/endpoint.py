@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
@@ -54,10 +54,15 @@ class PageRequest:
     http: Request
     client: AsyncClient
     tokens: Tokens
-    operator: str | None
-    """The name of the operator who is logged in, if one is."""
     fields: Mapping[str, str]
     """The query of a GET, or the form of a POST. A field that was left empty is absent."""
+    session: sessions.Session | None
+    """The browser's login, if it has one."""
+
+    @property
+    def operator(self) -> str | None:
+        """The name of the operator who is logged in, if one is."""
+        return sessions.identify(self.http, self.tokens, self.session)
 
     @property
     def is_post(self) -> bool:
@@ -84,7 +89,7 @@ class PageRequest:
         stored_seed = self.http.cookies.get(sessions.CSRF_COOKIE)
         seed = stored_seed or secrets.token_urlsafe(24)
         notice = self._pending_notice()
-        values.update(request=self, csrf=sessions.csrf_token(self.http, seed), notice=notice)
+        values.update(request=self, csrf=sessions.csrf_token(seed, self.session), notice=notice)
         html = await asyncio.to_thread(rendering.render, template, values)  # a large page would stall other requests
         response = HTMLResponse(html, status)
         if not stored_seed:
@@ -128,9 +133,11 @@ def endpoint(
     """The view as a route's handler. Unless it is `public`, only an operator reaches it."""
 
     async def handle(http: Request) -> Response:
-        operator = sessions.identify(http, tokens, time.time())
-        request = PageRequest(http, client, tokens, operator, await _read_fields(http))
+        session = sessions.read_session(http.cookies.get(sessions.SESSION_COOKIE, ""), tokens, time.time())
+        request = PageRequest(http, client, tokens, await _read_fields(http), session)
         try:
+            if session and await client._is_session_ended(session.id):
+                request = replace(request, session=None)
             response = await _check_and_call(view, request, public=public)
         except ShunterError as error:
             response = await _error_page(request, error)
@@ -153,12 +160,20 @@ async def _check_and_call(view: View, request: PageRequest, *, public: bool) -> 
         if request.is_post:
             return request.redirect(login_page, "Your session had ended, so nothing was done.")
         return request.redirect(login_page)
-    if request.is_post and not sessions.is_our_form(request.http, request.fields.get("csrf", "")):
+    if request.is_post and not _is_our_form(request):
         raise Forbidden(
             "The form is out of date or came from another site, so nothing was done",
             hint="Go back and try again. The dashboard needs cookies.",
         )
     return await view(request)
+
+
+def _is_our_form(request: PageRequest) -> bool:
+    token = request.fields.get("csrf", "")
+    if sessions.is_our_form(request.http, token, request.session):
+        return True
+    # A login page has no session when it is shown, and another tab may have logged in before it is sent.
+    return request.http.url.path == "/login" and sessions.is_our_form(request.http, token, None)
 
 
 async def _error_page(request: PageRequest, error: ShunterError) -> Response:

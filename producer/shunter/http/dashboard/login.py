@@ -24,17 +24,26 @@ async def log_in(request: PageRequest) -> Response:
         return await _refuse(request, "Unknown token.")
     if caller.role != "operator":
         return await _refuse(request, "That is a producer's token. The dashboard needs an operator's.")
-    session = sessions.new_session(caller.name, secret, time.time())
     response = request.redirect(request.return_path)
+    if request.session and request.session.operator == caller.name:
+        return response  # a new session would outdate the forms in the tab that logged in first
+    await _end_session(request)
+    session = sessions.new_session(caller.name, secret, time.time())
     request.set_cookie(response, sessions.SESSION_COOKIE, session, seconds=sessions.SESSION_SECONDS)
     return response
 
 
 async def log_out(request: PageRequest) -> Response:
-    """Removes the session from this browser."""
+    """Ends the session, also for any copy of its cookie."""
+    await _end_session(request)
     response = request.redirect("/login", "You are logged out.")
     request.delete_cookie(response, sessions.SESSION_COOKIE)
     return response
+
+
+async def _end_session(request: PageRequest) -> None:
+    if request.session:
+        await request.client._end_session(request.session.id, sessions.SESSION_SECONDS)
 
 
 async def _refuse(request: PageRequest, refusal: str) -> Response:

@@ -7,7 +7,7 @@ from shunter import Settings
 from shunter.client.findings import findings
 from shunter.http.auth import Tokens
 from shunter.http.dashboard import chart, formats, sessions
-from shunter.model.fleet import BackendStatus, ErrorGroup
+from shunter.model.fleet import BackendStatus, ErrorGroup, Overview
 from shunter.model.job import State
 
 NOW = datetime(2030, 1, 31, 3, 20, tzinfo=UTC)
@@ -21,20 +21,21 @@ def tokens(secret="a-secret", role="operator"):
 def test_a_session_is_good_on_any_replica_until_it_expires():
     session = sessions.new_session("ops", "a-secret", 1000)
     assert "a-secret" not in session
-    assert sessions.session_operator(session, tokens(), 999 + sessions.SESSION_SECONDS) == "ops"
-    assert sessions.session_operator(session, tokens(), 1000 + sessions.SESSION_SECONDS) is None
+    assert sessions.read_session(session, tokens(), 999 + sessions.SESSION_SECONDS).operator == "ops"
+    assert sessions.read_session(session, tokens(), 1000 + sessions.SESSION_SECONDS) is None
 
 
 def test_a_session_ends_when_its_token_is_changed_demoted_or_removed():
     session = sessions.new_session("ops", "a-secret", 1000)
     for later in (tokens(secret="new"), tokens(role="producer"), Tokens(Settings(api_token="a-secret"))):
-        assert sessions.session_operator(session, later, 1000) is None
+        assert sessions.read_session(session, later, 1000) is None
 
 
 def test_an_altered_session_is_refused():
-    name, expires, signature = sessions.new_session("ops", "a-secret", 1000).split(":")
-    for session in ("", "ops", f"{name}:{int(expires) + 1}:{signature}", f"{name}:{expires}:{'é' * 64}"):
-        assert sessions.session_operator(session, tokens(), 1000) is None
+    name, expires, id, signature = sessions.new_session("ops", "a-secret", 1000).split(":")
+    extended, renamed = f"{name}:{int(expires) + 1}:{id}:{signature}", f"{name}:{expires}:{'0' * 32}:{signature}"
+    for session in ("", "ops", extended, renamed, f"{name}:{expires}:{id}:{'é' * 64}"):
+        assert sessions.read_session(session, tokens(), 1000) is None
 
 
 @pytest.mark.parametrize("target", ["", "//a.test", "/\\a.test", "/\t/a.test", "https://a.test", "a.test", "/a\n"])
@@ -45,9 +46,7 @@ def test_only_a_path_on_this_site_is_redirected_to(target):
 def found(*, queues=None, workers=(), backends=(), oldest_seconds=0, failed=0, failed_webhooks=0):
     queues = queues or {}
     jobs = {State.QUEUED: sum(queues.values()), State.SUCCEEDED: 7}
-    overview = SimpleNamespace(
-        archive=None, memory=None, jobs=jobs, queues=queues, oldest_queued_seconds=oldest_seconds
-    )
+    overview = Overview.model_construct(jobs=jobs, queues=queues, oldest_queued_seconds=oldest_seconds)
     return [(each.tone, each.key) for each in findings(overview, workers, backends, failed, None, failed_webhooks)]
 
 

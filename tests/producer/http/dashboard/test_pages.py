@@ -82,6 +82,32 @@ def test_an_operator_logs_in_lands_where_they_were_going_and_logs_out(open_site)
     assert replica.get("/").url.path == "/login"
 
 
+def test_a_cookie_that_is_put_back_after_logging_out_is_refused_by_every_replica(open_site):
+    site, colleague, replica = (open_site(tokens=TOKENS) for _ in range(3))
+    for each in (site, colleague):
+        send(each, each.get("/"), "login", token="ops-secret")
+    replica.cookies = httpx.Cookies(site.cookies)
+    assert replica.get("/").url.path == "/"
+
+    send(site, site.get("/"), "logout")
+
+    assert replica.get("/").url.path == "/login"
+    assert colleague.get("/").url.path == "/"
+    assert send(replica, replica.get("/"), "login", token="ops-secret").url.path == "/"
+
+
+def test_a_second_tab_logs_in_and_the_first_tabs_forms_still_work(fleet, open_site):
+    site = open_site(tokens=TOKENS)
+    first_tab, second_tab = site.get("/"), site.get("/?state=failed")
+    first_tab = send(site, first_tab, "login", token="ops-secret")
+
+    second_tab = send(site, second_tab, "login", token="ops-secret")
+
+    assert (second_tab.status_code, second_tab.url.query) == (200, b"state=failed")
+    assert send(site, first_tab, "backend-pause-codex").status_code == 200
+    assert "paused" in {backend.state for backend in fleet.client.backends()}
+
+
 @pytest.mark.parametrize(("token", "refusal"), [("ci-secret", "producer's token"), ("wröng", "Unknown token")])
 def test_only_an_operators_token_logs_in(open_site, token, refusal):
     site = open_site(tokens=TOKENS)

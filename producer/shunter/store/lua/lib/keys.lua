@@ -56,6 +56,7 @@
 --   archive:erasures   zset    removed jobs that still have objects in an archive, by when to try next
 --   archive:erasing    hash    for each of those, the short names of its archives
 --   archive:writing    zset    those of them that were being moved, by when that move is surely over
+--   logout:SESSION     string  a dashboard session that was ended; it expires when the session would have
 --   nothing            -       never exists; a write to it changes nothing, which helps when Redis is full
 --
 -- The id of each job that changes is published on the channel "shunter:changes".
