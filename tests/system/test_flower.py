@@ -36,6 +36,12 @@ class Flower(httpx.Client):
         until(lambda: name in self.get("/api/workers").json())
         return name
 
+    def active_tasks(self, name, refresh=True):
+        """As the list of workers counts them, and as the worker's own page does."""
+        [listed] = [each for each in self.get("/workers?json=1").json()["data"] if each["hostname"] == name]
+        inspected = self.get("/api/workers", params={"workername": name, "refresh": refresh}).json()[name]
+        return listed["active"], len(inspected.get("active", ()))
+
     def rows(self, job):
         rows = self.get("/api/tasks", params={"search": job.id}).json().values()
         return sorted(rows, key=lambda row: row["received"])
@@ -60,7 +66,7 @@ def shared(tmp_path_factory):
                 "limited": agent(fails("429 Too Many Requests: rate limit exceeded. Retry after 40 seconds")),
                 "gated": agent(held_until(folder / "gate")),
             }
-            worker = fleet.configure(backends=backends).spawn("worker")
+            worker = fleet.configure(backends=backends, dashboard_url="https://shunter.test/").spawn("worker")
             with Flower(fleet) as flower:
                 yield fleet, flower, flower.await_worker(worker)
 
@@ -85,6 +91,27 @@ def test_a_job_that_fell_back_has_a_row_for_each_backend(shared):
     first, second = flower.await_rows(job, "FAILURE", "SUCCESS")
     assert first["exception"] == f"auth on logged-out (job {job.id}, attempt 1): falling back to good"
     assert (second["kwargs"], second["retries"], second["exception"]) == ("backend=good, attempt=2", 0, None)
+
+
+def test_a_failures_category_finds_its_rows(shared):
+    fleet, flower, _ = shared
+    job = fleet.run(chain=["flaky"])
+    [row] = flower.await_rows(job, "SUCCESS")
+
+    assert row["uuid"] in flower.get("/api/tasks", params={"search": "Overloaded"}).json()
+    assert flower.get("/api/tasks", params={"search": "quota"}).json() == {}
+
+
+def test_a_job_leads_to_its_latest_task_whose_page_links_back(shared):
+    fleet, flower, _ = shared
+    job = fleet.run(chain=["good"])
+    [row] = flower.await_rows(job, "SUCCESS")
+
+    page = flower.get(f"/job/{job.id}", follow_redirects=True)
+
+    assert page.url.path == f"/task/{row['uuid']}"
+    assert f'href="https://shunter.test/jobs/{job.id}"' in page.text
+    assert flower.get("/job/0123").status_code == 404
 
 
 def test_terminating_a_task_cancels_its_job_and_ends_the_agent(shared):
@@ -192,17 +219,19 @@ def test_a_killed_workers_row_ends_and_shut_down_drains_behind_a_login_on_the_em
     laptop.configure(backends={"gated": agent(held_until(gate))}, lease_seconds=5, flower_auth="ops:flower-password")
     first = laptop.spawn("worker", env={"SHUNTER_LEASE_SECONDS": "3"})
     with Flower(laptop, auth=("ops", "flower-password")) as flower:
-        flower.await_worker(first)
+        killed = flower.await_worker(first)
         statuses = [flower.get(path, auth=None).status_code for path in ("/", "/api/tasks", "/metrics", "/healthcheck")]
         assert statuses == [401, 401, 401, 200]
         job = laptop.client.submit("task")
         flower.await_rows(job, "STARTED")
+        until(lambda: flower.active_tasks(killed) == (1, 1))
 
         first.kill()
         second = laptop.spawn("worker")
         name = flower.await_worker(second)
         lost, _ = flower.await_rows(job, "FAILURE", "STARTED")
         assert lost["exception"].startswith(f"worker_lost on gated (job {job.id}, attempt 1)")
+        until(lambda: flower.active_tasks(killed, refresh=False) == (0, 0))
 
         for _ in range(2):
             flower.post(f"/api/worker/shutdown/{name}").raise_for_status()

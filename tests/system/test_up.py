@@ -92,3 +92,18 @@ def test_a_taken_port_is_refused_before_anything_starts(laptop):
     assert f"port {port}: Address already in use" in done.stderr
     assert "--flower-port" in done.stderr
     assert not (laptop.folder / "home" / "shunter").exists()
+
+
+def test_with_tokens_flower_needs_an_operators_and_the_dashboard_links_to_it(laptop):
+    tokens = {"ops": {"token": "ops-secret", "role": "operator"}, "ci": {"token": "ci-secret"}}
+    laptop.configure(backends={"echo": agent("cat")}, tokens=tokens)
+    _, api = up(laptop, "--flower-port", flower_port := free_port())
+    flower = f"http://127.0.0.1:{flower_port}"
+    job = laptop.run()
+
+    with httpx.Client(trust_env=False, timeout=30) as http:
+        logins = (None, ("ci", "ci-secret"), ("ops", ""), ("anyone", "ops-secret"))
+        assert [http.get(f"{flower}/api/tasks", auth=login).status_code for login in logins] == [401, 401, 401, 200]
+        assert http.post(f"{flower}/api/task/revoke/{job.id}-1").status_code == 401
+        page = http.get(f"{api}/jobs/{job.id}", headers={"Authorization": "Bearer ops-secret"})
+    assert f'href="{flower}/job/{job.id}"' in page.text

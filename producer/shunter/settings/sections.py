@@ -101,6 +101,9 @@ PathPatterns = tuple[Annotated[str, AfterValidator(_check_path_pattern)], ...]
 """Paths in a repository, written as the lines of .gitignore are."""
 Seconds = Annotated[float, Field(gt=0, le=YEAR_SECONDS)]
 Count = Annotated[int, Field(gt=0)]
+_SiteUrl = Annotated[
+    str, StringConstraints(pattern=r"^https?://[^\s?#@]+$"), AfterValidator(lambda url: url.rstrip("/"))
+]
 _Author = Annotated[str, StringConstraints(pattern=r"^\w[^<>\n]* <[^<>\s]+>$")]
 
 
@@ -458,7 +461,11 @@ class Settings(Section):
     """The callers of the HTTP API, by name."""
     webhooks: WebhookSettings = WebhookSettings()
     flower_auth: SecretStr | None = None
-    """`user:password`, required for Flower to listen beyond loopback."""
+    """`user:password` for Flower. Without it, Flower takes operators' tokens, or serves only loopback."""
+    dashboard_url: _SiteUrl | None = None
+    """Where operators open the dashboard, for links to it."""
+    flower_url: _SiteUrl | None = None
+    """Where operators open Flower, for links to it."""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,19 +1,23 @@
 """Changes to Flower's request handlers."""
 
 from functools import cache
+from html import escape
 from typing import Any
 from urllib.parse import urlsplit
 
 from flower.api import control, tasks
 from flower.views import BaseHandler, monitor
+from flower.views.tasks import TaskView
 from tornado.web import HTTPError
 
 from shunter.errors import JobNotFound, StoreUnavailable
 from shunter.http.addresses import is_loopback
 from shunter_worker.broker.app import celery_queue
 from shunter_worker.broker.remote_control import cancel_task
+from shunter_worker.broker.task_events import job_id_of
 
 _TASK_SENDERS = (tasks.TaskApply, tasks.TaskAsyncApply, tasks.TaskSend)
+_TASK_ACTIONS = b'<div class="detail-actions">'  # in Flower's task.html, which has no block to add to
 
 
 class _CheckedHandler(BaseHandler):  # type: ignore[misc]
@@ -41,8 +45,10 @@ class _CheckedHandler(BaseHandler):  # type: ignore[misc]
         """Tornado calls this before every request."""
         if isinstance(self, monitor.Healthcheck):
             return
-        if self.application.options.basic_auth:
-            self.get_current_user()  # raises 401; Flower itself leaves /metrics open
+        login = self.application.login
+        if login.required:
+            if not login.accepts(self.request.headers.get("Authorization", "")):
+                raise HTTPError(401)
         elif not is_loopback(self.request.host_name):  # a web page can point a name of its own at 127.0.0.1
             raise HTTPError(403, "Without flower_auth, Flower answers only as localhost or a loopback address")
         if isinstance(self, _TASK_SENDERS):
@@ -83,12 +89,36 @@ class _Revoke(control.TaskRevoke):  # type: ignore[misc]
         self.write({"message": message})
 
 
+class _TaskPage(TaskView):  # type: ignore[misc]
+    """Adds a link to the task's job in the dashboard."""
+
+    def render_string(self, template_name: str, **values: Any) -> bytes:
+        page: bytes = super().render_string(template_name, **values)
+        if template_name != "task.html" or not self.application.dashboard_url:
+            return page
+        url = f"{self.application.dashboard_url}/jobs/{job_id_of(values['task'].uuid)}"
+        link = f'<a class="btn btn-outline-secondary" href="{escape(url)}">Open the job in Shunter</a>'
+        return page.replace(_TASK_ACTIONS, _TASK_ACTIONS + link.encode(), 1)
+
+
+class JobRedirect(BaseHandler):  # type: ignore[misc]
+    """`/job/ID` leads to the job's latest row. The dashboard links here, as it does not know tasks' ids."""
+
+    def get(self, job_id: str) -> None:
+        """Tornado calls this with the id from the path."""
+        rows = [row for row in self.application.events.state.tasks.data.values() if job_id_of(row.uuid) == job_id]
+        if not rows:
+            raise HTTPError(404, "Flower has no task of that job. It keeps only the latest ones since it started")
+        latest = max(rows, key=lambda row: getattr(row, "attempt", 0))
+        self.redirect(self.reverse_url("task", latest.uuid))
+
+
+_REPLACEMENTS: dict[type, type] = {control.TaskRevoke: _Revoke, TaskView: _TaskPage}
+
+
 @cache
 def adapted(handler: type) -> type:
     """One of Flower's handler classes, with our checks in front of it."""
     if not issubclass(handler, BaseHandler):  # static files
         return handler
-    name = handler.__name__
-    if handler is control.TaskRevoke:
-        handler = _Revoke
-    return type(name, (_CheckedHandler, handler), {})
+    return type(handler.__name__, (_CheckedHandler, _REPLACEMENTS.get(handler, handler)), {})

@@ -15,15 +15,16 @@ from flower.options import options
 from flower.urls import settings as web_settings
 from tornado.ioloop import IOLoop, PeriodicCallback
 
-from shunter.errors import InvalidInput, InvalidSettings
-from shunter.http.addresses import is_loopback, server_url
+from shunter.errors import InvalidInput
+from shunter.http.addresses import server_url
 from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.store.connection import address, forbidden
 from shunter_worker import logs
 from shunter_worker.broker.app import create_app
 from shunter_worker.broker.permissions import refused_for_control
-from shunter_worker.flower.handlers import adapted
+from shunter_worker.flower.handlers import JobRedirect, adapted
+from shunter_worker.flower.login import Login
 from shunter_worker.flower.table import TaskTable
 from shunter_worker.redaction import Redactor
 
@@ -39,11 +40,14 @@ _FORGET_WORKER_SECONDS = 600  # a restarted worker has a new name, so dead ones 
 class _Flower(Flower):  # type: ignore[misc]
     """Flower with our handlers and our table of tasks, both of which read the store."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, login: Login, dashboard_url: str | None) -> None:
         app = create_app(store.database)
         app.conf.broker_pool_limit = 0  # a kept connection would fail the first click after a Redis restart
         super().__init__(capp=app, options=options, **web_settings)
         self.store = store
+        self.login = login
+        self.dashboard_url = dashboard_url
+        self.add_handlers(".*", [("/job/([0-9a-f]+)", JobRedirect)])
         self.broker_uri = address(store.url)
         self.events.state = TaskTable(store, max_tasks_in_memory=_MOST_ROWS)
 
@@ -53,11 +57,22 @@ class _Flower(Flower):  # type: ignore[misc]
 
     async def catch_up(self) -> None:
         """Brings the lists of workers and of tasks up to date."""
-        # Flower inspects workers only when it starts, and its API knows no others until someone refreshes it.
         for name, worker in self.events.state.workers.data.items():
-            if worker.alive and name not in self.workers:
+            if not worker.alive:
+                self._show_as_idle(worker)
+            elif name not in self.workers:
+                # Flower inspects workers only when it starts, and its API knows no others until someone refreshes it.
                 self.update_workers(name)
         await self.events.state.end_stale_rows(self.in_thread)
+
+    def _show_as_idle(self, worker: Any) -> None:
+        """A killed worker says no goodbye, so its last report of active tasks would stand for ever."""
+        worker.active = 0
+        metrics = self.events.state.metrics
+        metrics.worker_online.labels(worker.hostname).set(0)
+        metrics.worker_number_of_currently_executing_tasks.labels(worker.hostname).set(0)
+        if worker.hostname in self.workers:
+            self.workers[worker.hostname].update(active=[], reserved=[], scheduled=[])
 
     def in_thread(self, call: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         """Runs a call to the store off the event loop, so that a slow Redis stalls no other request."""
@@ -66,7 +81,7 @@ class _Flower(Flower):  # type: ignore[misc]
 
 def serve(settings: Settings, host: str, port: int) -> None:
     """Serves Flower, and returns after SIGTERM or SIGINT."""
-    options.basic_auth = _logins(settings, host)
+    login = Login.for_host(settings, host)
     options.address = host
     options.port = port
     options.tasks_columns = _COLUMNS
@@ -79,29 +94,13 @@ def serve(settings: Settings, host: str, port: int) -> None:
         logs.configure(settings, Redactor.of(settings, os.environ))
         logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it warns whenever no worker is up yet
         asyncio.set_event_loop(loop)
-        flower = _Flower(store)
+        flower = _Flower(store, login, settings.dashboard_url)
         _listen(flower, host, port)
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(signal_number, flower.stop)
         PeriodicCallback(flower.catch_up, _CATCH_UP_MILLISECONDS).start()
         IOLoop.current().add_callback(log.info, "flower_ready", url=server_url(host, port))
         flower.start()
-
-
-def _logins(settings: Settings, host: str) -> list[str]:
-    """Flower's `basic_auth`: the one `user:password`, or none for a server that only this machine can reach."""
-    if settings.flower_auth is None:
-        if not is_loopback(host):
-            raise InvalidInput(
-                f"Flower can cancel jobs and stop workers, so it needs a login to listen on {host or 'every address'}",
-                hint="Set SHUNTER_FLOWER_AUTH to user:password.",
-            )
-        return []
-    login = settings.flower_auth.get_secret_value()
-    user, _, password = login.partition(":")
-    if not user or not password or not login.isascii():  # Flower cannot compare other characters
-        raise InvalidSettings("flower_auth must be user:password, in ASCII, with neither part empty")
-    return [login]
 
 
 def _listen(flower: _Flower, host: str, port: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from celery import states
 from flower.events import EventsState
+from flower.utils.search import TaskSearchEngine
 
 from shunter.errors import StoreUnavailable
 from shunter.store import Store
@@ -24,6 +25,15 @@ class _RowSnapshot(NamedTuple):
         return cls(row.uuid, row.state, row.attempt)
 
 
+class _SearchWithFailures(TaskSearchEngine):  # type: ignore[misc]
+    """Flower's search leaves out a row's exception, which is where the category of its failure stands."""
+
+    def upsert(self, task: Any) -> None:
+        super().upsert(task)
+        if task.exception:
+            self.documents[task.uuid].all_text += f"\0{task.exception.casefold()}"
+
+
 class TaskTable(EventsState):  # type: ignore[misc]
     """Flower's rows, which workers' events fill.
 
@@ -32,6 +42,7 @@ class TaskTable(EventsState):  # type: ignore[misc]
 
     def __init__(self, store: Store, **options: Any) -> None:
         super().__init__(**options)
+        self.search_engine = _SearchWithFailures()
         self._store = store
         self._stale_last_time: set[_RowSnapshot] = set()
 

@@ -63,21 +63,25 @@ class _Stack:
 
     def start(self, port: int, flower_port: int | None) -> None:
         """Starts all the servers at once, and announces them when each answers."""
+        api_url = f"http://{_HOST}:{port}"
+        flower_url = f"http://{_HOST}:{flower_port}"
+        self._env["SHUNTER_DASHBOARD_URL"] = self._settings.dashboard_url or api_url
+        if flower_port:
+            self._env["SHUNTER_FLOWER_URL"] = self._settings.flower_url or flower_url
+
         concurrency = self._settings.concurrency
         queues = ",".join(self._settings.queues)
         self._worker = self._start_child("The worker", "worker", f"--concurrency={concurrency}", f"--queue={queues}")
         probes = {self._worker: partial(self._has_joined, self._worker)}
 
-        api_url = f"http://{_HOST}:{port}"
         api = self._start_child("The API", "serve", f"--port={port}")
         probes[api] = partial(_answers, f"{api_url}/healthz")
         addresses = {"Dashboard": f"{api_url}/", "API": f"{api_url}/v1/jobs", "Metrics": f"{api_url}/metrics"}
 
         if flower_port:
-            flower_url = f"http://{_HOST}:{flower_port}/"
             flower = self._start_child("Flower", "flower", f"--port={flower_port}")
-            probes[flower] = partial(_answers, f"{flower_url}healthcheck")
-            addresses["Flower"] = flower_url
+            probes[flower] = partial(_answers, f"{flower_url}/healthcheck")
+            addresses["Flower"] = f"{flower_url}/"
         addresses["Redis"] = self._redis_description
         addresses["Worker"] = f"{concurrency} at once, from queue {queues}"
 
