@@ -197,3 +197,22 @@ def test_lfs_data_is_in_the_patch_only_if_it_was_edited_and_then_applies_to_the_
     assert (changes.files, changes.warnings, changes.damaged_pointers) == (("data.csv",), (), ())
     sh(source.path, "git apply", changes.patch.encode())
     assert contents(source.path) == left
+
+
+@pytest.mark.parametrize(
+    "lead_there",
+    [
+        'echo "$other/.git/objects" >> .git/objects/info/alternates',
+        'rm -r .git/objects; ln -s "$other/.git/objects" .git/objects',
+        'for folder in "$other"/.git/objects/??; do ln -sfT "$folder" ".git/objects/${folder##*/}"; done',
+    ],
+)
+def test_an_agent_cannot_make_the_worker_read_another_repository(attempt, tmp_path, lead_there):
+    other = Source(tmp_path / "other")
+    sh(tmp_path / "other", "echo x > canary.txt; git add -A; git commit -qm canary")
+    name_it = 'git -C "$other" rev-parse HEAD > .git/refs/heads/theirs'
+
+    changes, _ = attempt(f"other={other.repo.url}; {lead_there}; {name_it}; {FIX}")
+
+    assert changes.files == ("a.txt",)
+    assert "canary" not in said(changes)

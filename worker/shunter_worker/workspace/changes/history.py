@@ -3,9 +3,12 @@
 Its refs and logs are read as plain files, and its objects as plain data, so none of its configuration counts.
 """
 
+import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 from shunter_worker.workspace.changes.by_products import is_in_by_product
 from shunter_worker.workspace.changes.reader import TreeReader
@@ -15,6 +18,7 @@ from shunter_worker.workspace.git import GitFailed
 _ID = "[0-9a-f]{40}(?:[0-9a-f]{24})?"
 _REFLOG_LINE = re.compile(rf"^{_ID} ({_ID}) [^\t\n]*\t?(.*)$", re.MULTILINE)
 _PACKED_REF = re.compile(rf"^({_ID}) (refs/.*)$", re.MULTILINE)
+_OBJECT_FILE = re.compile(r"\.git/objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(?:pack|idx))")
 _MOST_PLACES = 10  # each costs a few runs of git
 
 
@@ -34,8 +38,19 @@ def read_reflog(tree: TreeReader, path: str) -> list[Move]:
 
 
 def with_agents_objects(tree: TreeReader) -> TreeReader:
-    """The same work tree, with a git that can also read the commits that the agent made."""
-    return tree.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=tree.root / ".git" / "objects")
+    """The same work tree, with a git that can also read the commits that the agent made.
+
+    git is given only the plain files among them. A link or an alternate there could lead to any repository on the host.
+    """
+    store = Path(tree.git.variables["GIT_DIR"]) / "agents-objects"
+    store.mkdir(exist_ok=True)
+    for path in tree.files(".git/objects"):
+        name = _OBJECT_FILE.fullmatch(path)
+        if name and tree.is_file(path) and tree.is_inside(path):
+            (store / name[1]).parent.mkdir(exist_ok=True)
+            with suppress(FileExistsError, FileNotFoundError):
+                os.link(tree.root / path, store / name[1], follow_symlinks=False)
+    return tree.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=store)
 
 
 def stray_commit_warnings(tree: TreeReader, snapshot_id: str) -> list[str]:
