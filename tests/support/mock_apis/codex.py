@@ -36,6 +36,7 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
     events: list[dict] | None = None
     ending: str = "clean"  # "clean", "cut" (drop the socket) or "hang" (go silent)
+    pause_seconds: float = 0  # before each event
 
 
 def _id(prefix: str) -> str:
@@ -206,6 +207,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for event in reply.events:
+            self.server.api.closed.wait(reply.pause_seconds)
             data = f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         if reply.ending == "clean":

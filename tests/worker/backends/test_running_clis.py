@@ -7,7 +7,7 @@ import json
 import re
 import sys
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 
@@ -16,6 +16,7 @@ from tests.support.mock_apis import claude, codex, gemini
 from tests.support.real_clis import BACKENDS, MOCKS, SAY, SHELL
 from tests.support.redis_server import RedisServer
 from tests.support.repos import make_repo
+from tests.support.tools import program
 from tests.support.waiting import until
 
 SILENCE_SECONDS = 8
@@ -77,6 +78,14 @@ def claude_delegating(command, output_tokens=10):
     return [reply]
 
 
+def codex_writing_slowly():
+    reply = codex.say("Done.")
+    start, *rest = reply.events
+    pieces = [{"type": "response.in_progress", "response": start["response"]}] * LONGER_THAN_SILENCE
+    return [replace(reply, events=[start, *pieces, *rest], pause_seconds=1)]
+
+
+THOUGHTS = [{"text": "**Hm** Thinking.", "thought": True}] * LONGER_THAN_SILENCE
 LATE_EDIT = "sleep 7; echo late > late.txt"
 CASES = {
     "claude-background": Case("claude", [IN_BACKGROUND["claude"](LATE_EDIT), *map(claude.text, ["Soon.", "Done."])]),
@@ -102,6 +111,10 @@ CASES = {
     "codex-polls": Case("codex", [IN_BACKGROUND["codex"](f"sleep {LONGER_THAN_SILENCE}"), codex_polling]),
     "claude-streams": Case("claude", [claude.text("Done." * 1000, pieces=1000, pause_seconds=0.01)]),
     "gemini-streams": Case("gemini", [gemini.Reply([{"text": "Done."}] * LONGER_THAN_SILENCE, pause_seconds=1)]),
+    "codex-streams": Case("codex", codex_writing_slowly()),
+    "codex-streams-in-sandbox": Case("codex", codex_writing_slowly(), {"sandbox": True}),
+    "gemini-thinks": Case("gemini", [gemini.Reply([*THOUGHTS, {"text": "Done."}], pause_seconds=1)]),
+    "codex-stalls": Case("codex", [codex.unfinished(ending="hang")]),
     "gemini-tool": Case("gemini", [SHELL["gemini"](f"sleep {LONGER_THAN_SILENCE}"), gemini.text("Done.")]),
     "codex-denied": Case(
         "codex",
@@ -177,7 +190,7 @@ def runs(tmp_path_factory):
         redis = stack.enter_context(RedisServer())
         apis = {name: stack.enter_context(MOCKS[case.cli](case.script)) for name, case in CASES.items()}
         backends = {name: BACKENDS[case.cli](apis[name], folder) | case.backend for name, case in CASES.items()}
-        fleet = stack.enter_context(Fleet(folder / "fleet", redis))
+        fleet = stack.enter_context(Fleet(folder / "fleet", redis, tools=[program("bwrap")]))
         fleet.configure(
             backends=backends,
             repos={"app": {"url": str(make_repo(folder / "app", {"calc.py": ""}))}},
@@ -226,6 +239,15 @@ def test_background_work_that_ended_in_time_is_no_fault(runs, cli):
 @pytest.mark.parametrize("name", ["codex-polls", "claude-streams", "gemini-streams", "gemini-tool"])
 def test_a_model_call_or_an_open_tool_is_a_sign_of_life(runs, name):
     assert runs.result(name).text.startswith("Done.")
+
+
+@pytest.mark.parametrize("name", ["codex-streams", "codex-streams-in-sandbox", "gemini-thinks"])
+def test_a_reply_that_is_not_printed_yet_is_a_sign_of_life(runs, name):
+    assert runs.result(name).text == "Done."
+
+
+def test_a_reply_that_has_stalled_is_silence(runs):
+    assert "Timed out in silence" in runs["codex-stalls"].error.message
 
 
 def test_the_pieces_of_claudes_reply_stay_out_of_the_log(runs):

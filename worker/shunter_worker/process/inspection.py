@@ -56,10 +56,11 @@ def _listens(pid: int) -> bool:
     # The process's own tables, since it may have a network namespace of its own.
     rows = [line.split() for table in ("net/tcp", "net/tcp6") for line in _read(pid, table).splitlines()]
     listening = {f"socket:[{row[9]}]" for row in rows if len(row) > 9 and row[3] == _LISTEN}
-    return bool(listening & _open_files(pid))
+    return bool(listening & open_files(pid))
 
 
-def _open_files(pid: int) -> set[str]:
+def open_files(pid: int) -> set[str]:
+    """What the process has open, as /proc names it."""
     names = set()
     with suppress(OSError):
         for descriptor in os.listdir(f"/proc/{pid}/fd"):

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from shunter_worker.process import protocol
+from shunter_worker.process import protocol, traffic
 from shunter_worker.process.guardian_link import PATIENCE_SECONDS, GuardianLink
 from shunter_worker.process.types import Bounds, Command, Ending, Exit, Stream, Watcher
 
@@ -274,9 +274,15 @@ class ProgramRun:
             return math.inf
         due_at, ending, bound_seconds = self._nearest_bound()
         left_seconds = due_at - time.monotonic()
-        if left_seconds <= 0:
-            self._stop(ending, _BOUND_DETAILS[ending].format(bound_seconds))
-        return left_seconds
+        if left_seconds > 0:
+            return left_seconds
+        if ending is Ending.SILENT:
+            quiet_seconds = traffic.seconds_since_data(self._pid)  # asked only now, since it walks every process
+            if quiet_seconds < bound_seconds:
+                self._heard_at = time.monotonic() - quiet_seconds
+                return 0
+        self._stop(ending, _BOUND_DETAILS[ending].format(bound_seconds))
+        return 0
 
     def _nearest_bound(self) -> tuple[float, Ending, float]:
         """When the program will pass a bound, what ending that gives, and the bound's length in seconds."""

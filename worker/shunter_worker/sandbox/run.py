@@ -98,11 +98,12 @@ class Sandboxes:
 
         meter = Meter(self.settings.sandbox, [place.outside for place in places if place.writable])
         with Outside(control, gateway, meter, on_cap) as outside:
-            gate = _StartGate(watcher, outside)
-            exit = self.supervisor.run(replace(command, argv=outer, env=for_python), bounds, gate)
+            sandbox_watcher = _SandboxWatcher(watcher, outside, gateway)
+            exit = self.supervisor.run(replace(command, argv=outer, env=for_python), bounds, sandbox_watcher)
 
         if not outside.started and exit.ending is Ending.EXITED:
-            raise _unavailable(gate.complaint.decode(errors="replace").strip() or f"bwrap exited with {exit.code}")
+            complaint = sandbox_watcher.complaint.decode(errors="replace").strip()
+            raise _unavailable(complaint or f"bwrap exited with {exit.code}")
         over_cap = outside.over_cap
         if not over_cap and exit.ending is Ending.EXITED and exit.code != 0:
             over_cap = meter.check_disk()  # the kernel's limit on a file may have ended it
@@ -186,10 +187,14 @@ def _unavailable(complaint: str) -> SandboxUnavailable:
     return SandboxUnavailable(last_line, _NAMESPACE_REMEDY)
 
 
-class _StartGate:
-    """Keeps what bwrap prints before the sandbox is up from a watcher, which would take it for the command's."""
+class _SandboxWatcher:
+    """Keeps what bwrap prints before the sandbox is up from a watcher, which would take it for the command's.
 
-    def __init__(self, watcher: Watcher, outside: Outside) -> None:
+    It also reports the gateway's traffic as a sign of life, since the host cannot see the connections inside.
+    """
+
+    def __init__(self, watcher: Watcher, outside: Outside, gateway: Gateway) -> None:
+        self._gateway = gateway
         self._watcher = watcher
         self._outside = outside
         self.complaint = b""
@@ -201,4 +206,8 @@ class _StartGate:
         return 0
 
     def poll(self) -> Progress:
-        return self._watcher.poll()
+        progress = self._watcher.poll()
+        if progress == "running" and self._gateway.received.is_set():
+            self._gateway.received.clear()
+            return "busy"
+        return progress

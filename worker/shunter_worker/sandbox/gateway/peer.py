@@ -1,7 +1,7 @@
 """One end of a connection, and passing HTTP or plain bytes between two. Nothing is held but the piece in hand."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -37,6 +37,14 @@ class Peer:
         self._early = b""
         self.reader = reader
         self.writer = writer
+        self.on_data: Callable[[], object] = lambda: None
+        """Called whenever bytes come from this side."""
+
+    async def _read(self) -> bytes:
+        data = await self.reader.read(_PIECE_BYTES)
+        if data:
+            self.on_data()
+        return data
 
     async def receive(self) -> object:
         """The next of h11's events."""
@@ -44,7 +52,7 @@ class Peer:
             event = self._http.next_event()
             if event is not h11.NEED_DATA:
                 return event
-            self._http.receive_data(await self.reader.read(_PIECE_BYTES))
+            self._http.receive_data(await self._read())
 
     async def send(self, *events: h11.Event) -> None:
         """Returns once the other side has room for more."""
@@ -68,7 +76,7 @@ class Peer:
     async def pour_into(self, other: "Peer") -> None:
         """Passes bytes on until this side has no more."""
         other.writer.write(self._early)
-        while data := await self.reader.read(_PIECE_BYTES):
+        while data := await self._read():
             other.writer.write(data)
             await other.writer.drain()
         if other.writer.can_write_eof():

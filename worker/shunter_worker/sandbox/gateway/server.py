@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -52,6 +53,8 @@ class Gateway:
         """The reason for each HOST:PORT that was refused."""
         self.unreachable: dict[str, str] = {}
         """The error for each HOST:PORT that is allowed, and failed when it was last tried."""
+        self.received = threading.Event()
+        """Set whenever data comes from outside. Whoever watches for signs of life clears it."""
 
     async def serve(self, listeners: Sequence[socket.socket]) -> None:
         """Runs until it is cancelled. There is one listener for each of `ports`."""
@@ -152,6 +155,7 @@ class Gateway:
             _record(self.unreachable, destination, cause)
             raise _Unreachable(f"cannot reach {destination}: {cause}") from None
         self.unreachable.pop(str(destination), None)
+        server.on_data = self.received.set
         return server
 
     async def _allowed_route(self, destination: Destination, proxy: str | None) -> Route:
