@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-import pydantic
+import pydantic.types
 from pydantic._internal import _validators
 
 CONSTANT_TYPES: dict[str, Any] = {
