@@ -165,8 +165,8 @@ def test_what_the_real_clis_kept_goes_with_the_job_even_if_their_worker_was_away
     worker.stop()
 
     def clis_that_hold(word):
-        files = [path for path in homes.rglob("*") if path.is_file()]
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError):  # the worker is deleting them meanwhile
+            files = [path for path in homes.rglob("*") if path.is_file()]
             return len({path.relative_to(homes).parts[0] for path in files if word.encode() in path.read_bytes()})
 
     with Client(settings=Settings(redis_url=fleet.redis.url, home=fleet.folder / "another host")) as elsewhere:
