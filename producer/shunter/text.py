@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
@@ -70,6 +71,12 @@ def preview(text: str, limit: int = PREVIEW_CHARS) -> str:
     if len(line) <= limit:
         return line
     return line[: limit - 1] + "…"
+
+
+def folded(text: str) -> str:
+    """The text in the one form that all of its letter cases share, without the spaces around it."""
+    without_turkish_i = text.replace("\u0130", "i").replace("\u0131", "i")  # they pair with I and i the other way round
+    return unicodedata.normalize("NFC", without_turkish_i.casefold()).strip()
 
 
 def span(seconds: float) -> str:

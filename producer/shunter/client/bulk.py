@@ -21,6 +21,8 @@ class BulkOutcome:
     """The jobs that were acted on, in that order, as they were afterwards, or just before a deletion."""
     skipped: dict[str, str]
     """By id, why each of the others was left alone."""
+    resumed: tuple[str, ...] = ()
+    """After a retry: the ids of further jobs that run again, because they come after those."""
 
 
 def choose(

@@ -8,6 +8,8 @@ from shunter.errors import InvalidInput, unknown_name
 from shunter.model.failures import Category
 from shunter.model.job import State
 from shunter.model.kinds import KINDS
+from shunter.store.index import Query
+from shunter.text import folded, preview, printable
 
 Moment = datetime | timedelta | float
 """A time, or how long ago (a number is seconds)."""
@@ -20,6 +22,8 @@ _LONGEST_VALUE = 256
 _LABELS = (
     "state",
     "category",
+    "failed_as",
+    "repo",
     "backend",
     "tag",
     "kind",
@@ -36,6 +40,7 @@ _LABELS = (
 _VALID_VALUES: dict[str, Sequence[str]] = {
     "state": list(State),
     "category": list(Category),
+    "failed_as": list(Category),
     "kind": list(KINDS),
     "webhook": ["failed"],
     "waiting": ["approval", "publication"],
@@ -50,10 +55,18 @@ class Filters(TypedDict, total=False):
     """The job is in this state now."""
     category: str | None
     """The job, or any of its attempts, failed in this way."""
+    failed_as: str | None
+    """The job ended with an error of this category."""
+    acknowledged: bool | None
+    """True: the job has failed, and an operator has acknowledged that. False: every other job."""
+    text: str | None
+    """Each of these words is in the job's prompt, error, tags or repository, in any letter case, or is its id."""
+    repo: str | None
+    """The job works on the repository of this name."""
     backend: str | None
     """The job had an attempt on this backend."""
     tag: str | Sequence[str] | None
-    """The job has this tag, or all of these."""
+    """The job has this tag, or all of these, in any letter case."""
     kind: str | None
     """The job is of this kind, such as `search`."""
     queue: str | None
@@ -76,6 +89,36 @@ class Filters(TypedDict, total=False):
     """The job was submitted at this moment or later."""
     before: Moment | None
     """The job was submitted before this moment."""
+    ended_since: Moment | None
+    """The job failed, or ended in any other way, at this moment or later."""
+
+
+def to_query(filters: Filters) -> Query:
+    """The filters as the store takes them. Raises `InvalidInput` for an unknown filter or value."""
+    labels = to_labels(filters)
+    acknowledged = filters.get("acknowledged")
+    if acknowledged is not None and not isinstance(acknowledged, bool):
+        raise InvalidInput(f"The acknowledged filter takes True or False, not {preview(repr(acknowledged), 40)}")
+    if acknowledged:
+        labels.append("acknowledged")
+    return Query(
+        labels=labels,
+        without=["acknowledged"] if acknowledged is False else [],
+        since=to_time(filters.get("since")),
+        before=to_time(filters.get("before")),
+        ended_since=to_time(filters.get("ended_since")),
+        text=_checked_text(filters.get("text")),
+    )
+
+
+def _checked_text(text: object) -> str | None:
+    if text is None or text == "":
+        return None
+    if not isinstance(text, str) or not text.strip():  # no words would match every job
+        raise InvalidInput("The text filter takes one or more words")
+    words = " ".join(text.split())
+    _check_value("text", words)
+    return words
 
 
 def to_labels(filters: Filters) -> list[str]:
@@ -99,11 +142,19 @@ def to_labels(filters: Filters) -> list[str]:
 def _label(name: str, value: str) -> str:
     if name in _VALID_VALUES and value not in _VALID_VALUES[name]:
         raise unknown_name(name, value, map(str, _VALID_VALUES[name]))
+    if name == "tag":
+        value = folded(value)
+    _check_value(name, value)
+    if name == "failed_as" and value == Category.CANCELLED:
+        return f"state:{State.CANCELLED}"
+    return f"{name}:{value}"
+
+
+def _check_value(name: str, value: str) -> None:
     if len(value) > _LONGEST_VALUE:
         raise InvalidInput(f"The {name} filter takes at most {_LONGEST_VALUE} characters, not {len(value):,}")
-    if not value.isprintable():
+    if printable(value) != value or "\n" in value:
         raise InvalidInput(f"The {name} filter holds a control character")
-    return f"{name}:{value}"
 
 
 def bulk_ids(ids: Iterable[str]) -> list[str]:

@@ -7,19 +7,19 @@ from typing import Literal
 
 from shunter.client.filters import Filters
 from shunter.client.hosts import troubles_of
-from shunter.model.failures import Category, Failure
+from shunter.model.failures import Category, Failure, naming_backend
 from shunter.model.fleet import ArchiveStatus, BackendStatus, Overview, RedisMemory, WorkerInfo
 from shunter.model.job import State
 from shunter.model.schedule import FiringError
 from shunter.model.summary import JobSummary
+from shunter.model.triage import FailureGroup
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX
 from shunter.text import counted, preview, span
 
-# Two days, because ages count from submission and a job may wait a whole day before it expires.
-_RECENT = timedelta(days=2)
-RECENT_FAILED_JOBS: Filters = {"state": "failed", "since": _RECENT}
-RECENT_LOST_WEBHOOKS: Filters = {"webhook": "failed", "since": _RECENT}
-RECENT_FAILED_PUBLICATIONS: Filters = {"publication": "failed", "since": _RECENT}
+RECENT = timedelta(days=2)
+"""For how long after it happened a failure is a finding, unless it is dealt with."""
+RECENT_LOST_WEBHOOKS: Filters = {"webhook": "failed", "ended_since": RECENT}
+RECENT_FAILED_PUBLICATIONS: Filters = {"publication": "failed", "acknowledged": False, "ended_since": RECENT}
 
 _LONG_WAIT_SECONDS = 15 * 60
 _LONG_ARCHIVE_LAG_SECONDS = 60
@@ -46,7 +46,7 @@ class Finding:
     example: JobSummary | None = None
     """The newest of those jobs, if its error is worth showing."""
     offers_retry: bool = False
-    """Whether `Client.retry_many` with those filters is a remedy."""
+    """Whether `Client.retry_many` with those filters is a remedy. `acknowledge_many` then ends it too."""
 
 
 @dataclass(frozen=True)
@@ -75,13 +75,12 @@ def findings(
     overview: Overview,
     workers: Sequence[WorkerInfo],
     backends: Sequence[BackendStatus],
-    failed: int,
-    newest_failed: JobSummary | None,
+    failures: Sequence[FailureGroup],
     failed_webhooks: int,
     schedule_errors: Mapping[str, FiringError] | None = None,
     publishing: Sequence[Finding] = (),
 ) -> list[Finding]:
-    """The worst first. The counts are of the jobs in `RECENT_FAILED_JOBS` and `RECENT_LOST_WEBHOOKS`."""
+    """The worst first. `failed_webhooks` counts the jobs in `RECENT_LOST_WEBHOOKS`."""
     found = about_memory(overview.memory)
     if not workers:
         found.append(_no_workers(overview))
@@ -91,8 +90,7 @@ def findings(
     found += about_archive(overview.archive)
     found += publishing
     found += _about_schedules(overview, workers, schedule_errors or {})
-    if failed:
-        found.append(_failed_jobs(failed, newest_failed))
+    found += map(_failed_jobs, failures)
     if failed_webhooks:
         found.append(_failed_webhooks(failed_webhooks))
     return sorted(found, key=lambda finding: finding.tone != "bad")
@@ -122,7 +120,7 @@ def about_publishing(
     """`failed` counts the jobs in `RECENT_FAILED_PUBLICATIONS`. Each of the lists has one job or none."""
     found = []
     for job in newest_failed:
-        title = f"The work of {counted(failed, 'job')} from the last {_RECENT.days} days could not be published"
+        title = f"The work of {counted(failed, 'job')} from the last {RECENT.days} days could not be published"
         advice = "Mend the cause, then retry. That only publishes, and runs no agent."
         filters = RECENT_FAILED_PUBLICATIONS.copy()
         found.append(Finding("publications", "bad", title, advice, filters=filters, example=job, offers_retry=True))
@@ -202,11 +200,15 @@ def _about_queues(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator
 
 def _about_backend(backend: BackendStatus) -> Finding:
     key = f"backend-{backend.name}"
+    if backend.closure:
+        title = f"{backend.name} is paused, and also closed: {backend.closure.reason}"
+        advice = f"Resuming forgets the closure. `shunter resume {backend.name} --pause-only` ends only the pause."
+        return Finding(key, "warn", title, advice, backend)
     if backend.state == "paused":
         return Finding(key, "warn", f"{backend.name} is paused", "It takes no job until it is resumed.", backend)
 
     if backend.reason in list(Category):
-        advice = Failure.of(Category(backend.reason), "").hint
+        advice = naming_backend(Failure.of(Category(backend.reason), "").hint, backend.name)
     elif backend.reason == "daily_cap":
         advice = "Wait for the next UTC day, or raise its daily cap in the workers' settings."
     else:  # a reason of a later release
@@ -227,20 +229,18 @@ def _sick_worker(worker: WorkerInfo) -> Finding:
     )
 
 
-def _failed_jobs(count: int, newest: JobSummary | None) -> Finding:
-    advice = "Fix the cause, then retry."
-    example = None
-    if newest and newest.error:  # it may have been retried since it was counted
-        advice = newest.error.hint
-        example = newest
+def _failed_jobs(group: FailureGroup) -> Finding:
+    filters: Filters | None = None
+    if group.failed_as.known:  # a filter refuses a category that only a later release knows
+        filters = {"failed_as": group.failed_as, "acknowledged": False, "ended_since": RECENT}
     return Finding(
-        key="failed",
+        key=f"failed-{group.failed_as}",
         tone="bad",
-        title=f"{counted(count, 'job')} from the last {_RECENT.days} days failed",
-        advice=advice,
-        filters=RECENT_FAILED_JOBS.copy(),
-        example=example,
-        offers_retry=True,
+        title=f"{counted(group.count, 'job')} failed as {group.failed_as}",
+        advice=group.hint,
+        filters=filters,
+        example=group.example,
+        offers_retry=filters is not None,
     )
 
 
@@ -248,7 +248,7 @@ def _failed_webhooks(count: int) -> Finding:
     return Finding(
         key="webhooks",
         tone="bad",
-        title=f"{counted(count, 'webhook')} from the last {_RECENT.days} days could not be delivered",
+        title=f"{counted(count, 'webhook')} from the last {RECENT.days} days could not be delivered",
         advice="Once the receiver is mended, send them again with `shunter resend --all`.",
         filters=RECENT_LOST_WEBHOOKS.copy(),
     )

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from shunter.client.base import caller_name
 from shunter.client.filters import Moment, to_time
 from shunter.client.findings import (
-    RECENT_FAILED_JOBS,
+    RECENT,
     RECENT_FAILED_PUBLICATIONS,
     RECENT_LOST_WEBHOOKS,
     Finding,
@@ -17,7 +17,9 @@ from shunter.client.hosts import with_health
 from shunter.client.reading import ReadingMethods
 from shunter.client.usage import summed
 from shunter.errors import unknown_name
+from shunter.model.failures import naming_backend
 from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, UsageRow, WorkerInfo
+from shunter.model.triage import FailureGroup
 
 _SCHEDULES_NAMED = 3
 
@@ -36,14 +38,32 @@ class FleetMethods(ReadingMethods):
         self._store.fleet.pause(backend, f"Paused by {caller_name(by)}")
         return self._store.fleet.backend(backend)
 
-    def resume(self, backend: str) -> BackendStatus:
-        """Opens a backend now, whether it was paused, or closed for the fleet or on some hosts."""
+    def resume(self, backend: str, *, pause_only: bool = False) -> BackendStatus:
+        """Opens a backend now, whether it was paused, or closed for the fleet or on some hosts.
+
+        `pause_only` ends only a pause, so a backend that is also closed stays so until it is due to reopen.
+        """
         self._check_backend(backend)
-        self._store.fleet.resume(backend)
+        self._store.fleet.resume(backend, pause_only=pause_only)
         return self._store.fleet.backend(backend)
 
+    def now(self) -> datetime:
+        """The time on Redis's clock, which every time of a job is on."""
+        return datetime.fromtimestamp(self._store.fleet.clock_seconds(), UTC)
+
+    def failures(self, *, since: Moment = RECENT) -> list[FailureGroup]:
+        """The unacknowledged jobs that failed since then, by the cause that ended them, commonest first."""
+        causes = self._store.index.unacknowledged(to_time(since) or datetime.now(UTC))
+        counts = {latest_id: count for count, latest_id in causes}
+        groups = []
+        for job in self._store.jobs.summaries(list(counts)):
+            if job.error:  # it may have been retried since it was counted
+                hint = naming_backend(job.error.hint, job.backend)
+                groups.append(FailureGroup(failed_as=job.error.category, count=counts[job.id], example=job, hint=hint))
+        return sorted(groups, key=lambda group: (-group.count, group.failed_as))
+
     def errors(self, *, since: Moment = timedelta(days=1)) -> list[ErrorGroup]:
-        """Failures by category and backend, commonest first. `since` is rounded down to the hour."""
+        """Failed attempts by category and backend, commonest first. `since` is rounded down to the hour."""
         return self._store.fleet.errors(to_time(since) or datetime.now(UTC))
 
     def usage(self, *, since: Moment = timedelta(days=7), by: Sequence[str] = ("backend",)) -> list[UsageRow]:
@@ -62,25 +82,22 @@ class FleetMethods(ReadingMethods):
 
     def findings(self) -> list[Finding]:
         """What needs an operator's attention, the worst first, each with advice. Empty when all is well."""
-        failed_ids = self.ids(**RECENT_FAILED_JOBS)
-        newest_failed = self._store.jobs.summaries(failed_ids[:1])
         overview = self.overview()
         return findings(
             overview,
             self.workers(),
             self.backends(),
-            failed=len(failed_ids),
-            newest_failed=next(iter(newest_failed), None),
-            failed_webhooks=len(self.ids(**RECENT_LOST_WEBHOOKS)),
+            failures=self.failures(),
+            failed_webhooks=self.count(**RECENT_LOST_WEBHOOKS).jobs,
             publishing=self._about_publishing(overview),
             schedule_errors=self._store.schedules.first_errors(_SCHEDULES_NAMED),
         )
 
     def _about_publishing(self, overview: Overview) -> list[Finding]:
-        failed_ids = self.ids(**RECENT_FAILED_PUBLICATIONS)
-        newest_failed = self._store.jobs.summaries(failed_ids[:1])
+        failed = self.count(**RECENT_FAILED_PUBLICATIONS).jobs
+        newest_failed = self.summaries(limit=1, **RECENT_FAILED_PUBLICATIONS) if failed else []
         oldest_pending = self._store.jobs.summaries(self.ids(waiting="publication")[-1:])
-        return about_publishing(overview, len(failed_ids), newest_failed, oldest_pending)
+        return about_publishing(overview, failed, newest_failed, oldest_pending)
 
     def _check_backend(self, backend: str) -> None:
         known = [status.name for status in self.backends()]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Unpack
 
@@ -11,9 +12,10 @@ from shunter.client.base import caller_name
 from shunter.client.bulk import BulkOutcome, Progress
 from shunter.client.filters import Filters
 from shunter.client.fleet import FleetMethods
-from shunter.errors import Conflict
+from shunter.errors import Conflict, InvalidInput, JobNotFound
 from shunter.model.job import Job, State
 from shunter.model.summary import JobSummary
+from shunter.store.triage import BulkRetry, RetryTerms
 from shunter.submission.features import check_features
 from shunter.submission.intake import check_chain
 from shunter.submission.request import JobRequest
@@ -73,33 +75,71 @@ class ManagingMethods(FleetMethods):
         """The unfinished jobs that match, in the order in which `cancel_many` would take them. Changes nothing."""
         return bulk.choose(self, filters, allowed_states=_CANCELLABLE_STATES, default_states=_CANCELLABLE_STATES)
 
-    def retry(self, job_id: str, *, chain: str | Sequence[str] | None = None, by: str | None = None) -> Job:
+    def retry(
+        self,
+        job_id: str,
+        *,
+        chain: str | Sequence[str] | None = None,
+        chain_dependents: bool = False,
+        by: str | None = None,
+    ) -> Job:
         """Runs a failed or cancelled job again under the same id, and resumes the jobs that it had stopped.
 
-        `chain` replaces the job's own.
+        `chain` replaces the job's own, and with `chain_dependents` also those of the jobs after it.
         """
         job = self.get(job_id)  # whole, so that a job which cannot be read back from the archive is refused
-        return self.get(self._retry(job, chain, by).id)
+        return self.get(self._retry(job, chain, by, RetryTerms(chain_dependents=chain_dependents)).id)
 
     def retry_many(
         self,
         ids: Iterable[str] | None = None,
         *,
         chain: str | Sequence[str] | None = None,
+        chain_dependents: bool = False,
         by: str | None = None,
+        as_of: datetime | None = None,
         progress: Progress | None = None,
         **filters: Unpack[Filters],
     ) -> BulkOutcome:
         """Retries the jobs in `ids`, or else those that `retryable_ids` gives for the filters.
 
-        With neither, that is every failed job. `progress` is called with 1 after each job.
+        With neither, that is every failed job. A job that ended after `as_of` is skipped: pass what `now` gave when
+        the jobs were counted, and no failure is retried twice. `progress` is called with 1 after each job.
         """
-        chosen = self.retryable_ids(**filters) if ids is None else bulk.given_ids(ids, filters)
+        run = BulkRetry(self._store.database)
+        terms = RetryTerms(as_of or self.now(), chain_dependents, run.name)
+        chosen = self.retryable_ids(**filters) if ids is None else self._whole_ids(bulk.given_ids(ids, filters))
+        if chain:
+            run.note_chosen(chosen)
 
         def retry(job_id: str) -> JobSummary:
-            return self._retry(self.summary(job_id), chain, by)
+            return self._retry(self.summary(job_id), chain, by, terms)
 
-        return bulk.act_on_each(chosen, retry, done="retried", progress=progress)
+        try:
+            outcome = bulk.act_on_each(chosen, retry, done="retried", progress=progress)
+        except InvalidInput:
+            run.finish()
+            raise
+        return self._with_resumed(outcome, run.finish())
+
+    def _whole_ids(self, ids: Sequence[str]) -> list[str]:
+        """Each job once. An id that names none stays as it is, to be reported in its turn."""
+        whole_ids = []
+        for job_id in ids:
+            try:
+                whole_ids.append(self.summary(job_id).id)
+            except JobNotFound:
+                whole_ids.append(job_id)
+        return list(dict.fromkeys(whole_ids))
+
+    def _with_resumed(self, outcome: BulkOutcome, resumed: set[str]) -> BulkOutcome:
+        """A chosen job that resumed along with the one before it was retried, and not skipped."""
+        along = self._store.jobs.summaries([job_id for job_id in outcome.skipped if job_id in resumed])
+        return BulkOutcome(
+            jobs=(*outcome.jobs, *along),
+            skipped={job_id: why for job_id, why in outcome.skipped.items() if job_id not in resumed},
+            resumed=tuple(sorted(resumed.difference(outcome.skipped))),
+        )
 
     def retryable_ids(self, **filters: Unpack[Filters]) -> list[str]:
         """The failed jobs that match, in the order in which `retry_many` would take them. Changes nothing.
@@ -120,16 +160,20 @@ class ManagingMethods(FleetMethods):
             self.wait(job.id, CANCEL_SECONDS)
         return self.summary(job.id)
 
-    def _retry(self, job: Job | JobSummary, chain: str | Sequence[str] | None, by: str | None) -> JobSummary:
+    def _retry(
+        self, job: Job | JobSummary, chain: str | Sequence[str] | None, by: str | None, terms: RetryTerms
+    ) -> JobSummary:
         detail = f"by {caller_name(by)}"
         new_chain = JobRequest.parse({"prompt": "", "chain": chain}).chain or ()
+        if terms.chain_dependents and not new_chain:
+            raise InvalidInput("chain_dependents needs a chain to pass on")
         if new_chain:
             check_chain(new_chain, self._intake.known_names.get(job.queue, fresh=True))
             detail += f", on {', '.join(new_chain)}"
         self._check_repo_is_served(job)
         if job.features:
             check_features(job.features, job.queue, self.workers())
-        return self._store.jobs.retry(job, detail, new_chain)
+        return self._store.jobs.retry(job, detail, new_chain, terms)
 
     def _check_repo_is_served(self, job: Job | JobSummary) -> None:
         """Refuses a job on a repository that a command gave by its path, if the workers here would never take it.

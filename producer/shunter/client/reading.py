@@ -6,24 +6,29 @@ import builtins
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Unpack
 
 from shunter.client.base import BaseClient
-from shunter.client.filters import Filters, bulk_ids, to_labels, to_time
+from shunter.client.filters import Filters, bulk_ids, to_query
 from shunter.client.watching import JobWatch
 from shunter.errors import InvalidInput, JobNotFound
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, Page
 from shunter.model.steps import Step
 from shunter.model.summary import JobSummary, SummaryPage
+from shunter.model.triage import JobCount
 from shunter.store.connection import retry_while_unavailable
+from shunter.store.index import Found, Query
 
 LOG_POLL_SECONDS = 0.25
 """How often a followed log is read again."""
 STEPS_PER_READ = 1000
 """The most steps in one page."""
+MOST_SEARCHED = 50_000
+"""How many jobs a page or a count reads in search of text. Lists of ids, and so bulk actions, read them all."""
 
 _LARGEST_PAGE = 1000
 _NO_LIMIT = 2**31  # more jobs than a store holds, and still a whole number to Lua
@@ -114,8 +119,8 @@ class ReadingMethods(BaseClient):
 
     def page(self, *, limit: int = 50, cursor: str | None = None, **filters: Unpack[Filters]) -> Page:
         """Like `list`, a page at a time: pass a page's `next_cursor` to get the next."""
-        ids, next_cursor = self._find_page(limit, cursor, filters)
-        return Page(jobs=tuple(self._store.jobs.get_many(ids)), next_cursor=next_cursor)
+        found = self._find_page(limit, cursor, filters)
+        return Page(jobs=tuple(self._store.jobs.get_many(found.ids)), next_cursor=found.next_cursor)
 
     def summaries(self, *, limit: int = 50, **filters: Unpack[Filters]) -> builtins.list[JobSummary]:
         """Like `list`, without the jobs' prompts, results or patches. It never needs the archive."""
@@ -123,8 +128,14 @@ class ReadingMethods(BaseClient):
 
     def summary_page(self, *, limit: int = 50, cursor: str | None = None, **filters: Unpack[Filters]) -> SummaryPage:
         """Like `summaries`, a page at a time."""
-        ids, next_cursor = self._find_page(limit, cursor, filters)
-        return SummaryPage(jobs=tuple(self._store.jobs.summaries(ids)), next_cursor=next_cursor)
+        found = self._find_page(limit, cursor, filters)
+        jobs = tuple(self._store.jobs.summaries(found.ids))
+        return SummaryPage(jobs=jobs, next_cursor=found.next_cursor, cut_short=found.cut_short)
+
+    def count(self, **filters: Unpack[Filters]) -> JobCount:
+        """How many jobs match, and what a search for text could not look at."""
+        found = self._store.index.find(self._query(filters), 0, most_searched=MOST_SEARCHED)
+        return JobCount(jobs=found.count, cut_short=found.cut_short, partly_searched=found.partly_searched)
 
     def get_each(self, ids: Iterable[str]) -> Iterator[Job]:
         """Reads whole jobs one at a time, so that only one is in memory. One that has been removed is left out."""
@@ -141,20 +152,18 @@ class ReadingMethods(BaseClient):
             limit = _NO_LIMIT
         if limit < 1:
             raise InvalidInput(f"The limit must be at least 1, not {limit}")
-        ids, _ = self._find(min(limit, _NO_LIMIT), None, filters)
-        return ids
+        return self._store.index.find(self._query(filters), min(limit, _NO_LIMIT)).ids
 
-    def _find_page(self, limit: int, cursor: str | None, filters: Filters) -> tuple[builtins.list[str], str | None]:
+    def _find_page(self, limit: int, cursor: str | None, filters: Filters) -> Found:
         if not 1 <= limit <= _LARGEST_PAGE:
             raise InvalidInput(f"A page holds 1 to {_LARGEST_PAGE} jobs, not {limit}")
-        return self._find(limit, cursor, filters)
+        return self._store.index.find(self._query(filters), limit, cursor=cursor, most_searched=MOST_SEARCHED)
 
-    def _find(self, limit: int, cursor: str | None, filters: Filters) -> tuple[builtins.list[str], str | None]:
-        before = to_time(filters.get("before"))
-        since = to_time(filters.get("since"))
-        labels = to_labels(filters)
+    def _query(self, filters: Filters) -> Query:
+        query = to_query(filters)
+        labels = [*query.labels]
         batch = filters.get("batch")
         if isinstance(batch, str) and batch:  # it may be only the start of an id
             labels.remove(f"batch:{batch}")
             labels.append(f"batch:{self._store.batches.whole_id(batch) or batch}")
-        return self._store.jobs.find(labels, limit, before=before, since=since, cursor=cursor)
+        return replace(query, labels=labels)

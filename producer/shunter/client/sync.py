@@ -1,5 +1,6 @@
 """`Client`, put together from its topics."""
 
+from shunter.client.acknowledging import AcknowledgingMethods
 from shunter.client.batches import BatchMethods
 from shunter.client.deleting import DeletingMethods
 from shunter.client.fleet import FleetMethods
@@ -13,6 +14,7 @@ from shunter.client.webhooks import WebhookMethods
 class Client(
     SubmittingMethods,
     ManagingMethods,
+    AcknowledgingMethods,
     DeletingMethods,
     SchedulingMethods,
     WebhookMethods,

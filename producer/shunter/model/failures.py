@@ -84,6 +84,14 @@ _DEFAULTS: dict[Category, tuple[bool, str]] = {
 }
 _DEFAULT_IF_UNKNOWN = (False, "A later release of Shunter recorded this failure. Upgrade for advice on it.")
 
+
+def naming_backend(hint: str, backend: str | None) -> str:
+    """The hint with the backend's name in its command, so that it can be pasted."""
+    if not backend:
+        return hint
+    return hint.replace(" BACKEND`", f" {backend}`")
+
+
 HostFault = Literal["backend", "repo", "host"]
 """What a worker's host cannot serve: the attempt's backend, the job's repository, or any job at all."""
 

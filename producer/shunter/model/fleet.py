@@ -93,6 +93,17 @@ class WorkerInfo(StoredRecord):
     """Its host has a fault, or it lacks something that another worker of its queues has."""
 
 
+class BackendClosure(Record):
+    """What would keep a paused backend closed if only its pause ended."""
+
+    reason: str
+    """A failure category, or `daily_cap`."""
+    message: str | None = None
+    """The error that closed it."""
+    reopens_at: datetime | None = None
+    """When it is expected to serve again."""
+
+
 class BackendStatus(Record):
     """A backend's health, which the whole fleet shares."""
 
@@ -108,6 +119,8 @@ class BackendStatus(Record):
     """When it is expected to serve again."""
     probe_at: datetime | None = None
     """When one job next tries it. Earlier than `reopens_at` if that is far off."""
+    closure: BackendClosure | None = None
+    """Set if it is paused, and closed as well."""
     running: int = 0
     """How many attempts are running on it."""
     waiting: int = 0

@@ -244,6 +244,10 @@ class Job(StoredRecord):
     """Set once it has succeeded. A job that publishes has it as soon as its work is done, whatever follows."""
     error: Failure | None = None
     """Set once it has failed or been cancelled."""
+    acknowledged_by: str | None = None
+    """Who has seen its failure and means to leave it so. Null again once it is retried."""
+    acknowledged_at: datetime | None = None
+    """When they said so."""
     attempts: tuple[Attempt, ...] = ()
     """Every attempt so far, oldest first."""
     history: tuple[Event, ...] = ()

@@ -28,6 +28,8 @@ class JobSummary(Record):
     waiting: Waiting | None = None
     cancel_requested: bool = False
     error: Failure | None = None
+    acknowledged_by: str | None = None
+    acknowledged_at: datetime | None = None
     attempt_count: int = 0
     """How many attempts have started."""
     backend: str | None = None
@@ -66,3 +68,5 @@ class SummaryPage(Record):
     """Newest first."""
     next_cursor: str | None = None
     """Pass it as `cursor` to get the next page; null on the last."""
+    cut_short: bool = False
+    """A search for text reached its limit before the page was full. `next_cursor` goes on from there."""

@@ -7,6 +7,7 @@ from shunter.store.changes import ChangeListener
 from shunter.store.database import Database
 from shunter.store.fleet import Fleet
 from shunter.store.host_files import HostFiles
+from shunter.store.index import Index
 from shunter.store.jobs import Jobs
 from shunter.store.local_redis.server import EmbeddedRedis
 from shunter.store.logouts import Logouts
@@ -29,6 +30,7 @@ class Store:
         self.database = Database(self.url)
         self.archive = Archive(settings, self.database)
         self.jobs = Jobs(self.database, self.archive)
+        self.index = Index(self.database)
         self.parts = Parts(self.database, self.archive)
         self.steps = Steps(self.database, self.archive)
         self.batches = Batches(self.database)

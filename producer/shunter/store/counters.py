@@ -21,6 +21,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from shunter.model.failures import naming_backend
 from shunter.model.fleet import ErrorGroup, Histogram, Totals, UsageRow
 from shunter.model.job import Attempt, Usage
 from shunter.settings.sections import BackendSettings
@@ -142,7 +143,7 @@ def read_errors(hours: Periods) -> list[ErrorGroup]:
             hourly=counts,
             example=failure.message,
             example_job=job_id,
-            hint=failure.hint,
+            hint=naming_backend(failure.hint, backend),
         )
         groups.append(group)
     return sorted(groups, key=lambda group: (-group.count, group.category, group.backend or ""))

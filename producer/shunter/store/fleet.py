@@ -66,11 +66,17 @@ class Fleet:
 
     def pause(self, backend: str, reason: str) -> None:
         """Stops new attempts on a backend until it is resumed. `reason` must not be empty."""
-        self._database.run("pause", backend, reason)
+        self._switch(backend, reason)
 
-    def resume(self, backend: str) -> None:
+    def resume(self, backend: str, *, pause_only: bool = False) -> None:
         """Opens a backend, whether it was paused, or closed for the fleet or on a host, and wakes its jobs."""
-        self._database.run("pause", backend, "")
+        self._switch(backend, "", pause_only=pause_only)
+
+    def _switch(self, backend: str, pause_reason: str, *, pause_only: bool = False) -> None:
+        self._database.run("pause", backend, pause_reason, int(pause_only))
+        after = "-1"
+        while after:
+            after = self._database.run("reword_waits", backend, after)
 
     def backends(self, names: Iterable[str]) -> list[BackendStatus]:
         """The named backends, and any other that is paused or has jobs waiting for it."""
@@ -101,6 +107,12 @@ class Fleet:
             status["state"] = "paused"
             status["reason"] = "paused"
             status["message"] = health["paused"]
+            if "closed" in health:
+                status["closure"] = {
+                    "reason": health["closed"],
+                    "message": health.get("message"),
+                    "reopens_at": health.get("reopens_at"),
+                }
         elif "closed" in health:
             status["state"] = "probing" if "probe" in health else "closed"
             status["reason"] = health["closed"]

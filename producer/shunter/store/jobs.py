@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
 
 from shunter.errors import Conflict, InvalidInput, JobNotFound, StoreUnavailable
 from shunter.model.fleet import LogChunk
@@ -14,6 +13,7 @@ from shunter.store.archive.objects import Archive
 from shunter.store.database import Database
 from shunter.store.reading import RememberedBulk, restored
 from shunter.store.records import SUMMARY_FIELDS, Fields, NewJob, to_fields, to_job, to_summary
+from shunter.store.triage import RetryTerms, ended_since_counted
 from shunter.text import preview
 
 _SUMMARIES_PER_CALL = 25  # Lua reads each one's prompt, and must not hold Redis up
@@ -107,31 +107,6 @@ class Jobs:
             raise _not_found(prefix)
         return to_fields(matches[0])
 
-    def find(
-        self, labels: Sequence[str], limit: int, *, before: datetime | None, since: datetime | None, cursor: str | None
-    ) -> tuple[list[str], str | None]:
-        """The ids of the newest jobs that carry every label, and the cursor of the next page."""
-        if cursor is not None and not re.fullmatch("[0-9]{1,18}", cursor):
-            raise InvalidInput(f"Not a cursor from an earlier page: '{preview(cursor, 40)}'")
-        oldest = "-inf"
-        if since:
-            oldest = _microseconds(since)
-        newest = "+inf"
-        if cursor:  # the creation time at which the page before stopped
-            newest = f"({cursor}"
-        elif before:
-            newest = f"({_microseconds(before)}"
-
-        ids: list[str] = []
-        while True:  # one call does bounded work, so that a rare label cannot stall Redis
-            stopped_at, found = self._database.run("find", limit - len(ids), newest, oldest, *(labels or ["all"]))
-            ids += found
-            if not stopped_at:
-                return ids, None
-            if len(ids) == limit:
-                return ids, stopped_at
-            newest = f"({stopped_at}"
-
     def cancel(self, job_id: str, message: str) -> JobSummary:
         """Ends a job, or asks its worker to. One that has already ended stays as it is."""
         if not self._database.run("cancel", job_id, message):
@@ -139,9 +114,14 @@ class Jobs:
         self._visit_dependents()
         return self.summary(job_id)
 
-    def retry(self, job: Job | JobSummary, detail: str, chain: Sequence[str]) -> JobSummary:
+    def retry(
+        self, job: Job | JobSummary, detail: str, chain: Sequence[str], terms: RetryTerms | None = None
+    ) -> JobSummary:
         """Starts a failed or cancelled job again. An empty `chain` keeps the job's own."""
-        status, subject = self._database.run("retry", job.id, detail, ",".join(chain))
+        terms = terms or RetryTerms()
+        status, subject = self._database.run("retry", job.id, detail, ",".join(chain), *terms.arguments(chain))
+        if status == "later":
+            raise ended_since_counted(job.id)
         if status == "missing":
             raise _not_found(job.id)
         if status == "state":
@@ -209,10 +189,6 @@ def _id_prefix(given: str) -> str:
 
 def _ambiguous(prefix: str, ids: Sequence[str]) -> InvalidInput:
     return InvalidInput(f"Several job ids start with '{prefix}': {', '.join(ids)}", code="ambiguous_id")
-
-
-def _microseconds(moment: datetime) -> str:
-    return str(max(0, round(moment.timestamp() * 1e6)))
 
 
 def _not_found(job_id: str) -> JobNotFound:

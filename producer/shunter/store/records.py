@@ -72,6 +72,9 @@ Its end:
     ended          when it ended
     result         JSON: its `Result`
     error          JSON: its `Failure`; one that Lua wrote has only a category and a message
+    acknowledged_ticket  the ticket of the failure that was last acknowledged; stale if it is not the job's
+    acknowledged_by      who acknowledged that one
+    acknowledged_at      when
     webhook        JSON: its `Delivery`, without the URL
     webhook_event  the ticket of the ending that the webhook tells of
 
@@ -112,6 +115,7 @@ SUMMARY_FIELDS = (
     *("id", "kind", "state", "queue", "priority", "chain", "key", "cancel", "created", "deadline", "ended"),
     *("attempts", "events", "ticket", "reason", "exact_reason", "wait_detail", "wait_until"),
     *("error", "webhook_url", "webhook", "publication", "publishing", "publication_tries"),
+    *("acknowledged_ticket", "acknowledged_by", "acknowledged_at"),
 )
 """The small fields of the hash that `to_summary` reads."""
 _PUBLICATION_STATES = {"succeeded": "published", "failed": "failed", "cancelled": "cancelled"}
@@ -279,6 +283,9 @@ def _shared_with_summary(fields: Fields) -> dict[str, Any]:
         job["waiting"] = _waiting(fields)
     if "error" in fields:
         job["error"] = to_failure(fields["error"])
+    if "acknowledged_ticket" in fields and fields["acknowledged_ticket"] == fields["ticket"]:
+        job["acknowledged_by"] = fields["acknowledged_by"]
+        job["acknowledged_at"] = fields["acknowledged_at"]
     if "webhook_url" in fields:
         delivery = json.loads(fields.get("webhook", "{}"))
         job["webhook"] = {"url": fields["webhook_url"], **delivery}

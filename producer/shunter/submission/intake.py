@@ -16,6 +16,7 @@ from shunter.model.publication import why_not_allowed
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, YEAR_SECONDS, Settings
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
+from shunter.store.index import own_labels
 from shunter.store.records import NewJob
 from shunter.submission.answer_schema import schema_fields
 from shunter.submission.features import check_features, features_of
@@ -155,7 +156,7 @@ class Intake:
         # Filters find a job by its labels.
         labelled = {"kind": kind, "queue": queue, "agent": agent, "team": team}
         labels = [f"{name}:{value}" for name, value in labelled.items() if value]
-        labels += [f"tag:{tag}" for tag in request.tags]
+        labels += own_labels(request.repo, request.tags)
 
         return NewJob(
             id=secrets.token_hex(12),

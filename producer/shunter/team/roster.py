@@ -5,6 +5,7 @@ from typing import Literal
 from shunter.model.job import State
 from shunter.model.summary import JobSummary
 from shunter.store import Store
+from shunter.store.index import Query
 from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
 from shunter.team.models import AgentStatus
@@ -19,7 +20,7 @@ def latest_job_id(store: Store, team: str, agent: str, state: State | None = Non
     labels = [f"team:{team}", f"agent:{agent}"]
     if state:
         labels.append(f"state:{state}")
-    ids, _ = store.jobs.find(labels, 1, before=None, since=None, cursor=None)
+    ids = store.index.find(Query(labels), 1).ids
     return ids[0] if ids else None
 
 

@@ -88,5 +88,5 @@ def test_a_failed_job_is_a_finding_whose_filters_retry_it(fleet):
     job = fleet.run()
 
     [finding] = fleet.client.findings()
-    assert (finding.key, finding.example.id, finding.advice) == ("failed", job.id, job.error.hint)
+    assert (finding.key, finding.example.id, finding.advice) == ("failed-refused", job.id, job.error.hint)
     assert ids_of(fleet.client.retry_many(**finding.filters).jobs) == [job.id]

@@ -38,13 +38,13 @@ def test_a_cancel_fails_its_dependents_in_steps(scheduler, parent):
 def test_a_retry_revives_its_dependents_in_steps(scheduler, parent):
     scheduler.store.jobs.cancel(parent, "Cancelled")
     assert scheduler.count("failed") == MANY, "a caller that lives sees it through"
-    scheduler.store.database.run("retry", parent, "by a test", "", "default", "default")
+    scheduler.store.database.run("retry", parent, "by a test", "", "", "{}")
     assert_reaches_in_steps(scheduler, "waiting", MANY)
 
 
 def test_a_job_that_ends_before_its_dependents_are_all_revived_still_starts_them_all(scheduler, parent):
     scheduler.store.jobs.cancel(parent, "Cancelled")
-    scheduler.store.database.run("retry", parent, "by a test", "", "default", "default")
+    scheduler.store.database.run("retry", parent, "by a test", "", "", "{}")
     ticket = scheduler.raw.hget(f"shunter:job:{parent}", "ticket")
     scheduler.finish(scheduler.leases.claim(parent, ticket, "token", "worker"))
     assert_reaches_in_steps(scheduler, "queued", MANY)
@@ -57,7 +57,7 @@ def test_a_long_chain_fails_and_is_revived_in_steps(scheduler):
         ids += scheduler.submit(after=ids[-1:])
     scheduler.store.database.run("cancel", ids[0], "Cancelled")
     assert_reaches_in_steps(scheduler, "failed", 300)
-    scheduler.store.database.run("retry", ids[0], "by a test", "", "default", "default")
+    scheduler.store.database.run("retry", ids[0], "by a test", "", "", "{}")
     assert_reaches_in_steps(scheduler, "waiting", 300)
 
 

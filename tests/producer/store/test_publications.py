@@ -78,7 +78,7 @@ def test_one_that_is_never_made_fails_visibly_and_a_retry_runs_no_agent(schedule
     assert (job.error.category, job.publication.state, job.result.patch) == ("expired", "failed", "diff")
     assert "HTTP 503" in job.error.message
     assert scheduler.store.fleet.overview().failed_publications == 1
-    scheduler.store.database.run("retry", job_id, "by a test", "")
+    scheduler.store.database.run("retry", job_id, "by a test", "", "", "{}")
     assert (scheduler.take(), claim(outbox).job_id) == (None, job_id)
 
 

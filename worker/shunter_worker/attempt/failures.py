@@ -3,7 +3,7 @@
 import structlog
 
 from shunter.errors import ArchiveDamaged, StoreUnavailable
-from shunter.model.failures import Category, Failure
+from shunter.model.failures import Category, Failure, naming_backend
 from shunter.text import preview
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.rejection import Rejected
@@ -20,7 +20,8 @@ def note_failure(context: AttemptContext, error: Exception) -> None:
     message = failure.message
     for note in context.network_notes[-_NOTES_QUOTED:]:
         message = f"{message.rstrip('.')}. {note}"
-    context.failure = failure.model_copy(update={"message": _storable(context, message)})
+    hint = naming_backend(failure.hint, context.backend_name)
+    context.failure = failure.model_copy(update={"message": _storable(context, message), "hint": hint})
     if isinstance(error, Rejected) and error.feedback:
         context.feedback = _storable(context, error.feedback)
 

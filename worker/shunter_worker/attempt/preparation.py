@@ -5,6 +5,7 @@ from shunter.model.failures import Category
 from shunter.model.job import ACCESS_LEVELS
 from shunter.store.connection import retry_while_unavailable
 from shunter_worker.attempt.context import AttemptContext
+from shunter_worker.attempt.upstream import missing_inputs
 from shunter_worker.kinds import kind_for
 from shunter_worker.rejection import Rejected
 
@@ -63,6 +64,7 @@ def load_upstream_jobs(context: AttemptContext) -> None:
     store = context.services.store
     jobs = retry_while_unavailable(lambda: store.jobs.get_many(ids), context.settings.lease_seconds)
     context.upstream = {job.id: job for job in jobs}
+    context.warnings += missing_inputs(context.job, context.upstream)
 
 
 def make_folder(context: AttemptContext) -> None:

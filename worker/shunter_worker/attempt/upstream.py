@@ -21,6 +21,21 @@ def shared_base_commit(job: Job, upstream: Mapping[str, Job]) -> str | None:
     return None
 
 
+def missing_inputs(job: Job, upstream: Mapping[str, Job]) -> list[str]:
+    """A warning for each job whose output this one was meant to get, and runs without."""
+    warnings = []
+    referenced = [job_id for job_id in job.references.values() if job_id]
+    for job_id in dict.fromkeys([*job.after, *referenced]):
+        source = upstream.get(job_id)
+        if source is None:
+            warnings.append(f"It ran without the output of job {job_id}, which has been removed")
+        elif source.result is None:
+            name = f"@{source.agent} (job {job_id})" if source.agent else f"job {job_id}"
+            how = f"ended as {source.error.category}" if source.error else f"is {source.state}"
+            warnings.append(f"It ran without the output of {name}, which {how}")
+    return warnings
+
+
 def _in_same_repository(job: Job, upstream: Mapping[str, Job]) -> list[Job]:
     if not job.repo:
         return []

@@ -42,6 +42,9 @@ _FILTER_NAMES = (
     "waiting",
     "publication",
     "since",
+    "failed_as",
+    "acknowledged",
+    "ended_since",
 )
 
 
@@ -77,6 +80,10 @@ class JobFilter:
         filters: dict[str, object] = dict(self.values)
         if "since" in self.values:
             filters["since"] = AGES[self.values["since"]].length
+        if "ended_since" in self.values:
+            filters["ended_since"] = AGES[self.values["ended_since"]].length
+        if "acknowledged" in self.values:
+            filters["acknowledged"] = self.values["acknowledged"] == "True"
         return cast(Filters, filters)
 
     @property

@@ -8,6 +8,7 @@ import json
 from typing import Any
 
 from shunter.store.records import PREVIEW_CHARS, Fields
+from shunter.store.search_words import kept_words
 from shunter.text import preview
 
 SMALL_BYTES = 1024
@@ -36,7 +37,7 @@ def stand_ins(fields: Fields) -> dict[str, str]:
 def _for_prompt(prompt: str) -> str | None:
     if len(prompt.encode()) <= SMALL_BYTES:
         return None
-    return f"{preview(prompt, PREVIEW_CHARS)} {NOTE}"
+    return f"{preview(prompt, PREVIEW_CHARS)}\n{kept_words(prompt)} {NOTE}"  # searches read the words
 
 
 def _for_json(name: str, stored: str) -> str | None:

@@ -20,7 +20,7 @@ local function message_is_current(job)
   return job.ticket == ticket and (job.state == 'queued' or job.reason == 'backoff')
 end
 
-local function start_attempt(job, backend)
+local function start_attempt(job, backend, why_not_first)
   local number = job.attempts + 1
   local fields = {
     lease = token,
@@ -39,7 +39,11 @@ local function start_attempt(job, backend)
       redis.call('HINCRBY', key('stats'), 'fallbacks|' .. job.backend, 1)
     end
   end
-  move(job, 'running', 'started', 'attempt ' .. number .. ' on ' .. backend, fields)
+  local detail = 'attempt ' .. number .. ' on ' .. backend
+  if why_not_first then
+    detail = detail .. ', as ' .. why_not_first
+  end
+  move(job, 'running', 'started', detail, fields)
   label(job, 'backend:' .. backend)
 end
 
@@ -59,5 +63,5 @@ local claim = { worker = worker, token = token, probe_auth = probe_auth, guarded
 if not pass_gates(CLAIM_GATES, job, claim) then
   return claim.put_back and 'put_back'
 end
-start_attempt(job, claim.backend.name)
+start_attempt(job, claim.backend.name, claim.why_not_first)
 return grant_lease()

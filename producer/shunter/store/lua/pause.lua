@@ -3,6 +3,7 @@
 
 local name = ARGV[1] -- the backend's name
 local reason = ARGV[2] -- why it is paused, or "" to resume it
+local pause_only = ARGV[3] == '1' -- resuming leaves a closure as it is
 
 -- A host's other faults would keep the backend's jobs away too, so they are tried again at once.
 local function reopen_on(worker)
@@ -16,7 +17,9 @@ local function reopen_on(worker)
 end
 
 even_when_full()
-if reason == '' then
+if pause_only then
+  redis.call('HDEL', key('backend:' .. name), 'paused')
+elseif reason == '' then
   redis.call('HDEL', key('backend:' .. name), 'paused')
   reopen(name)
   for _, worker_name in ipairs(live_worker_names()) do

@@ -5,6 +5,9 @@
 local id = ARGV[1] -- the job's id
 local detail = ARGV[2] -- for its history
 local new_chain = ARGV[3] -- or "" to keep its own
+local as_of = tonumber(ARGV[4]) -- a job that ended after this time is left alone; "" for any
+-- For the jobs that resume: the new `chain`, whether all of them take it (`chain_all`), and the `bulk` retry's name.
+local passed_on = cjson.decode(ARGV[5])
 
 require_access()
 local job = load(id)
@@ -14,6 +17,9 @@ end
 if job.state ~= 'failed' and job.state ~= 'cancelled' then
   return { 'state', job.state }
 end
+if as_of and tonumber(read_field(id, 'ended')) > as_of then
+  return { 'later', id }
+end
 local found = check_dependencies(job)
 if found.failed and not job.publishing then -- work that is done needs no other job
   return { 'dependency', found.failed .. ' ' .. found.how }
@@ -22,6 +28,6 @@ end
 if new_chain == '' then
   new_chain = job.chain
 end
-revive(job, detail, new_chain)
+revive(job, detail, new_chain, passed_on)
 visit_dependents()
 return { 'ok', id }

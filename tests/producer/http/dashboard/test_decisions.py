@@ -7,6 +7,7 @@ from shunter import Settings
 from shunter.client.findings import findings
 from shunter.http.auth import Tokens
 from shunter.http.dashboard import chart, formats, sessions
+from shunter.model.failures import Category
 from shunter.model.fleet import BackendStatus, ErrorGroup, Overview
 from shunter.model.job import State
 
@@ -70,7 +71,7 @@ def closed(name, reason):
         ({"workers": [worker("default")], "queues": {"default": 1}, "oldest_seconds": 9999}, [("warn", "backlog")]),
         (
             {"workers": [worker("default")], "backends": [closed("a", "daily_cap"), closed("b", "auth")], "failed": 2},
-            [("bad", "backend-b"), ("bad", "failed"), ("warn", "backend-a")],
+            [("bad", "backend-b"), ("bad", "failed-refused"), ("warn", "backend-a")],
         ),
     ],
 )

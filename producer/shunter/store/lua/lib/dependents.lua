@@ -15,10 +15,26 @@ end
 
 -- It goes by how things stand now, so seeing a dependent twice does no harm.
 local function visit_dependent(job, upstream_id, visit)
+  local retry = visit.revive
+  local why = 'job ' .. upstream_id .. ' was retried'
   if job.reason == 'dependency' then
+    if retry and retry.chain_all and retry.chain and retry.chain ~= job.chain then
+      note(job, 'rerouted', why .. ', on ' .. retry.chain, { chain = retry.chain, route = retry.chain })
+      owe_visit(job, retry)
+    end
     start(job)
-  elseif visit.revive and can_resume(job) then
-    revive(job, 'job ' .. upstream_id .. ' was retried', job.chain)
+  elseif retry and can_resume(job) then
+    local chain = job.chain
+    local bulk = retry.bulk and key('retry:' .. retry.bulk)
+    if retry.chain and (retry.chain_all or (bulk and redis.call('HEXISTS', bulk .. ':chosen', job.id) == 1)) then
+      chain = retry.chain
+      why = why .. ', on ' .. chain
+    end
+    revive(job, why, chain, retry)
+    if bulk then
+      redis.call('SADD', bulk .. ':resumed', job.id)
+      redis.call('EXPIRE', bulk .. ':resumed', 3600) -- in case its caller dies
+    end
   end
 end
 

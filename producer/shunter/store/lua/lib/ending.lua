@@ -1,5 +1,5 @@
 -- Ending a job. A script that may end one calls `visit_dependents` afterwards, or leaves that to the sweeper.
--- uses: job webhooks strays
+-- uses: job failures webhooks strays
 
 -- Adds a failure (as JSON) to this hour's figures. `backend` is "" for a failure of the job as a whole.
 local function count_error(job, category, backend, failure)
@@ -13,7 +13,7 @@ local function count_error(job, category, backend, failure)
 end
 
 -- Notes that the job's dependents are to be looked at, from the first (see dependents.lua).
--- With `revive`, those that failed because of it are revived.
+-- With `revive`, which is what a retry passes on (see retry.lua), those that failed because of it are revived.
 local function owe_visit(job, revive)
   if redis.call('EXISTS', key('dependents:' .. job.id)) == 0 then
     return
@@ -31,6 +31,9 @@ local function finish(job, state, detail, fields)
     label(job, 'publication:failed')
   end
   move(job, state, state, detail, fields)
+  if state == 'failed' then
+    index_failure(job)
+  end
   redis.call('ZREM', key('due'), job.id)
   redis.call('ZADD', key('ended'), stamp(now), job.id)
   if job.flight and redis.call('GET', key('flight:' .. job.flight)) == job.id then

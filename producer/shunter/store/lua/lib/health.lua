@@ -35,6 +35,22 @@ local function health(name)
   return backend
 end
 
+-- Why these backends take no job, in words, and when the first of them will by itself (nil if all are paused).
+local function describe_shut(backends)
+  local reasons, first_reopening = {}, nil
+  for _, backend in ipairs(backends) do
+    if backend.paused and backend.closed then
+      reasons[#reasons + 1] = backend.name .. ' is paused, and closed (' .. backend.closed .. ')'
+    elseif backend.paused then
+      reasons[#reasons + 1] = backend.name .. ' is paused'
+    else
+      reasons[#reasons + 1] = backend.name .. ' is closed (' .. backend.closed .. ')'
+      first_reopening = math.min(first_reopening or math.huge, backend.reopens_at)
+    end
+  end
+  return table.concat(reasons, ', '), first_reopening
+end
+
 -- Ends a closure. A pause is the operator's, and stays.
 local function reopen(name)
   redis.call('HDEL', key('backend:' .. name), 'closed', 'message', 'reopens_at', 'probe_at', 'probe', 'streak')

@@ -9,6 +9,10 @@
 --   visiting           zset    those jobs, by when the visit became due
 --   ids                zset    every job id, in lexical order, to resolve prefixes
 --   index:LABEL        zset    jobs by creation time; LABEL is "all", "state:failed", "tag:x", ...
+--   causes             set     the categories that have ended a job; failures.lua has their indexes
+--   indexed            hash    the times, `created` and `ended`, up to which jobs are known to have all of their labels
+--   retry:NAME:chosen  hash    while a bulk retry with a chain lasts: its jobs
+--   retry:NAME:resumed set     while a bulk retry lasts: the jobs that have resumed because of it
 --   batch:ID           hash    a batch (see batches.py for its fields); its jobs are in index:batch:ID
 --   batches            zset    every batch, by creation time
 --   batch_ids          zset    the same in lexical order, to resolve prefixes

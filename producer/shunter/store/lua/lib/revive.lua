@@ -1,8 +1,8 @@
 -- Giving an ended job a new round of attempts.
--- uses: job start ending webhooks private_queues
+-- uses: job failures start ending webhooks private_queues
 
 -- The jobs that failed because of this one are revived in their turn, by `visit_dependents`.
-local function revive(job, why, chain)
+local function revive(job, why, chain, passed_on)
   local fields = {
     chain = chain,
     route = chain,
@@ -26,5 +26,6 @@ local function revive(job, why, chain)
     redis.call('SET', key('flight:' .. job.flight), job.id, 'NX')
   end
   start(job)
-  owe_visit(job, true)
+  index_failure(job)
+  owe_visit(job, passed_on)
 end

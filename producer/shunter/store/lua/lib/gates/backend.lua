@@ -1,5 +1,6 @@
 -- Chooses the first backend of the job's route that is open, or makes the job wait for one.
--- It reads `claim.probe_auth`, and sets `claim.backend` to the health of the one chosen.
+-- It reads `claim.probe_auth`, and sets `claim.backend` to the health of the one chosen. If it passed any over,
+-- `claim.why_not_first` says why.
 -- uses: job send health lines
 
 local backend_gate = {}
@@ -36,19 +37,13 @@ end
 
 -- The job waits for whichever comes first: one of the `closed` backends reopens, or the `full` one frees a slot.
 local function wait_for_backends(job, closed, full)
-  local lines, reasons, first_reopening = {}, {}, nil
+  local lines = {}
   for _, backend in ipairs(closed) do
     redis.call('SADD', key('backends'), backend.name)
     lines[#lines + 1] = 'closed:' .. backend.name
-    if backend.paused then
-      reasons[#reasons + 1] = backend.name .. ' is paused'
-    else
-      reasons[#reasons + 1] = backend.name .. ' is closed (' .. backend.closed .. ')'
-      first_reopening = math.min(first_reopening or math.huge, backend.reopens_at)
-    end
   end
   if not full then
-    park(job, lines, 'backend_closed', table.concat(reasons, ', '), first_reopening)
+    park(job, lines, 'backend_closed', describe_shut(closed))
     return
   end
   redis.call('SADD', key('backends'), full.name)
@@ -76,6 +71,9 @@ function backend_gate.admit(job, claim)
     return false
   end
   claim.backend = backend
+  if #closed > 0 then
+    claim.why_not_first = describe_shut(closed)
+  end
   return true
 end
 

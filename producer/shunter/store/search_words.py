@@ -1,0 +1,64 @@
+"""What a search for text matches. Pure; `lua/lib/words.lua` applies it.
+
+A job matches if each word is part of its prompt, its error, a tag or its repository, in any letter case, or is its id.
+"""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+from shunter.text import folded
+
+KEPT_BYTES = 1200
+"""How much of an archived prompt's words stays in Redis."""
+
+# Any shorter, and words such as "face" would be taken for the start of an id. Flower adds a ticket to the id.
+_ID = re.compile(r"([0-9a-f]{8,32})(-[0-9]+)?")
+_LAST_CASED_CHARACTER = 0x1E943
+
+
+def id_in(text: str) -> str | None:
+    """The job id, or the start of one, if that or a Celery task's id is all that the text holds."""
+    match = _ID.fullmatch(text.strip().lower())
+    return match[1] if match else None
+
+
+def prepared(text: str) -> dict[str, Any]:
+    """A search as Lua takes it: its words, and each other spelling of their letters with what it stands for."""
+    words = []
+    for word in dict.fromkeys(folded(text).split()):
+        job_id = id_in(word)
+        words.append({"text": word, "id": job_id} if job_id else {"text": word})
+
+    composed = set(folded(text))
+    letters = composed | set(unicodedata.normalize("NFD", folded(text)))
+    spellings = [(other, plain) for other, plain in _other_cases() if letters.issuperset(plain)]
+    for letter in sorted(composed):
+        in_parts = unicodedata.normalize("NFD", letter)
+        if in_parts != letter:
+            spellings.append((in_parts, letter))
+    return {"words": words, "spellings": spellings}
+
+
+@functools.cache
+def _other_cases() -> list[tuple[str, str]]:
+    """Every letter beyond ASCII that folding changes, with what it becomes."""
+    letters = map(chr, range(0x80, _LAST_CASED_CHARACTER + 1))
+    return [
+        (letter, folded(letter)) for letter in letters if letter.upper() != letter.lower() and folded(letter) != letter
+    ]
+
+
+def kept_words(prompt: str) -> str:
+    """The prompt's distinct words. If they are too many: the first and the last, as the task often follows a preamble."""
+    words = _joined(dict.fromkeys(folded(prompt).split()))
+    if len(words) <= KEPT_BYTES:
+        return words.decode()
+    half = KEPT_BYTES // 2
+    return f"{words[:half].decode(errors='ignore')} {words[-half:].decode(errors='ignore')}"
+
+
+def _joined(words: Iterable[str]) -> bytes:
+    return " ".join(words).encode()
