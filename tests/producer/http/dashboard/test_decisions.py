@@ -7,7 +7,6 @@ from shunter import Settings
 from shunter.client.findings import findings
 from shunter.http.auth import Tokens
 from shunter.http.dashboard import chart, formats, sessions
-from shunter.model.failures import Category
 from shunter.model.fleet import BackendStatus, ErrorGroup, Overview
 from shunter.model.job import State
 
