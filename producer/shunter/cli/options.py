@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
 import typer
@@ -90,6 +91,14 @@ def _duration(description: str) -> Any:
 def filter_options(
     state: Annotated[str | None, typer.Option(help="queued, waiting, running, succeeded, failed or cancelled.")] = None,
     category: Annotated[str | None, typer.Option(help="The job, or one of its attempts, failed in this way.")] = None,
+    failed_as: Annotated[str | None, typer.Option(metavar="CATEGORY", help="This error ended the job.")] = None,
+    acknowledged: Annotated[
+        bool | None, typer.Option("--acknowledged/--no-acknowledged", help="Its failure was acknowledged, or the rest.")
+    ] = None,
+    text: Annotated[
+        str | None, typer.Option(metavar="WORDS", help="Words of its prompt, error, tags or repository, or its id.")
+    ] = None,
+    repo: Annotated[str | None, typer.Option(metavar="NAME", help="The job works on this repository.")] = None,
     backend: Annotated[str | None, typer.Option(help="The job had an attempt on this backend.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="The job has this tag. Repeatable.")] = None,
     queue: Annotated[str | None, typer.Option(help="The job was submitted to this queue.")] = None,
@@ -103,11 +112,18 @@ def filter_options(
     ] = None,
     since: Annotated[str | None, _duration("Submitted within this long, or since this ISO time.")] = None,
     older_than: Annotated[str | None, _duration("Submitted longer ago than this, or before this ISO time.")] = None,
+    ended_since: Annotated[str | None, _duration("Failed or ended within this long, or since this ISO time.")] = None,
 ) -> dict[str, Any]:
     """The filters of `Client.list`."""
+    if repo and repo.startswith((".", "/")):  # a job that was given a folder holds its whole path
+        repo = str(Path(repo).resolve())
     return {
         "state": state,
         "category": category,
+        "failed_as": failed_as,
+        "acknowledged": acknowledged,
+        "text": text,
+        "repo": repo,
         "backend": backend,
         "tag": tag,
         "queue": queue,
@@ -119,4 +135,5 @@ def filter_options(
         "publication": publication,
         "since": time_or_duration(since),
         "before": time_or_duration(older_than),
+        "ended_since": time_or_duration(ended_since),
     }

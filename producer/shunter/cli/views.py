@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import typer
 
 from shunter.cli import output
-from shunter.model.failures import Category
+from shunter.model.failures import Category, Failure, naming_backend
 from shunter.model.fleet import WorkerInfo
 from shunter.model.job import Attempt, Check, Event, Job, State, Usage, Waiting
 from shunter.model.kinds import KINDS
@@ -54,7 +54,8 @@ def _progress_text(job: Job, line: Event) -> str:
         if job.waiting.reason == "approval":
             return f"{job.waiting.detail}: `shunter approve {short(job.id)}`"
         if job.waiting.reason == "backend_closed":
-            return f"waiting: {_waiting_text(job.waiting)}. `shunter resume BACKEND` opens one now."
+            backend = job.waiting.detail.partition(" ")[0]  # the words start with the first of them
+            return f"waiting: {_waiting_text(job.waiting)}. `shunter resume {backend}` opens it now."
     match line.event:
         case "submitted":
             return f"job {job.id}: {' → '.join(job.chain)}"
@@ -100,10 +101,15 @@ def explain(job: Job) -> None:
             output.note("The job was read-only. To let the agent change files, add --access edit.")
     if job.error:
         output.note(f"error: {job.error.message}", "red")
-        hint = job.error.hint
+        hint = _hint(job, job.error)
         if _found_no_usable_backend(job) and "demo" not in hint:  # some hints give the first steps themselves
             hint += f" {FIRST_STEPS}"
         output.note(f"hint: {hint}")
+
+
+def _hint(job: Job, error: Failure) -> str:
+    """A worker of release 7963fd4 left the backend's name out of it."""
+    return naming_backend(error.hint, job.attempts[-1].backend if job.attempts else None)
 
 
 def _found_no_usable_backend(job: Job) -> bool:
@@ -134,6 +140,8 @@ def _job_row(job: JobSummary, now: datetime) -> tuple[object, ...]:
     why: str | None = None
     if job.error:
         why = job.error.category
+        if job.acknowledged_by:
+            why = f"{why} (acknowledged)"
     elif job.waiting:
         why = job.waiting.reason
     prompt = job.prompt_preview
@@ -207,7 +215,9 @@ def _facts(job: Job) -> dict[str, str]:
         facts["Webhook"] = f"{job.webhook.state} {job.webhook.last_error or ''}".strip()
     if job.error:
         facts["Error"] = f"{job.error.category}: {job.error.message}"
-        facts["Hint"] = job.error.hint
+        facts["Hint"] = _hint(job, job.error)
+    if job.acknowledged_by:
+        facts["Seen"] = f"acknowledged by {job.acknowledged_by}, {output.moment(job.acknowledged_at)}"
     if job.result:
         facts["Warnings"] = "; ".join(job.result.warnings)
         facts["Changed"] = ", ".join(job.result.changed_files)

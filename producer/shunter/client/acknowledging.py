@@ -37,8 +37,8 @@ class AcknowledgingMethods(FleetMethods):
 
         With neither, that is every failed job. `as_of` and `progress` are as for `retry_many`.
         """
-        counted_at = as_of or self.now()
         chosen = self.acknowledgeable_ids(**filters) if ids is None else bulk.given_ids(ids, filters)
+        counted_at = as_of or self.now()
 
         def acknowledge(job_id: str) -> JobSummary:
             whole_id = self.summary(job_id).id

@@ -36,6 +36,9 @@ def choose(
             raise InvalidInput(f"The state must be one of: {', '.join(allowed_states)}")
         states = [asked_state]
     check_backend_filter(client, filters.get("backend"))
+    for name in ("text", "repo", "failed_as"):
+        if filters.get(name) == "":  # a list takes it for "any", but here it is more likely an unset variable
+            raise InvalidInput(f"The {name} filter is empty, so nothing was done")
 
     ids: list[str] = []
     for state in states:

@@ -106,9 +106,9 @@ class ManagingMethods(FleetMethods):
         With neither, that is every failed job. A job that ended after `as_of` is skipped: pass what `now` gave when
         the jobs were counted, and no failure is retried twice. `progress` is called with 1 after each job.
         """
+        chosen = self.retryable_ids(**filters) if ids is None else self._whole_ids(bulk.given_ids(ids, filters))
         run = BulkRetry(self._store.database)
         terms = RetryTerms(as_of or self.now(), chain_dependents, run.name)
-        chosen = self.retryable_ids(**filters) if ids is None else self._whole_ids(bulk.given_ids(ids, filters))
         if chain:
             run.note_chosen(chosen)
 

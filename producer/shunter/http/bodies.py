@@ -56,6 +56,7 @@ class RetryRequest(BoundedRequest):
     model_config = ConfigDict(extra="forbid")
 
     chain: Chain | None = Field(default=None, description="Other backends to run it on.")
+    chain_dependents: bool = Field(default=False, description="The jobs that come after it take that chain too.")
 
 
 async def _json_object(request: Request) -> dict[str, Any]:

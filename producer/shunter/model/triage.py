@@ -29,4 +29,4 @@ class JobCount(Record):
     cut_short: bool = False
     """A search for text reached its limit, so older jobs may match too."""
     partly_searched: int = 0
-    """How many others are archived with a long prompt, of which a search for text reads only the words that are kept."""
+    """How many others have a long prompt in the archive, so that a search read only the words kept of it."""

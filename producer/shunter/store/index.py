@@ -60,7 +60,7 @@ def own_labels(repo: str | None, tags: Iterable[str]) -> list[str]:
 
 
 class Index:
-    """Each script does bounded work. An index that release 7963fd4 does not keep is brought up to date when it is read."""
+    """Each script does bounded work. An index that release 7963fd4 does not keep catches up when it is read."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -6,7 +6,6 @@ A job matches if each word is part of its prompt, its error, a tag or its reposi
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable
 from typing import Any
 
 from shunter.text import folded
@@ -52,13 +51,9 @@ def _other_cases() -> list[tuple[str, str]]:
 
 
 def kept_words(prompt: str) -> str:
-    """The prompt's distinct words. If they are too many: the first and the last, as the task often follows a preamble."""
-    words = _joined(dict.fromkeys(folded(prompt).split()))
+    """The prompt's distinct words. If too many, the first and the last, as a task often follows a preamble."""
+    words = " ".join(dict.fromkeys(folded(prompt).split())).encode()
     if len(words) <= KEPT_BYTES:
         return words.decode()
     half = KEPT_BYTES // 2
     return f"{words[:half].decode(errors='ignore')} {words[-half:].decode(errors='ignore')}"
-
-
-def _joined(words: Iterable[str]) -> bytes:
-    return " ".join(words).encode()

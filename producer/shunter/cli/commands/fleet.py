@@ -1,4 +1,4 @@
-"""`shunter backends`, `pause`, `resume`, `errors` and `usage`."""
+"""`shunter backends`, `pause`, `resume`, `failures`, `errors` and `usage`."""
 
 from typing import Annotated
 
@@ -9,6 +9,7 @@ from shunter.cli.durations import time_or_duration
 from shunter.cli.options import AsJson
 from shunter.client.sync import Client
 from shunter.model.fleet import BackendStatus, ErrorGroup, UsageRow
+from shunter.model.triage import FailureGroup
 from shunter.text import preview
 
 Backend = Annotated[str, typer.Argument(metavar="BACKEND", help="A name that `shunter backends` shows.")]
@@ -32,10 +33,14 @@ def pause(backend: Backend, as_json: AsJson = False) -> None:
     _show_backend(status, as_json)
 
 
-def resume(backend: Backend, as_json: AsJson = False) -> None:
+def resume(
+    backend: Backend,
+    pause_only: Annotated[bool, typer.Option("--pause-only", help="Leave it closed, if it is also closed.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Open a paused or closed backend now."""
     with Client() as client:
-        status = client.resume(backend)
+        status = client.resume(backend, pause_only=pause_only)
     _show_backend(status, as_json)
 
 
@@ -57,11 +62,31 @@ def _backend_row(status: BackendStatus) -> tuple[object, ...]:
     reason = None
     if status.reason:
         reason = f"{status.reason}: {preview(status.message or '')}"
+    if status.closure:
+        reason = f"{reason}; also closed ({status.closure.reason}) until {output.moment(status.closure.reopens_at)}"
     return status.name, status.state, running, status.waiting, output.moment(status.reopens_at), reason
 
 
+def failures(since: Since = "2d", as_json: AsJson = False) -> None:
+    """Group the unacknowledged failed jobs by the cause that ended them, with an example and what to do."""
+    with Client() as client:
+        groups = client.failures(since=time_or_duration(since) or 0)
+    if as_json:
+        output.print_json(groups)
+    elif groups:
+        output.table(("jobs", "failed as", "latest", "example and hint"), map(_failure_row, groups))
+        output.note("`list`, `retry` and `acknowledge` take --failed-as, --no-acknowledged and --ended-since.")
+    else:
+        output.note("No unacknowledged failures.")
+
+
+def _failure_row(group: FailureGroup) -> tuple[object, ...]:
+    message = group.example.error.message if group.example.error else ""
+    return group.count, group.failed_as, views.short(group.example.id), f"{preview(message)}\n→ {group.hint}"
+
+
 def errors(since: Since = "24h", as_json: AsJson = False) -> None:
-    """Group failures by category and backend, with an example and what to do."""
+    """Group failed attempts by category and backend, with an example and what to do."""
     with Client() as client:
         groups = client.errors(since=time_or_duration(since) or 0)
     if as_json:

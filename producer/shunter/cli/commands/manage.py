@@ -1,4 +1,4 @@
-"""`shunter list`, `cancel`, `retry`, `resend`, `delete` and `purge`."""
+"""`shunter list`, `cancel`, `retry`, `acknowledge`, `resend`, `delete` and `purge`."""
 
 import sys
 from collections.abc import Sequence
@@ -13,7 +13,9 @@ from shunter.client.bulk import BulkOutcome, check_backend_filter
 from shunter.client.sync import Client
 from shunter.errors import InvalidInput
 from shunter.model.summary import JobSummary
+from shunter.model.triage import JobCount
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX
+from shunter.text import counted
 
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Jobs by id; or choose them with filters.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only list the jobs.")]
@@ -35,8 +37,18 @@ def list_jobs(
         check_backend_filter(client, options.get("backend"))
         jobs = client.summaries(limit=limit, **options)
         _show(client, jobs, as_json)
-    if len(jobs) == limit and not as_json:
-        output.note(f"These are the newest {limit}. Raise --limit for more.")
+        if not as_json:
+            _mention_count(client.count(**options), shown=len(jobs))
+
+
+def _mention_count(count: JobCount, shown: int) -> None:
+    if count.jobs > shown:
+        at_least = "at least " if count.cut_short else ""
+        output.note(f"These are the newest {shown:,} of {at_least}{count.jobs:,}. Raise --limit for more.")
+    elif shown and sys.stdout.isatty():
+        output.note(f"{counted(shown, 'job')}.")
+    if count.partly_searched:
+        output.note(f"Of {counted(count.partly_searched, 'long archived prompt')}, only part could be searched.")
 
 
 @including(filter_options)
@@ -67,6 +79,9 @@ def cancel(
 def retry(
     ids: Ids = None,
     chain: Chain = None,
+    chain_dependents: Annotated[
+        bool, typer.Option("--chain-dependents", help="The jobs that come after them take that chain too.")
+    ] = False,
     wait: Annotated[bool, typer.Option("--wait", help="For one job: wait for it, and print its answer.")] = False,
     everything: Everything = False,
     dry_run: DryRun = False,
@@ -80,10 +95,11 @@ def retry(
     if wait:
         if not ids or len(ids) > 1 or dry_run:
             raise InvalidInput("--wait takes one job's id, and no --dry-run")
-        _retry_and_wait(ids[0], chain, as_json)
+        _retry_and_wait(ids[0], chain, chain_dependents, as_json)
         return
     with Client() as client:
         chosen = _full_ids(client, ids) if ids else client.retryable_ids(**options)
+        counted_at = client.now()
         if dry_run:
             _show(client, [client.summary(job_id) for job_id in chosen], as_json)
             return
@@ -91,27 +107,63 @@ def retry(
             _confirm(f"Retry {len(chosen)} job(s)?")
         if ids and len(chosen) == 1:
             # When the one job that was named cannot be retried, that is an error and not a skip.
-            client.retry(chosen[0], chain=chain)
+            client.retry(chosen[0], chain=chain, chain_dependents=chain_dependents)
             outcome = BulkOutcome(jobs=(client.summary(chosen[0]),), skipped={})
         else:
             with output.progress_bar("Retrying", len(chosen)) as advance:
-                outcome = client.retry_many(chosen, chain=chain, progress=advance)
+                outcome = client.retry_many(
+                    chosen, chain=chain, chain_dependents=chain_dependents, as_of=counted_at, progress=advance
+                )
         _report(client, "Retried", outcome, ids, as_json)
+        if outcome.resumed:
+            output.note(f"{len(outcome.resumed)} job(s) that come after them resumed too.")
         views.warn_if_unserved(outcome.jobs, client.workers())
 
 
-def _retry_and_wait(job_id: str, chain: Chain, as_json: bool) -> None:
+def _retry_and_wait(job_id: str, chain: Chain, chain_dependents: bool, as_json: bool) -> None:
     """Like `shunter wait`, it brings a worker if need be, and that worker may use a repository given by its path."""
     with Client() as client:
         summary = client.summary(job_id)
     with open_session() as session:
         session.repo(summary.repo)
-        job = session.client.retry(summary.id, chain=chain)
+        job = session.client.retry(summary.id, chain=chain, chain_dependents=chain_dependents)
         [job] = session.wait([job], cancel=False)
         if job.queue.startswith(LOCAL_QUEUE_PREFIX):  # no other worker would run the stages that it has resumed
             resumed = session.client.get_each(session.client.cancellable_ids(queue=job.queue))
             session.wait(list(resumed), cancel=False)
     views.conclude(job, as_json=as_json)
+
+
+@including(filter_options)
+def acknowledge(
+    ids: Ids = None,
+    everything: Everything = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Dismiss failures that nobody will retry. The jobs stay failed, and alarm again if they fail again."""
+    _check_choice(ids, everything, options)
+    with Client() as client:
+        chosen = _full_ids(client, ids) if ids else client.acknowledgeable_ids(**options)
+        counted_at = client.now()
+        if dry_run:
+            _show_summaries([client.summary(job_id) for job_id in chosen], as_json)
+            return
+        if chosen and not ids and not yes:
+            _confirm(f"Acknowledge {len(chosen)} job(s)?")
+        if ids and len(chosen) == 1:  # as for `retry`, a refusal is then an error and not a skip
+            outcome = BulkOutcome(jobs=(client.acknowledge(chosen[0]),), skipped={})
+        else:
+            with output.progress_bar("Acknowledging", len(chosen)) as advance:
+                outcome = client.acknowledge_many(chosen, as_of=counted_at, progress=advance)
+    _mention_skipped(outcome)
+    if as_json:
+        output.print_json(outcome.jobs[0] if ids and len(ids) == 1 else outcome.jobs)
+    else:
+        output.say(f"Acknowledged {len(outcome.jobs)} job(s).")
 
 
 @including(filter_options)

@@ -1,9 +1,10 @@
 """Routes that delete jobs, or act on many at once. All need an operator's token."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from shunter.client.bulk import BulkOutcome
 from shunter.errors import InvalidInput
@@ -46,10 +47,19 @@ class Choice(JobFilters):
         return filters
 
 
-class RetryChoice(Choice):
+class FailureChoice(Choice):
+    """Which failures to act on."""
+
+    as_of: AwareDatetime | None = Field(
+        default=None, description="The `as_of` of a dry run. A job that has failed since then is skipped."
+    )
+
+
+class RetryChoice(FailureChoice):
     """Which jobs to run again, and how."""
 
     chain: Chain | None = Field(default=None, description="Other backends to run them on.")
+    chain_dependents: bool = Field(default=False, description="The jobs that come after them take that chain too.")
 
 
 class PurgeChoice(Choice):
@@ -63,6 +73,8 @@ class BulkResult(BaseModel):
 
     jobs: tuple[JobSummary, ...] = Field(description="The jobs that were acted on.")
     skipped: dict[str, str] = Field(description="By id, why each of the others was left alone.")
+    resumed: tuple[str, ...] = Field(default=(), description="Further jobs that run again, as they come after those.")
+    as_of: datetime | None = Field(default=None, description="For a dry run: when the jobs were counted.")
 
 
 @router.delete("/jobs/{id}", responses=problems.documented(404, 409))
@@ -94,7 +106,21 @@ async def retry_jobs(caller: Operator, body: Body, client: SharedClient) -> Bulk
     ids = await client.retryable_ids(**filters) if choice.ids is None else choice.ids
     if choice.dry_run:
         return await _listed(client, ids)
-    return _result(await client.retry_many(ids, chain=choice.chain, by=caller.name))
+    outcome = await client.retry_many(
+        ids, chain=choice.chain, chain_dependents=choice.chain_dependents, by=caller.name, as_of=choice.as_of
+    )
+    return _result(outcome)
+
+
+@router.post("/bulk/acknowledge", responses=_BODY_PROBLEMS, openapi_extra=bodies.documented(FailureChoice))
+async def acknowledge_jobs(caller: Operator, body: Body, client: SharedClient) -> BulkResult:
+    """Takes many failed jobs out of the findings. They stay failed. Needs an operator's token."""
+    choice = bodies.parse(FailureChoice, body)
+    filters = choice.filters()
+    ids = await client.acknowledgeable_ids(**filters) if choice.ids is None else choice.ids
+    if choice.dry_run:
+        return await _listed(client, ids)
+    return _result(await client.acknowledge_many(ids, by=caller.name, as_of=choice.as_of))
 
 
 @router.post("/bulk/cancel", responses=_BODY_PROBLEMS, openapi_extra=bodies.documented(Choice))
@@ -120,8 +146,9 @@ async def resend_webhooks(caller: Operator, body: Body, client: SharedClient) ->
 
 
 async def _listed(client: SharedClient, ids: list[str]) -> BulkResult:
-    return BulkResult(jobs=tuple([await client.summary(job_id) for job_id in ids]), skipped={})
+    as_of = await client.now()
+    return BulkResult(jobs=tuple([await client.summary(job_id) for job_id in ids]), skipped={}, as_of=as_of)
 
 
 def _result(outcome: BulkOutcome) -> BulkResult:
-    return BulkResult(jobs=outcome.jobs, skipped=outcome.skipped)
+    return BulkResult(jobs=outcome.jobs, skipped=outcome.skipped, resumed=outcome.resumed)

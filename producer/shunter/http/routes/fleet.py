@@ -8,12 +8,14 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query
 from pydantic import AwareDatetime, BaseModel
 
+from shunter.client.findings import RECENT
 from shunter.errors import InvalidInput
 from shunter.http import problems
 from shunter.http.auth import Operator, require_caller, require_operator
 from shunter.http.dependencies import SharedClient
 from shunter.http.problems import Refusal
 from shunter.model.fleet import BackendStatus, ErrorGroup, UsageRow, WorkerInfo
+from shunter.model.triage import FailureGroup
 from shunter.team import AgentStatus
 
 router = APIRouter(
@@ -49,6 +51,12 @@ class Errors(BaseModel):
     errors: list[ErrorGroup]
 
 
+class Failures(BaseModel):
+    """Failed jobs, grouped by the cause that ended them."""
+
+    failures: list[FailureGroup]
+
+
 class Spending(BaseModel):
     """Tokens and cost, a row for each group."""
 
@@ -69,10 +77,14 @@ async def pause_backend(name: str, caller: Operator, client: SharedClient) -> Ba
 
 
 @router.post("/backends/{name}/resume", dependencies=[Depends(require_operator)], responses=problems.documented(404))
-async def resume_backend(name: str, client: SharedClient) -> BackendStatus:
+async def resume_backend(
+    name: str,
+    client: SharedClient,
+    pause_only: Annotated[bool, Query(description="End only a pause, and leave a closure as it is.")] = False,
+) -> BackendStatus:
     """Opens a backend now, whether it was paused or closed. Needs an operator's token."""
     with _unknown_backend_as_404():
-        return await client.resume(name)
+        return await client.resume(name, pause_only=pause_only)
 
 
 @router.get("/workers")
@@ -85,6 +97,12 @@ async def list_workers(client: SharedClient) -> Workers:
 async def list_agents(client: SharedClient, team: str = "default") -> Agents:
     """Every agent of the roster, with what it is doing in one team."""
     return Agents(agents=await client.agents(team))
+
+
+@router.get("/failures", dependencies=[Depends(require_operator)])
+async def list_failures(client: SharedClient, since: AwareDatetime | None = None) -> Failures:
+    """Unacknowledged failed jobs by cause; by default, of the last 2 days. Needs an operator's token."""
+    return Failures(failures=await client.failures(since=since or RECENT))
 
 
 @router.get("/errors")

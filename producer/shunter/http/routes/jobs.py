@@ -26,6 +26,7 @@ from shunter.model.fleet import LogChunk
 from shunter.model.job import Job, Page, State
 from shunter.model.kinds import KindName
 from shunter.model.summary import JobSummary, SummaryPage
+from shunter.model.triage import JobCount
 from shunter.submission.follow_up import check_option_names
 from shunter.submission.request import JobRequest
 from shunter.team import TeamRun
@@ -50,6 +51,12 @@ class JobFilters(BoundedRequest):
 
     state: State | None = Field(default=None, description="The job is in this state.")
     category: Category | None = Field(default=None, description="The job, or one of its attempts, failed in this way.")
+    failed_as: Category | None = Field(default=None, description="The job ended with an error of this category.")
+    acknowledged: bool | None = Field(default=None, description="Its failure was acknowledged. False gives the rest.")
+    text: ShortText | None = Field(
+        default=None, description="Each word is in the job's prompt, error, tags or repository, or is its id."
+    )
+    repo: ShortText | None = Field(default=None, description="The job works on this repository.")
     backend: ShortText | None = Field(default=None, description="The job had an attempt on this backend.")
     tag: Annotated[list[ShortText], Field(max_length=MOST_FILTER_VALUES, fail_fast=True)] = Field(
         default=[], description="The job has every one of these tags."
@@ -65,6 +72,7 @@ class JobFilters(BoundedRequest):
     publication: Literal["failed"] | None = Field(default=None, description="The job's work could not be published.")
     since: AwareDatetime | None = Field(default=None, description="The job was submitted since this time.")
     before: AwareDatetime | None = Field(default=None, description="The job was submitted before this time.")
+    ended_since: AwareDatetime | None = Field(default=None, description="The job has ended since this time.")
 
 
 class JobQuery(JobFilters):
@@ -139,6 +147,12 @@ async def list_summaries(query: Annotated[JobQuery, Query()], client: SharedClie
     return await client.summary_page(**query.model_dump())
 
 
+@router.get("/count")
+async def count_jobs(filters: Annotated[JobFilters, Query()], client: SharedClient) -> JobCount:
+    """How many jobs match every filter."""
+    return await client.count(**filters.model_dump())
+
+
 @router.get("/jobs/{id}", responses=_LOOKUP_PROBLEMS)
 async def get_job(
     job_id: JobId,
@@ -192,6 +206,12 @@ async def approve_job(job_id: JobId, caller: Operator, client: SharedClient) -> 
     return await client.approve(job_id, by=caller.name)
 
 
+@router.post("/jobs/{id}/acknowledge", responses=problems.documented(404, 409))
+async def acknowledge_job(job_id: JobId, caller: Operator, client: SharedClient) -> JobSummary:
+    """A failed job stays failed, and leaves the findings until it fails again. Needs an operator's token."""
+    return await client.acknowledge(job_id, by=caller.name)
+
+
 @router.post("/jobs/{id}/cancel", responses=_LOOKUP_PROBLEMS)
 async def cancel_job(job_id: JobId, caller: AnyCaller, client: SharedClient) -> Job:
     """An ended job stays as it is. A running one is `cancelled` once its agent is gone, which this waits 5 s for."""
@@ -206,7 +226,7 @@ async def cancel_job(job_id: JobId, caller: AnyCaller, client: SharedClient) -> 
 async def retry_job(job_id: JobId, caller: Operator, body: Body, client: SharedClient) -> Job:
     """Runs a failed or cancelled job again under the same id. Needs an operator's token."""
     retry = bodies.parse(RetryRequest, body)
-    return await client.retry(job_id, chain=retry.chain, by=caller.name)
+    return await client.retry(job_id, chain=retry.chain, chain_dependents=retry.chain_dependents, by=caller.name)
 
 
 @router.post("/jobs/{id}/webhook/resend", responses=problems.documented(404, 409))

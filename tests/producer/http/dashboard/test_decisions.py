@@ -47,7 +47,8 @@ def found(*, queues=None, workers=(), backends=(), oldest_seconds=0, failed=0, f
     queues = queues or {}
     jobs = {State.QUEUED: sum(queues.values()), State.SUCCEEDED: 7}
     overview = Overview.model_construct(jobs=jobs, queues=queues, oldest_queued_seconds=oldest_seconds)
-    return [(each.tone, each.key) for each in findings(overview, workers, backends, failed, None, failed_webhooks)]
+    failures = [SimpleNamespace(failed_as=Category.REFUSED, count=failed, example=None, hint="")] if failed else []
+    return [(each.tone, each.key) for each in findings(overview, workers, backends, failures, failed_webhooks)]
 
 
 def worker(*queues, draining=False):
