@@ -33,6 +33,7 @@ ROUTING_FLAGS = (
     "timeout",
     "deadline",
     "tag",
+    "tenant",
     "max_tokens",
     "max_cost_usd",
     "sandbox",

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from shunter.model.failures import Category
 from shunter.model.job import Access, Record, State, StoredRecord
+from shunter.model.tenants import TenantInfo
 from shunter.model.tolerance import OrUnknown
 
 
@@ -38,6 +39,8 @@ class KnownNames(StoredRecord):
     """Who takes a team line that names nobody."""
     webhook_hosts: tuple[str, ...] = ()
     """The hosts that a job's webhook may go to."""
+    tenants: dict[str, TenantInfo] = Field(default={})
+    """The tenants that have settings. A job may name any other, which has weight 1 and no limits."""
 
 
 class Withheld(StoredRecord):

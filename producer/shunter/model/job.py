@@ -226,6 +226,8 @@ class Job(StoredRecord):
     """The team agent whose instructions it runs with."""
     team: str | None = None
     """The team whose outputs `$name` refers to."""
+    tenant: str | None = None
+    """Who pays for it. Its share of the fleet and its limits are the tenant's."""
     batch: str | None = None
     """The id of the batch that it was submitted in, if any."""
     schedule: str | None = None

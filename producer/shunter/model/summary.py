@@ -20,6 +20,7 @@ class JobSummary(Record):
     kind: Annotated[KindName, OrUnknown] = "prompt"
     agent: str | None = None
     team: str | None = None
+    tenant: str | None = None
     batch: str | None = None
     schedule: str | None = None
     prompt_preview: str

@@ -154,7 +154,7 @@ class Intake:
             spec |= schema_fields(request.json_schema, request.answer_model, self.settings.limits)
 
         # Filters find a job by its labels.
-        labelled = {"kind": kind, "queue": queue, "agent": agent, "team": team}
+        labelled = {"kind": kind, "queue": queue, "agent": agent, "team": team, "tenant": request.tenant}
         labels = [f"{name}:{value}" for name, value in labelled.items() if value]
         labels += own_labels(request.repo, request.tags)
 

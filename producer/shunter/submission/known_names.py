@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from shunter.errors import InvalidInput, did_you_mean
 from shunter.model.fleet import AgentInfo, KnownNames, WorkerInfo
+from shunter.model.tenants import TenantInfo
 from shunter.settings.sections import Settings
 from shunter.store.fleet import Fleet
 
@@ -24,6 +25,7 @@ def known_names_of(settings: Settings) -> KnownNames:
         },
         default_agent=settings.default_agent,
         webhook_hosts=settings.webhooks.allowed_hosts,
+        tenants={name: TenantInfo(**tenant.model_dump()) for name, tenant in settings.tenants.items()},
     )
 
 
@@ -82,7 +84,11 @@ class KnownNamesCache:
         for known in everyone:
             for repo, ways in known.publishes.items():
                 publishes[repo] = _union([publishes.get(repo, ()), ways])
+        tenants: dict[str, TenantInfo] = {}
+        for known in (*reversed(published), own):  # so that ours wins, and then the first worker's
+            tenants |= known.tenants
         return KnownNames(
+            tenants=tenants,
             backends=_union(known.backends for known in everyone),
             repos=_union(known.repos for known in everyone),
             publishes=publishes,

@@ -149,6 +149,7 @@ class JobRequest(BoundedRequest):
     team: Annotated[Name | None, Option("The team that the agent's output belongs to.", copied=False)] = None
 
     # What it may cost, and who is told of its end
+    tenant: Annotated[Name | None, Option("Who pays: the tenant whose share and limits apply.")] = None
     max_tokens: Annotated[_Tokens | None, Option("A cap over all attempts.")] = None
     max_cost_usd: Annotated[_Dollars | None, Option("A cap over all attempts.")] = None
     webhook: Annotated[_Url | None, Option("Called when the job ends.", metavar="URL", copied=False)] = None
@@ -291,6 +292,7 @@ class JobOptions(TypedDict, total=False):
     approval: ApprovalStep | None
     resume: bool | None
     handover: bool | None
+    tenant: str | None
     max_tokens: int | None
     max_cost_usd: float | None
     webhook: str | None
