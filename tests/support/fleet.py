@@ -53,11 +53,11 @@ _MORE_TOOLS = (
 class Process:
     """A long-running `shunter` command. Its stdout and stderr go to one file."""
 
-    def __init__(self, fleet, arguments, env):
+    def __init__(self, fleet, arguments, env, wrapper):
         self.log_path = fleet.folder / f"{arguments[0]}-{len(fleet.processes)}.log"
         with self.log_path.open("wb") as log:
             self.popen = subprocess.Popen(
-                [*SHUNTER, *map(str, arguments)],
+                [*wrapper, *SHUNTER, *map(str, arguments)],
                 cwd=fleet.folder,
                 env=fleet.env | env,
                 stdin=subprocess.DEVNULL,
@@ -129,13 +129,13 @@ class Fleet:
         where = {"redis_url": self.env.get("SHUNTER_REDIS_URL"), "home": self.env["SHUNTER_HOME"]}
         return self._stack.enter_context(Client(settings=Settings.model_validate(settings | where)))
 
-    def spawn(self, *arguments, env=None):
-        self.processes.append(Process(self, arguments, env or {}))
+    def spawn(self, *arguments, env=None, wrapper=()):
+        self.processes.append(Process(self, arguments, env or {}, wrapper))
         return self.processes[-1]
 
-    def worker(self, *arguments, env=None):
+    def worker(self, *arguments, **options):
         """Starts a worker, and returns once it is ready."""
-        return self.spawn("worker", *arguments, env=env).await_text("worker_ready")
+        return self.spawn("worker", *arguments, **options).await_text("worker_ready")
 
     def start(self, **settings):
         return self.configure(**settings).worker()
