@@ -310,6 +310,21 @@ tests:
               runbook: docs/runbook.md#shunterworkerssick
       - {eval_time: 25m, alertname: ShunterWorkersSick, exp_alerts: []}
 
+  - name: the archive is down, and then catches up
+    interval: 1m
+    input_series:
+      - {series: 'shunter_archive_lag_seconds', values: 0+60x19 0x10}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: ShunterArchiveBehind, exp_alerts: []}
+      - eval_time: 15m
+        alertname: ShunterArchiveBehind
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Jobs are not reaching the archive, so their bulk piles up in Redis.
+              runbook: docs/runbook.md#shunterarchivebehind
+      - {eval_time: 25m, alertname: ShunterArchiveBehind, exp_alerts: []}
+
   - name: spending speeds up
     interval: 1m
     input_series:

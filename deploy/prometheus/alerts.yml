@@ -149,6 +149,14 @@ groups:
           summary: A webhook was given up on in the last hour.
           runbook: docs/runbook.md#shunterwebhooksfailed
 
+      - alert: ShunterArchiveBehind
+        expr: max(shunter_archive_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs are not reaching the archive, so their bulk piles up in Redis.
+          runbook: docs/runbook.md#shunterarchivebehind
+
       - alert: ShunterScheduleFailing
         expr: max(shunter_schedules_failing) > 0
         for: 5m
