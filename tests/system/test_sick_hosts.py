@@ -1,10 +1,14 @@
 """Real workers whose hosts differ. The store's side of this is in tests/producer/store/test_hosts.py."""
 
 import json
+from pathlib import Path
+
+import pytest
 
 from tests.support.agents import ANSWER, LOGGED_OUT, agent, held_until
 from tests.support.api import caller, serve
 from tests.support.fleet import categories
+from tests.support.tools import program
 from tests.support.waiting import until
 
 
@@ -17,7 +21,7 @@ def info(fleet, process):
 
 
 def test_jobs_that_one_worker_cannot_serve_all_succeed_on_its_busy_neighbour(fleet):
-    gate, login, program = (fleet.folder / name for name in ("gate", "login", "program"))
+    gate, login, cli = (fleet.folder / name for name in ("gate", "login", "program"))
     repo = fleet.folder / "repo"
     repo.mkdir()
     git = f"git -C {repo} -c user.name=a -c user.email=a@example.com"
@@ -34,7 +38,7 @@ def test_jobs_that_one_worker_cannot_serve_all_succeed_on_its_busy_neighbour(fle
     producer = fleet.client
     sick = fleet.start(
         backends={
-            "cli": {"type": "command", "command": [str(program)]},
+            "cli": {"type": "command", "command": [str(cli)]},
             "login": agent(f"if [ -e {login} ]; then {ANSWER}; else {LOGGED_OUT}; fi"),
             "both": agent(f"{git} init -q; {git} commit -q --allow-empty -m first; {ANSWER}"),
         },
@@ -66,8 +70,8 @@ def test_jobs_that_one_worker_cannot_serve_all_succeed_on_its_busy_neighbour(fle
     assert all(attempt.error.excused for attempt in spent_on_the_sick)
     assert {len(job.history) for job in ended if len(job.attempts) == 1} == {4}
 
-    program.write_text(f"#!/bin/sh\n{ANSWER}\n")
-    program.chmod(0o700)
+    cli.write_text(f"#!/bin/sh\n{ANSWER}\n")
+    cli.chmod(0o700)
     login.touch()
     producer.resume("login")
     until(lambda: not {"cli", "login"} & {each.name for each in info(fleet, sick).withheld})
@@ -97,3 +101,25 @@ def test_a_job_that_fills_every_disk_is_excused_only_once(fleet):
 
     assert (job.state, [attempt.error.excused for attempt in job.attempts]) == ("failed", [True, False])
     assert sum(info(fleet, worker).sick for worker in workers) == 1
+
+
+def test_a_worker_with_a_full_disk_leaves_jobs_to_its_neighbour_until_there_is_room(fleet):
+    gate, disk = fleet.folder / "gate", fleet.folder / "disk"
+    disk.mkdir()
+    healthy = fleet.start(backends={"a": agent(ANSWER), "slow": agent(held_until(gate))}, chain=["a"], concurrency=1)
+    fleet.await_job(fleet.client.submit("p", chain=["slow"]), "running")
+    on_a_small_disk = f'{program("mount")} -t tmpfs -o size=8m small {disk} && exec "$@"'
+    wrapper = [program("unshare"), "--map-root-user", "--mount", "sh", "-c", on_a_small_disk, "sh"]
+    sick = fleet.worker(env={"SHUNTER_WORK_DIR": str(disk)}, wrapper=wrapper)
+    filler = Path(f"/proc/{sick.pid}/root{disk}/filler")
+    with pytest.raises(OSError, match="No space left"):
+        filler.write_bytes(bytes(9 << 20))
+    until(lambda: info(fleet, sick).sick)
+
+    jobs = fleet.client.submit_many(["p"] * 20)
+    gate.touch()
+
+    outcomes = {(job.state, *(attempt.worker for attempt in job.attempts)) for job in finish(fleet, jobs)}
+    assert outcomes == {("succeeded", info(fleet, healthy).name)}
+    filler.unlink()
+    until(lambda: not info(fleet, sick).sick)

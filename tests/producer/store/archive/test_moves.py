@@ -67,30 +67,38 @@ def test_while_the_archive_is_down_nothing_leaves_redis_and_the_backlog_shows(sc
         assert scene.client.summaries()[0].error == job.error
 
 
+WORKER_THAT_DIES = """
+import os, sys
+from shunter.cli import main
+from shunter.store.archive.objects import Archive
+from shunter.store.worker_side.moves import Moves
+
+owner, name, runs_first = {
+    "claimed": (Moves, "copy", False),
+    "one copied": (Archive, "put", True),
+    "all copied": (Moves, "copy", True),
+    "committed": (Moves, "commit", True),
+}[sys.argv.pop()]
+method = getattr(owner, name)
+
+def die(*arguments):
+    if runs_first:
+        method(*arguments)
+    os.kill(os.getpid(), 9)
+
+setattr(owner, name, die)
+sys.argv.append("worker")
+main()
+"""
+
+
 @pytest.mark.parametrize("step", ["claimed", "one copied", "all copied", "committed"])
-def test_a_mover_that_is_killed_at_any_step_loses_nothing_and_leaves_no_orphan(scene, archive, step):
+def test_a_worker_that_is_killed_at_any_step_loses_nothing_and_leaves_no_orphan(scene, archive, step):
     job = scene.ended()
     log = list(scene.client.logs(job.id))
-    script = f"""
-import os
-from shunter import load_settings
-from shunter.store import Store
-from shunter.store.worker_side.moves import Moves
-def reached(step):
-    if step == {step!r}:
-        os.kill(os.getpid(), 9)
-store = Store(load_settings())
-put = store.archive.put
-store.archive.put = lambda *arguments: (put(*arguments), reached("one copied"))[0]
-moves = Moves(store.database, store.archive, after_seconds=0, lease_seconds=3600)
-[move], _ = moves.claim(1)
-reached("claimed")
-copied = moves.copy(move)
-reached("all copied")
-moves.commit(move, copied)
-reached("committed")
-"""
-    killed = subprocess.run([sys.executable, "-c", script], cwd=scene.fleet.folder, env=scene.fleet.env, timeout=120)
+    command = [sys.executable, "-c", WORKER_THAT_DIES, step]
+    env = scene.fleet.env | {"SHUNTER_ARCHIVE__AFTER_SECONDS": "0"}
+    killed = subprocess.run(command, cwd=scene.fleet.folder, env=env, timeout=120)
     assert (killed.returncode, scene.client.get(job.id)) == (-signal.SIGKILL, job)
 
     scene.let_claims_lapse()
