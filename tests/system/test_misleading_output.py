@@ -34,6 +34,7 @@ BACKENDS = {
         result("API Error: 400 due to tool use concurrency issues.", is_error=True, api_error_status=400), code=1
     ),
     "stash": {"type": "command", "command": ["sh", "-c", STASH]},
+    "stash-and-fail": {"type": "command", "command": ["sh", "-c", f"{STASH}; exit 1"]},
 }
 
 
@@ -65,3 +66,8 @@ def test_an_empty_patch_says_so_when_all_the_work_is_in_a_stash(ended):
     result = ended("stash").result
     assert not result.patch
     assert result.warnings == ("Left out of the patch, as work that is only in stash@{0}: calc.py",)
+
+
+def test_a_failed_attempt_says_what_its_patch_lacks_too(ended):
+    [warning] = ended("stash-and-fail").attempts[0].warnings
+    assert "stash@{0}: calc.py" in warning

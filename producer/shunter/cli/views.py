@@ -174,6 +174,8 @@ def job_page(job: Job) -> None:
         for attempt in job.attempts:
             if attempt.checkpoint_error:
                 output.say(f"Attempt {attempt.number}: {attempt.checkpoint_error}", "yellow")
+        for warning in job.attempts[-1].warnings:
+            output.say(f"warning: {warning}", "yellow")
         for check in job.attempts[-1].checks:
             output.say(_check_line(check), "" if check.passed else "red")
         stderr = job.attempts[-1].stderr_tail.strip()

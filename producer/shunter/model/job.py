@@ -173,6 +173,8 @@ class Attempt(StoredRecord):
     """Why its latest checkpoint could not be saved. A later attempt then starts from an earlier one, or afresh."""
     refused_hosts: tuple[str, ...] = ()
     """The first twenty of the hosts that its sandboxes were not allowed to reach, each as HOST:PORT."""
+    warnings: tuple[str, ...] = ()
+    """For a failed attempt, what else went wrong, such as a denied action. A result has its own."""
     checks: tuple[Check, ...] = ()
     """The repository's set-up and verify commands that it ran or reused, in order."""
 

@@ -55,7 +55,9 @@ def keep_rejected_patch(context: AttemptContext, rejected: Rejected) -> None:
         return
     if danger:
         _add_to_message(rejected, danger.failure.message)
-    elif repository.changes().patch:
+        return
+    context.warnings += repository.changes().warnings
+    if repository.changes().patch:
         context.rejected_patch = repository.changes().patch
 
 

@@ -87,6 +87,8 @@ class AttemptContext:
 
     failure: Failure | None = None
     """Why the attempt failed, with secrets masked."""
+    failure_warnings: tuple[str, ...] = ()
+    """The warnings that a result would have carried, with secrets masked."""
     feedback: str | None = None
     """What the next attempt is told about this one's rejected work."""
     rejected_patch: str | None = None
@@ -129,6 +131,7 @@ class AttemptContext:
                 "feedback": self.feedback,
                 "resumed_from": progress.get("resumed_from"),
                 "checkpoint_error": progress.get("checkpoint_error"),
+                "warnings": self.failure_warnings,
                 "checks": tuple(self.checks),
                 "refused_hosts": tuple(self.refused_hosts),
             }

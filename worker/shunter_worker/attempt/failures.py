@@ -15,13 +15,15 @@ _NOTES_QUOTED = 3
 
 
 def note_failure(context: AttemptContext, error: Exception) -> None:
-    """Sets the context's failure, and the feedback for the next attempt if there is any."""
+    """Sets the context's failure and its warnings, and the feedback for the next attempt if there is any."""
     failure = _classify(context, error)
     message = failure.message
     for note in context.network_notes[-_NOTES_QUOTED:]:
         message = f"{message.rstrip('.')}. {note}"
     hint = naming_backend(failure.hint, context.backend_name)
     context.failure = failure.model_copy(update={"message": _storable(context, message), "hint": hint})
+    warnings = dict.fromkeys([*context.outcome.warnings, *context.warnings])
+    context.failure_warnings = tuple(_storable(context, warning) for warning in warnings)
     if isinstance(error, Rejected) and error.feedback:
         context.feedback = _storable(context, error.feedback)
 

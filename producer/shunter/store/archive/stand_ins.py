@@ -20,7 +20,7 @@ NOTE = "[Moved to the archive. Upgrade Shunter to read it.]"
 _BULKY_KEYS = {
     "spec": ("json_schema", "input", "pydantic_rules"),
     "result": ("text", "data", "patch", "changed_files", "sources"),
-    "outcome": ("stderr_tail", "stdout_tail", "patch", "feedback"),
+    "outcome": ("stderr_tail", "stdout_tail", "patch", "feedback", "warnings"),
 }
 
 
