@@ -23,11 +23,14 @@ def main() -> int:
     parser.add_argument("--workers", type=int, default=4)
     parser.add_argument("--slots", type=int, default=12, help="of each worker")
     parser.add_argument("--pause-seconds", type=float, default=2, help="between faults")
+    parser.add_argument(
+        "--lease-seconds", type=int, default=3, help="faults last up to 2.5 leases; raise it under load"
+    )
     parser.add_argument("--keep", action="store_true", help="keep the ledger and the logs of a clean run too")
     options = vars(parser.parse_args())
     keep = options.pop("keep")
-    if min(options["jobs"], options["workers"], options["slots"]) < 1:
-        parser.error("--jobs, --workers and --slots must be at least 1")
+    if min(options["jobs"], options["workers"], options["slots"], options["lease_seconds"]) < 1:
+        parser.error("--jobs, --workers, --slots and --lease-seconds must be at least 1")
 
     folder = Path(tempfile.mkdtemp(prefix="shunter-chaos-"))
     with redirect_stdout(io.StringIO()):  # the fleet prints its workers' logs as it closes
@@ -36,8 +39,7 @@ def main() -> int:
     print(f"{options['jobs']:,} jobs, seed {options['seed']}, {report.seconds:.0f} s")
     _table("Faults", report.faults)
     _table("Outcomes", audit.outcomes)
-    oddities = {"overlapped an earlier one": audit.overlaps, "lost by an untouched worker": report.unprovoked_losses}
-    _table("Runs", {"in all": audit.runs} | oddities)
+    _table("Seen", {**audit.seen, "runs lost by an untouched worker": report.unprovoked_losses})
     _table("Runs repeated because of a fault", audit.repeated)
     _table("Violations", {" ".join((kind, *names[:5])): len(names) for kind, names in audit.violations.items()})
     print("\nClean" if audit.clean else "\nNOT CLEAN")

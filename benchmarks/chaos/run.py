@@ -5,25 +5,33 @@ import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from benchmarks.chaos import workload
-from benchmarks.chaos.audit import Audit, audit, read_ledger
+from benchmarks.chaos.audit import audit
+from benchmarks.chaos.audit.evidence import Audit, Evidence, digest, read_ledger
 from benchmarks.chaos.faults import Saboteur
 from shunter import Client
-from shunter.errors import JobNotFound, StoreUnavailable
+from shunter.errors import ArchiveUnavailable, JobNotFound, StoreUnavailable
 from shunter.model.job import Job
+from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
+from shunter.store.worker_side.checkpoints import StoredCheckpoints
+from shunter_worker.checkpoints.storage import read_manifest
+from tests.support.archives import FolderArchive
 from tests.support.fleet import Fleet
 from tests.support.redis_server import RedisServer
+from tests.support.slow_link import Link
 from tests.support.waiting import until
 
 _BACKLOG = 400
+_SCHEDULE = "clock"
+_SETTLE_SECONDS = 90  # Celery reconnects at intervals that grow to 30 s
 _STALL_SECONDS = 90  # with no job ending for this long, the rest count as lost
 
 
@@ -32,7 +40,7 @@ class Report:
     audit: Audit
     faults: Counter[str]
     unprovoked_losses: int
-    """Attempts lost by a worker that was neither killed nor frozen. An overloaded host can cause these."""
+    """Attempts lost by a worker that was not killed, frozen or cut off. An overloaded host can cause these."""
     seconds: float
 
 
@@ -69,38 +77,59 @@ class Producer:
     def _submit(self, plans: list[workload.Plan]) -> None:
         """A job whose predecessor has no id yet is left for the next time."""
         plans = [plan for plan in plans if not plan.after or plan.after in self.ids]
-        requests = [
-            {"prompt": p.prompt, "idempotency_key": p.name, "after": self.ids.get(p.after), "delay": p.delay_seconds}
-            for p in plans
-        ]
+        requests = [plan.request(self.ids.get(plan.after)) for plan in plans]
         for plan, job in zip(plans, self._client.submit_many(requests) if plans else (), strict=True):
             self.ids[plan.name] = job.id
 
     def _look(self) -> None:
+        unfinished = {job_id for state in ("waiting", "queued", "running") for job_id in self._client.ids(state=state)}
         for name in self.ids.keys() - self.first_seen.keys():
-            with suppress(JobNotFound):
-                if (job := self._client.get(self.ids[name])).ended:
+            if self.ids[name] in unfinished:
+                continue
+            with suppress(JobNotFound, ArchiveUnavailable):
+                job = self._client.get(self.ids[name])
+                if job.ended:
                     self.first_seen[name] = job
 
 
-def run(folder: Path, *, jobs: int, seed: int, workers: int = 4, slots: int = 12, pause_seconds: float = 2) -> Report:
+def run(
+    folder: Path,
+    *,
+    jobs: int,
+    seed: int,
+    workers: int = 4,
+    slots: int = 12,
+    pause_seconds: float = 2,
+    lease_seconds: int = 3,
+) -> Report:
     """The seed fixes the jobs and the order of the faults. The system's scheduler decides the rest."""
     chance, started = random.Random(seed), time.monotonic()
     plans = workload.plans(jobs, chance)
-    (folder / "locks").mkdir(parents=True)
-    (folder / "ledger").touch()
-    with RedisServer("--appendfsync", "always") as redis, Fleet(folder / "fleet", redis, tools=["flock"]) as fleet:
-        fleet.configure(**workload.settings(folder, slots))
-        saboteur, producer = Saboteur(fleet, workers, chance), Producer(fleet.client, plans)
+    workload.prepare(folder)
+    archive = FolderArchive(folder / "archive")
+    with ExitStack() as stack:
+        redis = stack.enter_context(RedisServer("--appendfsync", "always"))
+        link = stack.enter_context(Link(redis))
+        fleet = stack.enter_context(Fleet(folder / "fleet", redis, tools=["flock"]))
+        settings = workload.settings(folder, slots, lease_seconds)
+        fleet.configure(**settings, archive=archive.settings | {"after_seconds": 1})
+        saboteur, producer = Saboteur(fleet, archive, link, workers, chance), Producer(fleet.client, plans)
         for worker in saboteur.workers:
             worker.await_text("worker_ready")
+        fleet.client.schedule(_SCHEDULE, "tick", every=1, overlap="allow", missed="all", chain="clock")
         _storm(saboteur, producer, jobs, pause_seconds)
-        strays, stored = _strays(fleet, saboteur), producer.stored()
-        found = audit(plans, stored, producer.first_seen, read_ledger((folder / "ledger").read_text()))
+        unsettled = _settle(fleet, saboteur)
+        strays = _strays(fleet, saboteur)
+
+        evidence = _evidence(fleet.client, plans, producer, folder)
+        found = audit(evidence)
         found.violations["orphan"] += strays
+        found.violations["never recovered"] = unsettled
         found.violations["worker crashed"] = [worker.log_path.name for worker in saboteur.casualties()]
-        found.violations["stored twice"] = sorted(set(fleet.client.ids()) - set(producer.ids.values()))
-    return Report(found, saboteur.dealt, _unprovoked(stored.values(), saboteur.struck_pids), time.monotonic() - started)
+        known = {*producer.ids.values(), *(job.id for job in evidence.ticks), *fleet.client.ids(tag="probe")}
+        found.violations["stored twice"] = sorted(set(fleet.client.ids()) - known)
+    unprovoked = _unprovoked(evidence.jobs.values(), saboteur.struck_pids)
+    return Report(found, saboteur.dealt, unprovoked, time.monotonic() - started)
 
 
 def _storm(saboteur: Saboteur, producer: Producer, jobs: int, pause_seconds: float) -> None:
@@ -121,6 +150,64 @@ def _storm(saboteur: Saboteur, producer: Producer, jobs: int, pause_seconds: flo
         finally:
             abandoned.set()
         producing.result()
+
+
+def _settle(fleet: Fleet, saboteur: Saboteur) -> list[str]:
+    """Ends the faults and the schedule, and names whatever has not recovered in time."""
+    client = fleet.client
+    saboteur.relent()
+    retry_while_unavailable(partial(client.pause_schedule, _SCHEDULE), 30)
+
+    def remote_is_well() -> bool:
+        remote = [worker for worker in client.workers() if worker.name.startswith(f"shunter-{saboteur.remote.pid}@")]
+        if remote and remote[0].sick:  # only a job can show that its login is mended
+            client.submit("plan probe ok", tags=["probe"])
+        return bool(remote) and not remote[0].sick
+
+    def all_have_ended() -> bool:
+        return not any(client.ids(state=state) for state in ("waiting", "queued", "running"))
+
+    conditions = {
+        "the sick worker": remote_is_well,
+        "the queue": all_have_ended,
+        "the archive": lambda: client.overview().archive.backlog == 0,
+    }
+    return [name for name, condition in conditions.items() if not _comes_true(condition)]
+
+
+def _comes_true(condition: Callable[[], bool]) -> bool:
+    with suppress(AssertionError):
+        return until(condition, _SETTLE_SECONDS, every=0.2)
+    return False
+
+
+def _evidence(client: Client, plans: Sequence[workload.Plan], producer: Producer, folder: Path) -> Evidence:
+    jobs = producer.stored()
+
+    def of_kind(kind: workload.Kind) -> dict[str, Job]:
+        return {plan.name: jobs[plan.name] for plan in plans if plan.kind == kind and plan.name in jobs}
+
+    return Evidence(
+        plans=plans,
+        ledger=read_ledger((folder / "ledger").read_text()),
+        jobs=jobs,
+        first_seen=producer.first_seen,
+        log_digests={name: digest(_last_log(client, job)) for name, job in of_kind("large").items()},
+        checkpoint_writers=_checkpoint_writers(client, of_kind("resumable")),
+        ticks=list(client.get_each(client.ids(schedule=_SCHEDULE))),
+    )
+
+
+def _last_log(client: Client, job: Job) -> str:
+    chunks = [chunk for chunk in client.logs(job.id) if chunk.attempt == len(job.attempts)]
+    return "".join(chunk.text for chunk in chunks if chunk.stream == "stderr")
+
+
+def _checkpoint_writers(client: Client, jobs: Mapping[str, Job]) -> dict[str, int]:
+    with closing(Store(client.settings)) as store:
+        checkpoints = StoredCheckpoints(store.database, store.parts)
+        manifests = {name: read_manifest(checkpoints, job.id, "claude") for name, job in jobs.items()}
+    return {name: manifest.attempt for name, manifest in manifests.items() if manifest}
 
 
 def _unprovoked(jobs: Iterable[Job], struck_pids: set[int]) -> int:

@@ -1,52 +1,138 @@
 """The jobs of a run, and the settings of the workers that run them."""
 
+import functools
 import random
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
-LEASE_SECONDS = 3
+from tests.support.agents import agent
+from tests.support.repos import make_repo
+from tests.support.resumable_agent import resumable_agent
+
+Kind = Literal["plain", "large", "resumable"]
+
+EDITS = 4
+"""How many steps a resumable job has. Each makes one file."""
+MAX_CONCURRENCY = {"second": 8}
+"""By backend."""
+
+_KINDS = {"plain": 85, "large": 10, "resumable": 5}
 _FAULTS = {"crash": 10, "overloaded": 10, "empty": 10, "hang": 2, "quota": 1}
 _ENDINGS = {"ok": 92, "detach": 4, "slow": 3, "refuse": 1}
+_RESUMABLE_FAULTS = {"crash": 1, "limited": 1}
+_RESUMABLE_ENDINGS = {"ok": 2, "slow": 1}
+_PROMPT_BYTES = 20_000
+_LOG_BYTES = 600_000
+_PATCH_BYTES = 50_000
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What one job's agent does at each attempt. The last step repeats."""
+    """One job, and what its agent does at each attempt. The last step repeats."""
 
     name: str
     steps: tuple[str, ...]
-    after: str | None
-    delay_seconds: float
+    kind: Kind = "plain"
+    has_repo: bool = False
+    after: str | None = None
+    delay_seconds: float = 0
 
     @property
     def prompt(self) -> str:
-        return " ".join(("plan", self.name, *self.steps))
+        line = " ".join(("plan", self.name, *self.steps))
+        if self.kind == "large":
+            return f"{line}\n{_text(self.name, _PROMPT_BYTES)}"
+        return line
+
+    def request(self, after_id: str | None) -> dict[str, object]:
+        request = {"prompt": self.prompt, "idempotency_key": self.name, "after": after_id, "delay": self.delay_seconds}
+        if self.kind != "plain":
+            request["access"] = "edit"
+        if self.kind == "resumable":
+            request["chain"] = "resumable"
+        if self.has_repo:
+            request["repo"] = "r"
+        return request
 
 
 def plans(count: int, chance: random.Random) -> list[Plan]:
-    def pick(weights: dict[str, int], how_many: int) -> list[str]:
+    """Every hundred jobs hold each kind in its exact share."""
+    kinds = [kind for kind, share in _KINDS.items() for _ in range(share)]
+    chance.shuffle(kinds)
+    return [_plan(number, kinds[number % len(kinds)], chance) for number in range(count)]
+
+
+def _plan(number: int, kind: Kind, chance: random.Random) -> Plan:
+    def pick(weights: dict[str, int], how_many: int = 1) -> list[str]:
         return chance.choices(list(weights), list(weights.values()), k=how_many)
 
-    return [
-        Plan(
-            name=f"job-{number}",
-            steps=(*pick(_FAULTS, chance.choices((0, 1, 2), (85, 10, 5))[0]), *pick(_ENDINGS, 1)),
-            after=f"job-{chance.randrange(max(0, number - 50), number)}" if number and chance.random() < 0.05 else None,
-            delay_seconds=2 if chance.random() < 0.02 else 0,
-        )
-        for number in range(count)
-    ]
+    name = f"job-{number}"
+    if kind == "resumable":
+        steps = (*pick(_RESUMABLE_FAULTS, chance.choice((0, 0, 1, 2))), *pick(_RESUMABLE_ENDINGS))
+        return Plan(name, steps, kind, has_repo=chance.random() < 0.3)
+
+    faults = pick(_FAULTS, chance.choices((0, 1, 2), (85, 10, 5))[0])
+    if kind == "large":
+        plan = Plan(name, (*faults, "large"), kind, has_repo=True)
+    else:
+        plan = Plan(name, (*faults, *pick(_ENDINGS)))
+    if kind == "plain" and number and chance.random() < 0.05:
+        plan = replace(plan, after=f"job-{chance.randrange(max(0, number - 50), number)}")
+    if chance.random() < 0.02:
+        plan = replace(plan, delay_seconds=2)
+    return plan
 
 
-def settings(ledger_folder: Path, slots: int) -> dict[str, object]:
+def log_of(name: str) -> str:
+    """What a large job's agent prints."""
+    return f"{name}\n{_shared_text(_LOG_BYTES)}"
+
+
+def change_of(name: str) -> str:
+    """The file that a large job's agent adds."""
+    return f"{name}\n{_shared_text(_PATCH_BYTES)}"
+
+
+def _text(seed: str, size: int) -> str:
+    return random.Random(seed).randbytes(size // 2).hex("\n", 50) + "\n"
+
+
+@functools.cache
+def _shared_text(size: int) -> str:
+    return _text(str(size), size)
+
+
+def prepare(folder: Path) -> None:
+    """Makes what the agents need."""
+    (folder / "locks").mkdir(parents=True)
+    (folder / "ledger").touch()
+    (folder / "log.txt").write_text(_shared_text(_LOG_BYTES))
+    (folder / "change.txt").write_text(_shared_text(_PATCH_BYTES))
+    make_repo(folder / "repo", {"README": "text\n"})
+
+
+def settings(folder: Path, slots: int, lease_seconds: int) -> dict[str, object]:
     """Every wait is short, so that a run of minutes meets as many faults as a fleet does in months."""
-    agent = {"type": "command", "command": ["bash", str(Path(__file__).with_name("agent.sh")), str(ledger_folder)]}
+
+    def script(name: str) -> list[str]:
+        return ["bash", str(Path(__file__).with_name(name)), str(folder), str(lease_seconds)]
+
+    flaky = {"type": "command", "command": script("agent.sh")}
     return {
-        "backends": {"first": agent, "second": agent | {"max_concurrency": 8}},
+        "backends": {
+            "first": flaky,
+            "second": flaky | {"max_concurrency": MAX_CONCURRENCY["second"]},
+            "resumable": resumable_agent([{"steps": f"exec {shlex.join(script('step.sh'))}", "count": EDITS}]),
+            "clock": agent("echo tick"),
+        },
+        "chain": ["first", "second"],
+        "repos": {"r": {"url": str(folder / "repo")}},
         "concurrency": slots,
-        "lease_seconds": LEASE_SECONDS,
+        "lease_seconds": lease_seconds,
         "drain_seconds": 1,
         "retry": {"attempts": 4, "backoff_seconds": 0.2},
-        "timeouts": {"silence_seconds": 4},
-        "policy": {"quota": {"close_seconds": 1}, "overloaded": {"close_seconds": 1}},
+        "timeouts": {"silence_seconds": lease_seconds + 1},
+        "policy": {category: {"close_seconds": 1} for category in ("quota", "overloaded", "auth")},
     }

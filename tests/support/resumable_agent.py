@@ -1,7 +1,8 @@
 """A scripted agent that can be resumed: it speaks claude's stream, and keeps a session where claude would.
 
 Each action of a plan is a line of shell, which it runs as a tool, or `{"search": QUERY}`, `{"fail": MESSAGE}` or
-`{"say": ANSWER}`.
+`{"say": ANSWER}`. `{"steps": SHELL, "count": N}` runs the steps from 1 to N that its history lacks, each with `STEP`
+and `FIRST_STEP` set. A step prints a line that starts with "step ", or else the error with which the run is to fail.
 Its usual answer is JSON: its `prompt`, the `history` that it found, its `session`, and the `files` in its folder.
 """
 
@@ -40,13 +41,21 @@ class _Run:
         usage = {"input_tokens": 100, "output_tokens": 10}
         self.emit("assistant", message={"id": uuid.uuid4().hex, "content": [block], "usage": usage})
 
-    def run_tool(self, command):
+    def run_tool(self, command, **variables):
         call_id = uuid.uuid4().hex
         self.reply({"type": "tool_use", "id": call_id, "name": "Bash", "input": {"command": command}})
-        env = os.environ | {"TRANSCRIPT": str(self.transcript)}
+        env = os.environ | {"TRANSCRIPT": str(self.transcript)} | variables
         output = subprocess.run(["sh", "-c", command], env=env, stdout=subprocess.PIPE, text=True).stdout
         self.record(output.strip())
         self.emit("user", message={"content": [{"type": "tool_result", "tool_use_id": call_id, "content": output}]})
+        return output
+
+    def run_steps(self, command, count, history):
+        first = sum(line.startswith("step ") for line in history) + 1
+        for number in range(first, count + 1):
+            output = self.run_tool(command, STEP=str(number), FIRST_STEP=str(first))
+            if not output.startswith("step "):
+                self.fail(output)
 
     def search(self, query):
         self.reply({"type": "tool_use", "id": "search", "name": "WebSearch", "input": {"query": query}})
@@ -72,6 +81,8 @@ class _Run:
         for action in plan:
             if isinstance(action, str):
                 self.run_tool(action)
+            elif "steps" in action:
+                self.run_steps(action["steps"], action["count"], history)
             elif "search" in action:
                 self.search(action["search"])
             elif "fail" in action:

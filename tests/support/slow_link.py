@@ -23,7 +23,11 @@ class Link:
             while True:
                 near, _ = self._listener.accept()
                 far = socket.socket(socket.AF_UNIX)
-                far.connect(self._redis_socket)
+                if far.connect_ex(self._redis_socket):  # Redis is down, and may come back
+                    far.close()
+                    near.close()
+                    continue
+                near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 for ends in ((near, far, self._up), (far, near, self._down)):
                     threading.Thread(target=self._carry, args=ends, daemon=True).start()
 

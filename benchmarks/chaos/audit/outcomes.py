@@ -1,61 +1,36 @@
-"""Holds what the store says against the ledger that the agents wrote. Pure."""
+"""Every job ends once, as its agent earned."""
 
-from collections import Counter, defaultdict
+import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
+from benchmarks.chaos.audit.evidence import Audit, Entry, Evidence
 from benchmarks.chaos.workload import Plan
 from shunter.model.job import Job
 
 
-class Entry(NamedTuple):
-    event: str
-    name: str
-    attempt: int
-    pid: str
-
-
-@dataclass(frozen=True)
-class Audit:
-    violations: dict[str, list[str]]
-    outcomes: Counter[str]
-    runs: int
-    overlaps: int
-    """Runs that started while a process of an earlier run of the job was alive."""
-    repeated: Counter[str]
-    """Runs that a fault cut short or made worthless, by why."""
-
-    @property
-    def clean(self) -> bool:
-        return not any(self.violations.values())
-
-
-def read_ledger(text: str) -> list[Entry]:
-    return [Entry(event, name, int(attempt), pid) for event, name, attempt, pid in map(str.split, text.splitlines())]
-
-
-def audit(
-    plans: Sequence[Plan], jobs: Mapping[str, Job], first_seen: Mapping[str, Job], ledger: Sequence[Entry]
-) -> Audit:
-    """`jobs` are as stored at the end, and `first_seen` as they were when first found ended. Both are by name."""
-    entries: dict[str, list[Entry]] = defaultdict(list)
-    for entry in ledger:
-        entries[entry.name].append(entry)
+def check_outcomes(evidence: Evidence, found: Audit) -> None:
+    plans, jobs, entries = evidence.plans, evidence.jobs, evidence.entries
     ended = {name: job for name, job in jobs.items() if job.ended}
-    violations = {
+    found.violations |= {
         "lost": [plan.name for plan in plans if plan.name not in ended],
-        "second outcome": [n for n, job in ended.items() if _ended_twice(job, first_seen.get(n, job), entries[n])],
+        "second outcome": [
+            name for name, job in ended.items() if _ended_twice(job, evidence.first_seen.get(name, job), entries[name])
+        ],
         "wrong outcome": [p.name for p in plans if p.name in ended and not _is_earned(p, jobs, entries[p.name])],
-        "orphan": [entry.name for entry in ledger if entry.event == "orphan"],
+        "orphan": [entry.name for entry in evidence.ledger if entry.event == "orphan"],
     }
-    return Audit(
-        violations=violations,
-        outcomes=Counter(job.error.category if job.error else job.state for job in jobs.values()),
-        runs=sum(entry.event == "start" for entry in ledger),
-        overlaps=sum(entry.event == "overlap" for entry in ledger),
-        repeated=Counter(why for name, job in ended.items() for why in _repeats(job, entries[name])),
-    )
+    found.seen["runs"] = sum(entry.event == "start" for entry in evidence.ledger)
+    found.seen["runs that overlapped an earlier one"] = sum(entry.event == "overlap" for entry in evidence.ledger)
+    found.outcomes.update(job.error.category if job.error else job.state for job in jobs.values())
+    found.repeated.update(why for name, job in ended.items() for why in _repeats(job, entries[name]))
+
+
+def check_sick_hosts(evidence: Evidence, found: Audit) -> None:
+    """Only one worker is ever logged out, so its fault counts against a job only while no other can serve it."""
+    errors = [attempt.error for job in evidence.jobs.values() for attempt in job.attempts if attempt.error]
+    excused = [error.excused for error in errors if error.category == "auth"]
+    found.seen["bad logins that cost the job nothing"] = excused.count(True)
+    found.seen["bad logins with no other worker to turn to"] = excused.count(False)
 
 
 def _ended_twice(job: Job, first_seen: Job, entries: Sequence[Entry]) -> bool:
@@ -72,8 +47,11 @@ def _is_earned(plan: Plan, jobs: Mapping[str, Job], entries: Sequence[Entry]) ->
     """A result is the answer that the last attempt's own process gave, and a failure has its cause."""
     job = jobs[plan.name]
     before = jobs.get(plan.after or "")
+    if job.result and plan.kind == "resumable":
+        return bool(json.loads(job.result.text)["session"] == job.attempts[-1].session_id)
     if job.result:
-        answers = [f"{e.name} {e.attempt} {e.pid}" for e in entries if e[::2] == ("answer", len(job.attempts))]
+        last_run = [entry for entry in entries if entry.attempt == len(job.attempts)]
+        answers = [f"{entry.name} {entry.attempt} {entry.pid}" for entry in last_run if entry.event == "answer"]
         return answers == [job.result.text] and (not before or before.state == "succeeded")
     lost_workers = sum(bool(attempt.error and attempt.error.category == "worker_lost") for attempt in job.attempts)
     causes = {
