@@ -38,3 +38,9 @@ def bare_laptop(tmp_path):
     """An installation with no Redis at all."""
     with Fleet(tmp_path / "bare") as fleet:
         yield fleet
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest folders go first, so that no long file is left to run alone at the end."""
+    order = ("tests/system/", "tests/worker/", "")
+    items.sort(key=lambda item: next(place for place, start in enumerate(order) if item.nodeid.startswith(start)))
