@@ -11,6 +11,8 @@ class BackendTypeInfo:
     program: str | None = None
     """The CLI's executable. A type that has one is also a backend of the same name, without any settings.
     A backend of a type that has none must give its own `command`."""
+    prints_events: bool = True
+    """Whether its output tells of tools and usage. Otherwise it is plain lines, which are its steps as they stand."""
     reports_cost: bool = False
     """Whether the CLI says what a run cost. A dollar cap on any other needs the backend's `prices`."""
     home_variable: str | None = None
@@ -40,7 +42,7 @@ BACKEND_TYPES = {
         steering_variables=r"GEMINI_(API_KEY\w*|MODEL|SYSTEM_MD|CLI_SYSTEM_\w+|CLI_CUSTOM_HEADERS)"
         r"|GOOGLE_(API_KEY|GENAI_\w+|CLOUD_(PROJECT\w*|LOCATION)|\w+_BASE_URL|APPLICATION_CREDENTIALS)",
     ),
-    "command": BackendTypeInfo(),
+    "command": BackendTypeInfo(prints_events=False),
 }
 
 # For pydantic fields that take only these names. A type checker cannot follow a computed Literal.

@@ -1,5 +1,6 @@
 """What a result says of the caps on spending."""
 
+from shunter.model.backend_types import BACKEND_TYPES
 from shunter.model.job import Attempt
 from shunter_worker import policy
 from shunter_worker.attempt.context import AttemptContext
@@ -35,6 +36,6 @@ def _unpriced_backends(attempts: list[Attempt]) -> list[str]:
 
 def _uncounted(context: AttemptContext, cap: str, name: str) -> str:
     backend = context.settings.backends.get(name)
-    if backend is None or backend.prices or backend.type == "command":
+    if backend is None or backend.prices or not BACKEND_TYPES[backend.type].prints_events:
         return f"{cap} does not count what {name} spent: it reported no usage"
     return f"{cap} does not count what {name} spent: it reports no cost. Set prices under [backends.{name}]"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from shunter.model.backend_types import BACKEND_TYPES
 from shunter_worker.attempt.confinement import Role, is_sandboxed, run_confined
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.attempt.running import RunningAttempt
@@ -57,7 +58,7 @@ def launch(
 
 def _start_steps(context: AttemptContext, command: Command, reader: Reader | None, log_as: str | None) -> None:
     """An attempt on an agent CLI stores steps, from its first program on. Any other's log says it all."""
-    if context.backend.type == "command":
+    if not BACKEND_TYPES[context.backend.type].prints_events:
         return
     running = context.running
     if running.steps is None:

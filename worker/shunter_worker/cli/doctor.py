@@ -195,7 +195,7 @@ def _backend_checks(settings: Settings, name: str) -> Iterator[Check]:
 def _prices_checks(name: str, backend: BackendSettings) -> Iterator[Check]:
     if not backend.daily_cost_usd or BACKEND_TYPES[backend.type].reports_cost:
         return
-    if backend.type == "command":
+    if not BACKEND_TYPES[backend.type].prints_events:
         yield Check(f"{name} prices", "warning", "daily_cost_usd can never be reached: a command reports no usage.")
     elif backend.prices is None:
         detail = f"daily_cost_usd can never be reached: {backend.type} reports no cost."
