@@ -4,24 +4,16 @@ A job matches if each word is part of its prompt, its error, a tag or its reposi
 """
 
 import functools
-import re
 import unicodedata
 from typing import Any
 
+from shunter.model.job_ids import id_in
 from shunter.text import folded
 
 KEPT_BYTES = 1200
 """How much of an archived prompt's words stays in Redis."""
 
-# Any shorter, and words such as "face" would be taken for the start of an id. Flower adds a ticket to the id.
-_ID = re.compile(r"([0-9a-f]{8,32})(-[0-9]+)?")
 _LAST_CASED_CHARACTER = 0x1E943
-
-
-def id_in(text: str) -> str | None:
-    """The job id, or the start of one, if that or a Celery task's id is all that the text holds."""
-    match = _ID.fullmatch(text.strip().lower())
-    return match[1] if match else None
 
 
 def prepared(text: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from fastapi import FastAPI
 
 from shunter.client.aio import AsyncClient
 from shunter.http.auth import Tokens
-from shunter.http.dashboard import actions, job, login, overview, rendering
+from shunter.http.dashboard import actions, job, job_list, login, overview, rendering, triage
 from shunter.http.dashboard.endpoint import endpoint
 
 __all__ = ["install"]
@@ -16,16 +16,20 @@ _PUBLIC_ROUTES = (
 )
 _OPERATOR_ROUTES = (
     ("GET", "/", overview.page),
-    ("GET", "/jobs", job.find),
+    ("GET", "/jobs", job_list.page),
     ("GET", "/jobs/{id}", job.page),
     ("GET", "/jobs/{id}/download/{part}", job.download),
     ("POST", "/jobs/{id}/retry", actions.retry),
     ("POST", "/jobs/{id}/approve", actions.approve),
     ("POST", "/jobs/{id}/cancel", actions.cancel),
-    ("GET", "/retry", actions.confirm_retry_many),
-    ("POST", "/retry", actions.retry_many),
+    ("POST", "/jobs/{id}/acknowledge", actions.acknowledge),
+    ("GET", "/retry", triage.confirm_retry),
+    ("POST", "/retry", triage.retry),
+    ("GET", "/acknowledge", triage.confirm_acknowledge),
+    ("POST", "/acknowledge", triage.acknowledge),
     ("POST", "/backends/{name}/pause", actions.pause),
     ("POST", "/backends/{name}/resume", actions.resume),
+    ("POST", "/backends/{name}/unpause", actions.unpause),
 )
 
 

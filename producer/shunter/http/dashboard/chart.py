@@ -2,14 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from shunter.model.failures import Category
 from shunter.model.fleet import ErrorGroup
 
-_COLOURS = 6  # the style sheet has this many, and grey for the rest
-_OTHER = "other"
+COLOURS: Mapping[str, int] = {category: number for number, category in enumerate(Category, start=1)}
+"""Each category's colour in triage.css. One that only a later release knows has colour 0."""
+
 _BAR_SHARE = 0.76  # of the width that each bar has; the rest is the gap to its neighbours
 
 
@@ -64,9 +66,7 @@ class Chart:
     ticks: Sequence[tuple[float, str]]
     """The labels of the time axis, each after its `x`."""
     totals: Mapping[str, int]
-    """By category, commonest first; the rare ones are summed as `other`."""
-    colours: Mapping[str, int]
-    """Numbered from 1. A category that is absent has colour 0."""
+    """By category, commonest first."""
 
 
 @dataclass(frozen=True)
@@ -79,30 +79,18 @@ class _Bar:
 
 def draw(groups: Sequence[ErrorGroup], window: Window, now: datetime) -> Chart:
     """The errors of the window that ends now, as bars stacked by category."""
-    colours = _choose_colours(groups)
     bars = _empty_bars(window, now)
-    _fill_bars(bars, groups, window, colours)
+    _fill_bars(bars, groups, window)
     top = _axis_top(max(bar.counts.total() for bar in bars))
+    totals = dict(sum((bar.counts for bar in bars), Counter[str]()).most_common())
 
     blocks: list[Block] = []
     ticks = []
-    sums: Counter[str] = Counter()
     for bar in bars:
-        blocks.extend(_stack(bar, colours, top))
-        sums.update(bar.counts)
+        blocks.extend(_stack(bar, totals, top))
         if bar.start.hour % window.tick_hours == 0:
             ticks.append((bar.centre_x, bar.start.strftime(window.tick_format)))
-    totals = {category: sums[category] for category in (*colours, _OTHER) if sums[category]}
-    return Chart(top=top, blocks=blocks, ticks=ticks, totals=totals, colours=colours)
-
-
-def _choose_colours(groups: Sequence[ErrorGroup]) -> dict[str, int]:
-    """Only the commonest categories get one."""
-    counts: Counter[str] = Counter()
-    for group in groups:
-        counts[group.category] += group.count
-    commonest = [category for category, _ in counts.most_common(_COLOURS)]
-    return {category: colour for colour, category in enumerate(commonest, start=1)}
+    return Chart(top=top, blocks=blocks, ticks=ticks, totals=totals)
 
 
 def _empty_bars(window: Window, now: datetime) -> list[_Bar]:
@@ -113,30 +101,29 @@ def _empty_bars(window: Window, now: datetime) -> list[_Bar]:
     ]
 
 
-def _fill_bars(bars: Sequence[_Bar], groups: Sequence[ErrorGroup], window: Window, colours: Mapping[str, int]) -> None:
+def _fill_bars(bars: Sequence[_Bar], groups: Sequence[ErrorGroup], window: Window) -> None:
     for group in groups:
-        category = group.category if group.category in colours else _OTHER
         for hour, count in group.hourly.items():
             index = (hour - bars[0].start) // timedelta(hours=window.bar_hours)
             if index < 0:
                 continue
             # Hours are on Redis's clock, which may be ahead of this one.
             index = min(index, len(bars) - 1)
-            bars[index].counts[category] += count
+            bars[index].counts[group.category] += count
 
 
-def _stack(bar: _Bar, colours: Mapping[str, int], top: int) -> Iterator[Block]:
+def _stack(bar: _Bar, categories: Iterable[str], top: int) -> Iterator[Block]:
     """The bar's blocks, from the bottom up."""
     x = bar.centre_x - bar.width / 2
     y = 100.0
-    for category in (*colours, _OTHER):
+    for category in categories:
         count = bar.counts[category]
         if not count:
             continue
         height = 100 * count / top
         y -= height
         title = f"{category}: {count:,} from {bar.start:%a %H:%M} UTC"
-        yield Block(x, y, bar.width, height, colours.get(category, 0), title)
+        yield Block(x, y, bar.width, height, COLOURS.get(category, 0), title)
 
 
 def _axis_top(tallest: int) -> int:

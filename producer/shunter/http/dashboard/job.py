@@ -51,15 +51,6 @@ class Passage:
     """How much output before this passage was not kept."""
 
 
-async def find(request: PageRequest) -> Response:
-    """The search box: goes to the job whose id begins with what was typed."""
-    typed_id = request.fields.get("id")
-    if not typed_id:
-        return request.redirect("/#jobs")
-    job = await request.client.summary(typed_id)
-    return request.redirect(f"/jobs/{job.id}")
-
-
 async def page(request: PageRequest) -> Response:
     """One job: its state, result, attempts, output and history."""
     client = request.client

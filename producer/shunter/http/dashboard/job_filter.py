@@ -1,7 +1,7 @@
 """The job list's filter, as it travels in addresses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple, Self, cast
 from urllib.parse import urlencode
@@ -11,7 +11,7 @@ from shunter.errors import unknown_name
 
 
 class Age(NamedTuple):
-    """A choice for how recently a job was submitted."""
+    """A choice for how recently a job was submitted, or ended."""
 
     label: str
     length: timedelta
@@ -24,28 +24,12 @@ AGES = {
     "2d": Age("last 2 days", timedelta(days=2)),
     "7d": Age("last 7 days", timedelta(days=7)),
 }
-"""The values that `since` takes in an address."""
+"""The values that `since` and `ended_since` take in an address."""
 
 _AGE_NAMES_BY_LENGTH = {age.length: name for name, age in AGES.items()}
-_FILTER_NAMES = (
-    "state",
-    "category",
-    "backend",
-    "queue",
-    "tag",
-    "kind",
-    "team",
-    "agent",
-    "batch",
-    "schedule",
-    "webhook",
-    "waiting",
-    "publication",
-    "since",
-    "failed_as",
-    "acknowledged",
-    "ended_since",
-)
+_AGE_FILTERS = {"since": "submitted", "ended_since": "ended"}
+_ANSWERS = {"true": True, "false": False}
+_FILTER_NAMES = [name for name in Filters.__annotations__ if name != "before"]
 
 
 @dataclass(frozen=True)
@@ -54,37 +38,56 @@ class JobFilter:
 
     values: Mapping[str, str]
     """Each filter that is set, spelled as in an address."""
+    path: str = "/"
+    """The page that shows the list."""
+    window: str | None = None
+    """The period of that page's chart, which every link keeps."""
 
     @classmethod
-    def from_fields(cls, fields: Mapping[str, str]) -> Self:
-        """The filters among a request's fields. The client checks all but `since`."""
-        values = {name: fields[name] for name in _FILTER_NAMES if fields.get(name)}
-        if "since" in values and values["since"] not in AGES:
-            raise unknown_name("age", values["since"], AGES)
-        return cls(values)
+    def from_fields(cls, fields: Mapping[str, str], path: str = "/") -> Self:
+        """The filters among a request's fields. The client checks those that are words."""
+        values = {name: fields[name].strip() for name in _FILTER_NAMES if fields.get(name, "").strip()}
+        for name, value in values.items():
+            if name in _AGE_FILTERS and value not in AGES:
+                raise unknown_name("age", value, AGES)
+            if name == "acknowledged" and value not in _ANSWERS:
+                raise unknown_name("answer", value, _ANSWERS)
+        return cls(values, path, fields.get("window"))
 
-    @classmethod
-    def from_filters(cls, filters: Filters) -> Self:
-        """For a link to the jobs of a finding. Its `since`, if it has one, must be one of `AGES`."""
+    def instead(self, filters: Filters) -> Self:
+        """Another choice on the same page, such as a finding's. An age in it must be one of `AGES`."""
         values = {}
         for name, value in filters.items():
             if isinstance(value, timedelta):
                 values[name] = _AGE_NAMES_BY_LENGTH[value]
+            elif isinstance(value, bool):
+                values[name] = str(value).lower()
             else:
                 values[name] = str(value)
-        return cls(values)
+        return replace(self, values=values)
 
     @property
     def filters(self) -> Filters:
         """The same choice, as arguments for the client."""
         filters: dict[str, object] = dict(self.values)
-        if "since" in self.values:
-            filters["since"] = AGES[self.values["since"]].length
-        if "ended_since" in self.values:
-            filters["ended_since"] = AGES[self.values["ended_since"]].length
+        for name in self.values.keys() & _AGE_FILTERS:
+            filters[name] = AGES[self.values[name]].length
         if "acknowledged" in self.values:
-            filters["acknowledged"] = self.values["acknowledged"] == "True"
+            filters["acknowledged"] = _ANSWERS[self.values["acknowledged"]]
         return cast(Filters, filters)
+
+    @property
+    def in_words(self) -> list[str]:
+        """Each filter as a person would say it."""
+        words = []
+        for name, value in self.values.items():
+            if name in _AGE_FILTERS:
+                words.append(f"{_AGE_FILTERS[name]} in the {AGES[value].label}")
+            elif name == "acknowledged":
+                words.append("acknowledged" if _ANSWERS[value] else "not acknowledged")
+            else:
+                words.append(f"{name.replace('_', ' ')}: {value}")
+        return words
 
     @property
     def retryable(self) -> Self | None:
@@ -92,12 +95,21 @@ class JobFilter:
         values = {"state": "failed", **self.values}
         if values["state"] not in ("failed", "cancelled"):
             return None
-        return type(self)(values)
+        return replace(self, values=values)
 
-    def url(self, path: str = "/", **changes: str | None) -> str:
+    @property
+    def acknowledgeable(self) -> Self | None:
+        """The part of this choice that can be acknowledged, if any."""
+        values = {"state": "failed", "acknowledged": "false", **self.values}
+        if values["state"] != "failed" or _ANSWERS[values["acknowledged"]]:
+            return None
+        return replace(self, values=values)
+
+    def url(self, path: str | None = None, **changes: str | None) -> str:
         """The address of a page with this choice. `changes` add or replace parameters, and None removes one."""
-        parameters = {**self.values, **changes}
+        parameters = {**self.values, "window": self.window, **changes}
         query = urlencode({name: value for name, value in parameters.items() if value})
+        address = path or self.path
         if query:
-            return f"{path}?{query}"
-        return path
+            return f"{address}?{query}"
+        return address

@@ -8,19 +8,16 @@ from fastapi import Response
 
 from shunter.client.findings import queue_rows
 from shunter.errors import unknown_name
-from shunter.http.dashboard import chart
+from shunter.http.dashboard import chart, job_list
 from shunter.http.dashboard.endpoint import PageRequest
-from shunter.http.dashboard.job_filter import AGES, JobFilter
-from shunter.model.failures import Category
-from shunter.model.job import State
-
-_JOBS_PER_PAGE = 25
+from shunter.http.dashboard.job_filter import JobFilter
 
 
 async def page(request: PageRequest) -> Response:
     """What needs attention, the state of the fleet, recent errors, and the list of jobs."""
     fleet = await _fleet_values(request)  # first and alone, so that an outage costs one timeout
-    errors, jobs = await asyncio.gather(_error_values(request), _job_list_values(request))
+    job_filter = JobFilter.from_fields(request.fields)
+    errors, jobs = await asyncio.gather(_error_values(request), job_list.list_values(request, job_filter))
     return await request.render("overview.html", **fleet, **errors, **jobs)
 
 
@@ -53,25 +50,3 @@ async def _error_values(request: PageRequest) -> dict[str, Any]:
     now = datetime.now(UTC)
     groups = await request.client.errors(since=window.bar_starts(now)[0])
     return {"groups": groups, "chart": chart.draw(groups, window, now), "window": window, "windows": chart.WINDOWS}
-
-
-async def _job_list_values(request: PageRequest) -> dict[str, Any]:
-    """What jobs.html shows."""
-    job_filter = JobFilter.from_fields(request.fields)
-    jobs = await request.client.summary_page(
-        limit=_JOBS_PER_PAGE, cursor=request.fields.get("cursor"), **job_filter.filters
-    )
-    return {
-        "job_filter": job_filter,
-        "page": jobs,
-        "can_retry": await _has_jobs_to_retry(request, job_filter),
-        "states": list(State),
-        "categories": sorted(Category),
-        "ages": AGES,
-    }
-
-
-async def _has_jobs_to_retry(request: PageRequest, job_filter: JobFilter) -> bool:
-    if job_filter.retryable is None:
-        return False
-    return bool(await request.client.ids(limit=1, **job_filter.retryable.filters))

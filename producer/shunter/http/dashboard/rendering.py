@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.resources import files
+from pathlib import PurePath
 from typing import Any
 
 import jinja2
@@ -11,10 +12,20 @@ from fastapi import Request, Response
 from markupsafe import Markup
 
 from shunter import text
-from shunter.http.dashboard import formats
+from shunter.http.dashboard import chart, formats
 
 _ASSET_MEDIA_TYPES = {"dashboard.css": "text/css", "dashboard.js": "text/javascript"}
-_ASSETS = {name: (files(__package__) / "static" / name).read_bytes() for name in _ASSET_MEDIA_TYPES}
+
+
+def _joined(name: str) -> bytes:
+    """The file of that name, and then every other of its type, so that a page needs one request for them all."""
+    extension = PurePath(name).suffix
+    pieces = [file for file in (files(__package__) / "static").iterdir() if file.name.endswith(extension)]
+    pieces.sort(key=lambda file: (file.name != name, file.name))
+    return b"\n".join(file.read_bytes() for file in pieces)
+
+
+_ASSETS = {name: _joined(name) for name in _ASSET_MEDIA_TYPES}
 # Pages put this in the files' addresses, so that a browser can keep a file until it changes.
 _ASSET_VERSION = hashlib.sha256(b"".join(_ASSETS.values())).hexdigest()[:12]
 
@@ -47,6 +58,7 @@ _TEMPLATES.filters |= {
     "relative": formats.relative,
     "span": text.span,
 }
+_TEMPLATES.globals["colours"] = chart.COLOURS
 _TEMPLATES.tests["web_address"] = formats.is_web_address
 
 

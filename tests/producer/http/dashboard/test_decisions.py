@@ -7,6 +7,7 @@ from shunter import Settings
 from shunter.client.findings import findings
 from shunter.http.auth import Tokens
 from shunter.http.dashboard import chart, formats, sessions
+from shunter.model.failures import Category
 from shunter.model.fleet import BackendStatus, ErrorGroup, Overview
 from shunter.model.job import State
 
@@ -99,7 +100,7 @@ def test_the_chart_stacks_categories_in_their_hours():
 def test_the_chart_loses_no_error_to_a_rare_category_or_a_fast_clock(window):
     names = ("network", "quota", "auth", "config", "crashed", "timeout", "refused", "limit")
     drawn = chart.draw([group(name, {-7: 1, 5: 9 - place}) for place, name in enumerate(names)], window, NOW)
-    assert (sum(drawn.totals.values()), drawn.totals["other"]) == (52, 7)
+    assert (sum(drawn.totals.values()), drawn.totals["limit"]) == (52, 3)
     assert all(block.y >= 0 and block.x + block.width <= 100 for block in drawn.blocks)
 
 

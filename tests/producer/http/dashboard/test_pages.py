@@ -213,6 +213,8 @@ def test_bad_input_gets_a_page_that_names_it(fleet, site):
         ("/?state=faild", 400, "Did you mean 'failed'?"),
         ("/?since=ever", 400, "Unknown age"),
         ("/?window=1y", 400, "Unknown window"),
+        ("/?acknowledged=maybe", 400, "Unknown answer"),
+        ("/acknowledge?state=cancelled", 400, "Only failed jobs"),
         ("/?cursor=x", 400, "Not a cursor"),
         ("/?tag=%00", 400, "control character"),
         ("/retry?state=running", 400, "Only failed or cancelled"),

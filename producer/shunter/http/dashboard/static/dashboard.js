@@ -22,6 +22,7 @@ function patch(shown, fresh) {
   }
   for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
+    if (name === "tabindex" && shown === document.activeElement) continue;
     if (name === "open" || value === shown.getAttribute(name)) continue;
     if (value === null) shown.removeAttribute(name);
     else shown.setAttribute(name, value);
@@ -30,7 +31,7 @@ function patch(shown, fresh) {
   return shown;
 }
 
-// Removing or moving a node drops its focus. So one that has it stays put, dimmed if it is gone from the fresh page.
+// Removing or moving a node drops its focus. So one that has it stays put, or if it is gone, hands it to its parent.
 function patchChildren(shown, fresh) {
   const unmatched = [...shown.childNodes];
   const wanted = [...fresh.childNodes].map((node) => {
@@ -38,12 +39,14 @@ function patchChildren(shown, fresh) {
     return place < 0 ? node : patch(unmatched.splice(place, 1)[0], node);
   });
   for (const node of unmatched) {
-    if (hasFocus(node)) node.classList.add("gone");
-    else node.remove();
+    if (hasFocus(node)) {
+      shown.tabIndex = -1; // the next Tab goes on from here, and Enter presses no other button
+      shown.focus({ preventScroll: true });
+    }
+    node.remove();
   }
   let next = shown.firstChild;
   for (const node of wanted) {
-    if (unmatched.includes(next)) next = next.nextSibling;
     if (node === next || hasFocus(node)) next = node.nextSibling;
     else shown.insertBefore(node, next);
   }
@@ -93,6 +96,16 @@ async function keepFresh() {
     showState();
   }
 }
+
+// A second click would replace the first one's answer with "nothing to do". The server ignores it in any case.
+const REPEAT_MILLISECONDS = 3000;
+const sentAt = new WeakMap();
+document.addEventListener("submit", (event) => {
+  const { target: form, timeStamp } = event;
+  if (form.method !== "post") return;
+  if (timeStamp - sentAt.get(form) < REPEAT_MILLISECONDS) event.preventDefault();
+  else sentAt.set(form, timeStamp);
+});
 
 // Only a page for a logged-in operator has the button.
 if (liveButton) {
