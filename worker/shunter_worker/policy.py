@@ -105,12 +105,14 @@ def decide(
     chance: float,
     *,
     may_close: bool = True,
+    session_is_spent: bool = False,
 ) -> Verdict:
     """What follows the last attempt in `history`.
 
     `history` holds the attempts since the job was submitted, or last retried by an operator. `route` holds the backends
     that the job may still use, in order. `chance` is a random number in [0, 1), for jitter. `may_close` is false
-    if the failure is the job's own, whatever its category says.
+    if the failure is the job's own, whatever its category says. `session_is_spent` is true if the attempt went on with
+    a session that is now given up. The backend is then owed a fresh start, even if that takes one try more.
     """
     failure = history[-1].error
     if failure is None:
@@ -121,6 +123,9 @@ def decide(
     row = row_for(failure, settings)
     if failure.category is Category.CONTEXT_OVERFLOW and history[-1].resumed_from is not None:
         row = replace(row, retry="again")  # the next attempt starts without the history that overflowed
+    backoff = settings.retry.for_kind(job.kind)
+    if session_is_spent:
+        backoff = backoff.model_copy(update={"attempts": backoff.attempts + 1})
     stated_seconds = None
     if failure.retry_at:
         stated_seconds = (failure.retry_at - now).total_seconds()
@@ -132,7 +137,7 @@ def decide(
         history,
         route,
         row,
-        backoff=settings.retry.for_kind(job.kind),
+        backoff=backoff,
         stated_seconds=stated_seconds or 0,
         closes_now=closure is not None and closure.after == 1,
         chance=chance,

@@ -134,6 +134,22 @@ def test_a_session_that_cannot_go_on_starts_afresh_and_says_so(shared, backend, 
     assert (seen(job)["history"], seen(job)["files"], seen(job)["prompt"]) == ([], ["README"], "The task")
 
 
+@pytest.mark.parametrize(
+    ("plans", "resumed_from", "state"),
+    [
+        (([EDIT, CRASH], [CRASH], [CRASH], []), [None, 1, 1, None], "succeeded"),
+        (([EDIT, CRASH], [EDIT, CRASH], [EDIT, OVERFLOW], []), [None, 1, 2, None], "succeeded"),
+        (([EDIT, CRASH], [CRASH]), [None, 1, 1, None], "failed"),
+        (([EDIT, CRASH], [CRASH], [EDIT, CRASH], []), [None, 1, 1], "failed"),
+    ],
+    ids=["no progress", "overflow", "only once", "not after progress"],
+)
+def test_a_spent_session_gets_its_fresh_start_at_the_default_number_of_tries(fleet, plans, resumed_from, state):
+    fleet.start(backends={"a": resumable_agent(*plans)})
+    job = fleet.run("The task", access="edit")
+    assert ([attempt.resumed_from for attempt in job.attempts], job.state) == (resumed_from, state)
+
+
 def test_a_checkpoint_over_the_cap_is_noted_and_the_job_goes_on(shared):
     job = run(shared, "huge", repo="r")
     assert "larger than limits.checkpoint_bytes" in job.attempts[0].checkpoint_error

@@ -2,6 +2,7 @@
 
 import contextvars
 import threading
+import time
 from typing import Self
 
 import structlog
@@ -25,6 +26,7 @@ from shunter_worker.workspace import Changes
 log = structlog.get_logger()
 
 _SETTLE_SECONDS = 0.5  # a CLI may write a tool's result down a moment after it has reported it
+_WATCH_SECONDS = 0.01  # how often the transcript's size is looked at meanwhile
 _AGAIN_SECONDS = 2  # after a save that failed, and between those of a program that has no tools to go by
 _LAST_SAVE_SECONDS = 2  # how long the outcome waits for Redis to take the last checkpoint
 _NOTE_CHARS = 500
@@ -46,8 +48,10 @@ class Checkpointer:
         earlier = context.continuation.own
         self._journal = earlier.manifest.journal if earlier else Journal()
         self._advanced_in = earlier.manifest.advanced_in if earlier and earlier.session else self._number
+        context.running.resumed = earlier.manifest if earlier and earlier.session else None
         self._has_worked = False
-        self._saved_transcript_bytes = 0
+        self._seen_transcript_bytes = request.resumed.transcript_bytes if request.resumed else 0
+        self._settled_at = 0.0
         self._vetted_tree = ""
 
         self._due = threading.Event()
@@ -92,6 +96,9 @@ class Checkpointer:
     def _note_work(self) -> None:
         self._has_worked = True
         self._advanced_in = self._number
+        running = self._context.running
+        if running.resumed:
+            running.resumed = running.resumed.model_copy(update={"advanced_in": self._number})
         self._due.set()
         if self._thread is None:
             with_log_context = contextvars.copy_context().run
@@ -100,32 +107,47 @@ class Checkpointer:
 
     def _keep_saving(self) -> None:
         """Steps that come during a save are covered by the next one, so saves never queue up."""
-        look_again_in: float | None = None
-        while True:
-            was_due = self._due.wait(look_again_in)
-            self._due.clear()
-            if self._ended.is_set():
-                return
-            is_settling = look_again_in == _SETTLE_SECONDS and not was_due
-            error = self._try_to_save(only_if_said_more=is_settling)
+        again_in: float | None = None
+        while self._await_news(again_in):
+            error = self._try_to_save()
             may_pass = error is not None and not isinstance(error, Unusable)  # as against, say, a size over the cap
+            again_in = None
             if may_pass or not self._goes_by_tools:
-                look_again_in = _AGAIN_SECONDS
+                again_in = _AGAIN_SECONDS
                 self._ended.wait(_SETTLE_SECONDS)
-            elif was_due:
-                look_again_in = _SETTLE_SECONDS
-            else:
-                look_again_in = None
 
-    def _try_to_save(
-        self, *, last: bool = False, answered: bool = False, only_if_said_more: bool = False
-    ) -> Exception | None:
+    def _await_news(self, again_in: float | None) -> bool:
+        """Waits until a save is worth making, or returns False once the run has ended.
+
+        A save that starts before the CLI has written a step down lacks that step, and delays the save that has it.
+        So after a step the transcript is watched, and each time it grows is news.
+        """
+        is_owed = False
+        while not self._ended.is_set():
+            if self._due.is_set():
+                self._due.clear()
+                is_owed = True
+                self._settled_at = time.monotonic() + _SETTLE_SECONDS
+            if self._session and time.monotonic() < self._settled_at:
+                if self._has_transcript_changed(self._session):
+                    return True
+                self._ended.wait(_WATCH_SECONDS)
+            elif is_owed or (not self._ended.is_set() and not self._due.wait(again_in)):
+                return True
+        return False
+
+    def _has_transcript_changed(self, session: SessionSource) -> bool:
+        before = self._seen_transcript_bytes
+        self._seen_transcript_bytes = session.transcript_bytes(self._reader.session_id)
+        return self._seen_transcript_bytes != before
+
+    def _try_to_save(self, *, last: bool = False, answered: bool = False) -> Exception | None:
         """Whatever goes wrong is returned and noted on the attempt, and the last good checkpoint stays."""
         context = self._context
         try:
             if not last:  # so that no checkpoint holds work whose cost is unknown
                 context.running.progress.ship(context.services.leases, context.running.lease)
-            checkpoint = self._take(last=last, answered=answered, only_if_said_more=only_if_said_more)
+            checkpoint = self._take(last=last, answered=answered)
             if checkpoint:
                 patience_seconds = _LAST_SAVE_SECONDS if last else 0
                 retry_while_unavailable(lambda: self._writer.write(checkpoint, whole=last), patience_seconds)
@@ -138,16 +160,12 @@ class Checkpointer:
         context.running.progress.update(checkpoint_error=None)
         return None
 
-    def _take(self, *, last: bool, answered: bool, only_if_said_more: bool) -> Checkpoint | None:
+    def _take(self, *, last: bool, answered: bool) -> Checkpoint | None:
         """The files are read last, so that neither history claims an edit that they lack."""
         context = self._context
         allowance = Allowance(context.settings.limits.checkpoint_bytes)
         journal = self._journal
         origin, session = self._read_session(allowance)
-        transcript_bytes = len(next(iter(session.values()), b""))
-        if only_if_said_more and transcript_bytes == self._saved_transcript_bytes:
-            return None
-        self._saved_transcript_bytes = transcript_bytes
 
         if context.repository:
             files = self._read_patch(context.repository, last=last).encode()

@@ -26,6 +26,7 @@ from shunter_worker.attempt.output_log import OutputLog
 from shunter_worker.attempt.running import RunningAttempt, RunningAttempts
 from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.attempt.stages import run_stages
+from shunter_worker.checkpoints import rules
 
 log = structlog.get_logger()
 _T = TypeVar("_T")
@@ -112,7 +113,14 @@ class Executor:
         history = [*lease.earlier, attempt]
         settings = self._services.settings
         verdict = policy.decide(
-            lease.job, history, lease.route, settings, running.now(), random.random(), may_close=not own_fault
+            lease.job,
+            history,
+            lease.route,
+            settings,
+            running.now(),
+            random.random(),
+            may_close=not own_fault,
+            session_is_spent=_leaves_session_spent(running, attempt),
         )
         return attempt, verdict
 
@@ -152,6 +160,14 @@ class Executor:
             ),
             give_up=self.giving_up,
         )
+
+
+def _leaves_session_spent(running: RunningAttempt, attempt: Attempt) -> bool:
+    """Whether the attempt went on with a session that the next one will not."""
+    if running.resumed is None:
+        return False
+    attempts = [*running.lease.job.attempts[:-1], attempt]
+    return rules.why_session_is_spent(running.resumed, attempts) is not None
 
 
 def _until_stored(call: Callable[[], _T], give_up: threading.Event) -> _T | None:

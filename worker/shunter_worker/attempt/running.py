@@ -12,6 +12,7 @@ from shunter.store.worker_side.leases import Lease, Leases
 from shunter_worker.attempt.output_log import OutputLog
 from shunter_worker.attempt.progress import AttemptProgress
 from shunter_worker.attempt.step_log import StepLog
+from shunter_worker.checkpoints.checkpoint import Manifest
 
 _CANCELLED = Failure.of(Category.CANCELLED, "The job was cancelled")
 _LOST = Failure.of(Category.WORKER_LOST, "The lease passed to another worker")
@@ -27,6 +28,8 @@ class RunningAttempt:
         self.progress = AttemptProgress()
         self.steps: StepLog | None = None
         """None while the attempt's steps are just the lines of its output, which are not stored twice."""
+        self.resumed: Manifest | None = None
+        """Of the session that it goes on with, if any. Its `advanced_in` is kept up to date."""
         self.confirmed_at = asked_at
         """When the worker sent the latest request that Redis answered with "the lease is yours"."""
         self._claimed_at = time.monotonic()

@@ -4,6 +4,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from shunter_worker.backends.base import AgentRequest, ResumedSession, SessionPlace, Sessions
@@ -46,6 +47,15 @@ class SessionSource:
                 files[path] = data
         origin = SessionOrigin(id=session_id, cwd=str(self._request.seen_cwd), folder=str(place.folder))
         return origin, {str(path.relative_to(place.folder)): data for path, data in files.items()}
+
+    def transcript_bytes(self, session_id: str) -> int:
+        """The transcript's size, which is cheap to ask for. 0 while there is none."""
+        with suppress(OSError):
+            if self._place is None and _UUID.fullmatch(session_id):
+                self._place = self._sessions.find(self._request, session_id)
+            if self._place:
+                return self._place.transcript.lstat().st_size
+        return 0
 
     def _read(self, path: Path, allowance: Allowance) -> bytes | None:
         if ".." in path.parts[len(self._root.parts) :] or not path.is_relative_to(self._root):
