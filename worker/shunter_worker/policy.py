@@ -13,6 +13,9 @@ A failure that is `excused` was its host's fault, and the job goes to another wo
 A job that has used up its budget fails whatever the answers are. Everything here is pure: the time and the random
 number are arguments, so the same inputs always give the same verdict, and the store carries it out.
 
+With `review`, an attempt that did not fail passes the job between its author and its reviewer (`_after_good_work`).
+Each such turn has its own route and its own tries.
+
 The verdict's route may hold closed backends. The store skips those when the job is next claimed, in the same atomic
 step that takes a slot, and makes the job wait if all are closed.
 """
@@ -31,6 +34,7 @@ LONGEST_COUNTDOWN_SECONDS = 60
 """A longer backoff is kept in the store, and a longer stated wait moves the job to its next backend."""
 MOST_LOST_WORKERS = 3
 """A job fails once it has lost this many workers, since it may be what kills them."""
+_OBJECTED_HINT = "The patch is kept: see `shunter show ID --patch`. `shunter follow-up` goes on from it."
 _JITTER = 0.25
 _STALE_RESET_SECONDS = 60
 _LONGEST_STATED_WAIT_SECONDS = 86400
@@ -116,7 +120,7 @@ def decide(
     """
     failure = history[-1].error
     if failure is None:
-        return Verdict("succeed", healthy=True)
+        return replace(_after_good_work(job, history), healthy=True)
     if failure.excused:
         return _hand_on(job, history, route)
 
@@ -134,7 +138,7 @@ def decide(
         closure = _closure(failure, row, stated_seconds, settings.probe_seconds)
     verdict = _next_move(
         failure.category,
-        history,
+        current_turn(history),
         route,
         row,
         backoff=backoff,
@@ -149,8 +153,47 @@ def decide(
         verdict = replace(verdict, error=failure.model_copy(update={"message": errors_so_far}))
     elif overspent:
         verdict = Verdict("fail", error=Failure.of(Category.LIMIT, f"{overspent}. {errors_so_far}"))
+    if verdict.error and history[-1].role == "reviewer":
+        verdict = replace(verdict, error=_unreviewed(verdict.error))
     healthy = failure.category in _SERVED and not failure.host_fault
     return replace(verdict, errors_so_far=errors_so_far, closure=closure, healthy=healthy)
+
+
+def current_turn(history: Sequence[Attempt]) -> Sequence[Attempt]:
+    """The attempts since the job last passed between its author and its reviewer. Without a review, all of them."""
+    start = 0
+    for place, attempt in enumerate(history, 1):
+        if attempt.error is None:
+            start = place
+    return history[start:]
+
+
+def _after_good_work(job: Job, history: Sequence[Attempt]) -> Verdict:
+    latest = history[-1]
+    if job.review is None or (latest.verdict and latest.verdict.approved):
+        return Verdict("succeed")
+    overspent = over_budget(job, history)
+
+    if latest.verdict is None:
+        # Another model is likelier to see what the author's missed, so that one is the last resort.
+        reviewers = job.review.chain or tuple(sorted(job.chain, key=lambda name: name == latest.backend))
+        if overspent:
+            return Verdict("fail", error=_unreviewed(Failure.of(Category.LIMIT, overspent)), reviewers=reviewers)
+        return Verdict("resend", "for review", reviewers, reviewers=reviewers)
+
+    objections = f"The reviewer ({latest.backend}) objects: {'; '.join(latest.verdict.objections)}"
+    if latest.verdict.round >= job.review.rounds:
+        return Verdict("fail", error=Failure.of(Category.VERIFY_FAILED, objections, hint=_OBJECTED_HINT))
+    if overspent:
+        return Verdict("fail", error=Failure.of(Category.LIMIT, f"{overspent}. {objections}"))
+    author = job.authors_attempts[-1].backend  # it has the conversation
+    route = tuple(sorted(job.chain, key=lambda name: name != author))
+    return Verdict("resend", "to answer the objections", route, errors_so_far=objections)
+
+
+def _unreviewed(failure: Failure) -> Failure:
+    hint = f"{failure.hint} The author's work is kept, and a retry only reviews it."
+    return failure.model_copy(update={"message": f"The patch was not reviewed. {failure.message}", "hint": hint})
 
 
 def is_excused(attempt: Attempt) -> bool:
@@ -268,7 +311,7 @@ def _backoff_seconds(backoff: Backoff, tries: int, chance: float) -> float:
 
 
 def _latest_error_of_each_backend(history: Sequence[Attempt]) -> str:
-    latest = {attempt.backend: attempt.error for attempt in history if attempt.error}
+    latest = {attempt.backend: attempt.error for attempt in current_turn(history) if attempt.error}
     return "; ".join(f"{backend} ({error.category}): {error.message}" for backend, error in latest.items())
 
 

@@ -9,6 +9,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import typer
+from pydantic.fields import FieldInfo
 
 from shunter.cli.durations import seconds, time_or_duration
 from shunter.errors import InvalidInput
@@ -52,6 +53,7 @@ def _named_models(entries: list[str]) -> dict[str, str] | None:
 
 _READERS_BY_FORM: dict[FlagForm, Reader] = {
     "text": Reader(str),
+    "switch_or_table": Reader(bool),
     "duration": Reader(str, seconds, "DURATION"),
     "time_or_duration": Reader(str, time_or_duration, "DURATION"),
     "schema_file": Reader(Path, _read_schema, "FILE"),
@@ -111,7 +113,17 @@ def job_options(**flags: Any) -> dict[str, Any]:
         given = flags.get(declared.flag)
         if given is not None:
             options[name] = reader_of(declared).convert(given)
+        entries = {key: flags.get(f"{declared.flag}_{key}") for key in _table_fields(declared)}
+        if any(entry is not None for entry in entries.values()):
+            options[name] = entries
     return options
+
+
+def _table_fields(declared: DeclaredOption) -> dict[str, FieldInfo]:
+    """The keys of an option that is a switch or a table. Each has a flag, such as `--review-rounds`."""
+    if declared.option.form != "switch_or_table":
+        return {}
+    return dict(plain_type(declared.field.annotation).model_fields)
 
 
 def _flag_parameters() -> list[inspect.Parameter]:
@@ -125,6 +137,10 @@ def _flag_parameters() -> list[inspect.Parameter]:
         parameters[declared.flag] = inspect.Parameter(
             declared.flag, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
         )
+        for key, field in _table_fields(declared).items():
+            flag = f"{declared.flag}_{key}"
+            option = typer.Option(metavar=key.upper(), help=f"{field.description} Implies --{declared.flag}.")
+            parameters[flag] = parameters[declared.flag].replace(name=flag, annotation=Annotated[str | None, option])
     return list(parameters.values())
 
 

@@ -20,7 +20,13 @@ from shunter.text import preview, rough_span
 FIRST_STEPS = "Run `shunter doctor` to see what is missing, or `shunter demo` to try Shunter without an account."
 """Advice for someone who has no working backend yet."""
 
-_EVENT_STYLES = {"attempt_failed": "yellow", "succeeded": "green", "failed": "red", "cancelled": "red"}
+_EVENT_STYLES = {
+    "attempt_failed": "yellow",
+    "objected": "yellow",
+    "succeeded": "green",
+    "failed": "red",
+    "cancelled": "red",
+}
 
 
 def short(job_id: str) -> str:
@@ -61,6 +67,8 @@ def _progress_text(job: Job, line: Event) -> str:
             return f"job {job.id}: {' → '.join(job.chain)}"
         case "succeeded":
             return f"succeeded {line.detail}"
+        case "objected":
+            return f"objections from {line.detail}"
         case "retried":
             return f"retried ({line.detail})"
         case "failed":
@@ -176,8 +184,12 @@ def job_page(job: Job) -> None:
                 output.say(f"Attempt {attempt.number}: {attempt.checkpoint_error}", "yellow")
         for warning in job.attempts[-1].warnings:
             output.say(f"warning: {warning}", "yellow")
-        for check in job.attempts[-1].checks:
+        for check in job.authors_attempts[-1].checks:
             output.say(_check_line(check), "" if check.passed else "red")
+        for verdict in job.verdicts:
+            output.say(f"{verdict.headline}. {verdict.summary}".rstrip(), "" if verdict.approved else "yellow")
+            for objection in verdict.objections:
+                output.say(f"- {objection}")
         stderr = job.attempts[-1].stderr_tail.strip()
         if job.error and stderr:
             output.say("\nStandard error of the last attempt", "bold")
@@ -204,6 +216,8 @@ def _facts(job: Job) -> dict[str, str]:
     facts["Chain"] = f"{' → '.join(job.chain)}, {job.access}, queue {job.queue}, priority {job.priority}"
     if job.repo:
         facts["Repo"] = f"{job.repo} at {job.base_commit or job.ref or 'its default branch'}"
+    if job.review:
+        facts["Review"] = f"{' → '.join(job.review.chain or job.chain)}, rounds: at most {job.review.rounds}"
     facts["Tags"] = ", ".join(job.tags)
     facts["Batch"] = job.batch or ""
     facts["After"] = ", ".join(map(short, job.after))
@@ -253,10 +267,14 @@ def _attempt_row(attempt: Attempt) -> tuple[object, ...]:
     took = rough_span((ended_at - attempt.started_at).total_seconds())
     if attempt.error:
         outcome = f"{attempt.error.category}: {attempt.error.message}"
+    elif attempt.verdict:
+        outcome = "approved" if attempt.verdict.approved else "objected"
     elif attempt.ended_at:
         outcome = "ok"
     else:
         outcome = "running"
+    if attempt.role != "author":
+        outcome = f"({attempt.role}) {outcome}"
     return attempt.number, attempt.backend, took, attempt.exit_code, _usage_text(attempt.usage), outcome
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, GetCoreSchemaHandler, model_validator
+from pydantic import AfterValidator, BaseModel, Field, GetCoreSchemaHandler, model_validator
 from pydantic_core import CoreSchema, core_schema
 
 MOST_FIELDS = 200
@@ -16,6 +16,16 @@ MOST_FIELDS = 200
 
 ShortText = Annotated[str, Field(max_length=256)]
 """A name that is looked up later, where an unknown one gets an error that lists the valid ones."""
+
+
+def _check_instructions(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError("must not be blank or hold a NUL")
+    return text
+
+
+Instructions = Annotated[str, Field(max_length=20_000), AfterValidator(_check_instructions)]
+"""Standing words for an agent, beside its task."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from shunter.model.failures import Failure
 from shunter.model.kinds import KindName
 from shunter.model.publication import ApprovalStep, Publication, PublishAs
 from shunter.model.tolerance import OpenEnum, OrUnknown
+from shunter.text import counted
 
 Model = TypeVar("Model", bound=BaseModel)
 Access = Literal["read-only", "edit", "unsafe"]
@@ -138,6 +139,36 @@ class Check(StoredRecord):
     """The end of what it printed, with secrets masked."""
 
 
+class Review(StoredRecord):
+    """How a second agent is to review a job's patch."""
+
+    chain: tuple[str, ...] | None = None
+    """The reviewer's backends, in order. Null means the job's own, with the author's last."""
+    rounds: int = 2
+    """The most reviews. After each but the last, the author may answer the objections."""
+    instructions: str | None = None
+    """What the reviewer is to look for."""
+
+
+class ReviewVerdict(StoredRecord):
+    """What a reviewer made of a patch."""
+
+    round: int
+    """Counts from 1, and from 1 again after an operator's retry."""
+    approved: bool
+    """Whether the patch will do."""
+    summary: str = ""
+    """The reviewer's reasons, in short."""
+    objections: tuple[str, ...] = ()
+    """What must change. There is at least one, unless the patch is approved."""
+
+    @property
+    def headline(self) -> str:
+        """Such as "Review 1: approved"."""
+        outcome = "approved" if self.approved else counted(len(self.objections), "objection")
+        return f"Review {self.round}: {outcome}"
+
+
 class Attempt(StoredRecord):
     """One run of a job on one backend."""
 
@@ -147,6 +178,8 @@ class Attempt(StoredRecord):
     """The backend that it ran on."""
     worker: str
     """The name of the worker that made it."""
+    role: Annotated[Literal["author", "reviewer"], OrUnknown] = "author"
+    """Whether it worked on the task, or reviewed that work."""
     started_at: datetime
     """When the worker claimed the job."""
     ended_at: datetime | None = None
@@ -164,7 +197,9 @@ class Attempt(StoredRecord):
     session_id: str | None = None
     """The CLI's own id for the conversation, if it gave one."""
     patch: str | None = None
-    """What a failed attempt had changed when it ended."""
+    """What a failed attempt had changed when it ended; or the patch that it put to review, or objected to."""
+    verdict: ReviewVerdict | None = None
+    """What a reviewer decided. An objection is no `error`, since the review itself went well."""
     feedback: str | None = None
     """What was wrong with the answer, as told to the next attempt."""
     resumed_from: int | None = None
@@ -322,6 +357,8 @@ class Job(StoredRecord):
     """The commit that all attempts start from, fixed by the first checkout."""
     require_changes: bool = False
     """An attempt that changes no file counts as failed."""
+    review: Review | None = None
+    """Set if a second agent must approve its patch."""
     publish: Annotated[PublishAs, OrUnknown] | None = None
     """Whether its patch becomes a branch, or a branch with a pull request."""
     approval: Annotated[ApprovalStep, OrUnknown] | None = None
@@ -333,6 +370,16 @@ class Job(StoredRecord):
         if self.state.known:
             return self.state.ended
         return self.ended_at is not None
+
+    @property
+    def verdicts(self) -> tuple[ReviewVerdict, ...]:
+        """What its reviewers have decided, oldest first."""
+        return tuple(attempt.verdict for attempt in self.attempts if attempt.verdict)
+
+    @property
+    def authors_attempts(self) -> tuple[Attempt, ...]:
+        """Its attempts without the reviews."""
+        return tuple(attempt for attempt in self.attempts if attempt.role == "author")
 
     @property
     def upstream_ids(self) -> list[str]:

@@ -42,3 +42,5 @@ class Verdict:
     """Set if the attempt's backend should close."""
     healthy: bool = False
     """The attempt showed that the backend is serving requests."""
+    reviewers: tuple[str, ...] = ()
+    """Set if the attempt's result is only a draft: the backends that may review it, also after an operator's retry."""

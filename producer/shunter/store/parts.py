@@ -30,6 +30,10 @@ class Part:
         return replace(self, name=f"{self.name}:{which}")
 
 
+DRAFT = Part("draft", moves="with_record")
+"""The result that a job will have if its reviewer approves. `lua/lib/reviews.lua` writes and drops it."""
+
+
 class Parts:
     """No route returns a part unless it asks for it by name. Job ids must be whole."""
 

@@ -26,6 +26,8 @@ Its place:
     queue          its queue
     chain          the backends that it was asked to try
     route          those that it may still use, the preferred one first
+    reviewing      while its work awaits a verdict: the review's chain. Attempts are then the reviewer's, and so is
+                   `route`; the work itself is the part `draft`
     labels         the indexes that list it, one a line, except for that of its state
     not_before     when its delay ends
     deadline       when it expires, unless it is running

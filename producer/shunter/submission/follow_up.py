@@ -60,7 +60,7 @@ def _request(followed: Job, prompt: str, options: Mapping[str, Any]) -> JobReque
     if isinstance(given.get("model"), Mapping):
         del inherited["models"]
     if given.get("access") == "read-only":  # a question about the work changes nothing
-        del inherited["require_changes"], inherited["publish"]
+        del inherited["require_changes"], inherited["review"], inherited["publish"]
         if inherited["approval"] == "publish":
             del inherited["approval"]
     return JobRequest.parse({**inherited, **given, "prompt": prompt})
@@ -87,6 +87,6 @@ def _options_of(job: Job) -> dict[str, Any]:
 
 def _chain_of(job: Job) -> tuple[str, ...]:
     """The backend that has the conversation comes first."""
-    worked = [attempt.backend for attempt in job.attempts if attempt.error is None or attempt.usage]
+    worked = [attempt.backend for attempt in job.authors_attempts if attempt.error is None or attempt.usage]
     holders = [backend for backend in worked if backend in job.chain]
     return tuple(dict.fromkeys([*holders[-1:], *job.chain]))

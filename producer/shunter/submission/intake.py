@@ -135,6 +135,8 @@ class Intake:
 
         chain = check_chain(request.asked_chain or _usual_chain(agent, known), known)
         models = _models(request, agent, chain, known)
+        if request.review and request.review.chain:
+            check_chain(request.review.chain, known)
         if request.repo:
             _check_repo(request.repo, request.publish, known)
         if request.webhook is not None:
@@ -148,7 +150,7 @@ class Intake:
             spec["features"] = features
         resolved = {"agent": agent, "team": team, "models": models, "input": input, "tags": _unique(request.tags)}
         spec |= {name: value for name, value in resolved.items() if value}
-        if request.require_changes or request.publish:
+        if request.require_changes or request.review or request.publish:
             spec.setdefault("access", "edit")
         if request.json_schema is not None:
             spec |= schema_fields(request.json_schema, request.answer_model, self.settings.limits)

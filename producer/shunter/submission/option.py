@@ -7,7 +7,9 @@ from pydantic import GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
-FlagForm = Literal["text", "duration", "time_or_duration", "schema_file", "first_model", "named_models"]
+FlagForm = Literal[
+    "text", "switch_or_table", "duration", "time_or_duration", "schema_file", "first_model", "named_models"
+]
 """The ways to write a value on the command line that its type does not imply. `cli.job_flags` reads each of them."""
 
 

@@ -30,6 +30,7 @@ from shunter.model.job import Access
 from shunter.model.publication import ApprovalStep, PublishAs
 from shunter.settings.sections import POLICIES, YEAR_SECONDS, Chain, Name
 from shunter.submission.option import Option
+from shunter.submission.review import AskedReview, ReviewOptions
 from shunter.text import alternatives
 
 
@@ -120,6 +121,9 @@ class JobRequest(BoundedRequest):
     require_changes: Annotated[bool, Option("Fail an attempt that changes nothing. Implies edit access.")] = False
 
     # What becomes of its work
+    review: Annotated[
+        AskedReview, Option("A second agent must approve the patch. Implies edit access.", form="switch_or_table")
+    ] = None
     publish: Annotated[
         PublishAs | None, Option("branch, or pr for a branch with a pull request. Implies edit access.")
     ] = None
@@ -163,6 +167,10 @@ class JobRequest(BoundedRequest):
             raise ValueError("give a chain or a policy, not both")
         if not self.repo and (self.ref or self.require_changes):
             raise ValueError("ref and require_changes need a repo")
+        if self.review and not self.repo:
+            raise ValueError("review needs a repo")
+        if self.review and self.access == "read-only":
+            raise ValueError("a read-only job has no patch to review")
         if self.publish and not self.repo:
             raise ValueError("publish needs a repo")
         if self.publish and self.access == "read-only":
@@ -288,6 +296,7 @@ class JobOptions(TypedDict, total=False):
     repo: str | None
     ref: str | None
     require_changes: bool | None
+    review: bool | ReviewOptions | None
     publish: PublishAs | None
     approval: ApprovalStep | None
     resume: bool | None

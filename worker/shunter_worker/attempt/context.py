@@ -4,13 +4,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from shunter.model.failures import Failure
-from shunter.model.job import Attempt, Check, Job, Result
+from shunter.model.job import Attempt, Check, Job, Result, ReviewVerdict
 from shunter.settings.sections import BackendSettings, RepoSettings, Settings
 from shunter_worker.attempt.continuation import Continuation, StartAgain
 from shunter_worker.attempt.running import RunningAttempt
 from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends.base import AgentOutcome
 from shunter_worker.kinds import Answer, JobKind
+from shunter_worker.review.draft import Draft
 from shunter_worker.sandbox.needs import Needs
 from shunter_worker.workspace import Changes, Checkout, Folder
 
@@ -82,6 +83,10 @@ class AttemptContext:
     """Each run of set-up and verify so far."""
     warnings: list[str] = field(default_factory=list)
     """For the result, from any stage."""
+    draft: Draft = field(init=False, repr=False)
+    """For a review: the author's work. Set by `load_draft`."""
+    verdict: ReviewVerdict | None = None
+    """For a review: what the reviewer decided. Set by `take_verdict`."""
     result: Result | None = None
     """What the caller gets. Set by `build_result`."""
 
@@ -92,7 +97,7 @@ class AttemptContext:
     feedback: str | None = None
     """What the next attempt is told about this one's rejected work."""
     rejected_patch: str | None = None
-    """What the agent had changed when its work was rejected."""
+    """What the agent had changed when its work was rejected, or was put to review."""
 
     @property
     def job(self) -> Job:
@@ -128,6 +133,7 @@ class AttemptContext:
                 "usage": self.outcome.usage,
                 "session_id": self.outcome.session_id,
                 "patch": self.rejected_patch,
+                "verdict": self.verdict,
                 "feedback": self.feedback,
                 "resumed_from": progress.get("resumed_from"),
                 "checkpoint_error": progress.get("checkpoint_error"),

@@ -128,7 +128,7 @@ def _final_manifest(context: AttemptContext, job: Job) -> Manifest | None:
         manifest = _latest_manifest(context, job)
     except Unusable:
         return None
-    if manifest and job.result and not (manifest.answered and manifest.attempt == len(job.attempts)):
+    if manifest and job.result and not (manifest.answered and manifest.attempt == job.authors_attempts[-1].number):
         return None
     return manifest
 
@@ -165,7 +165,7 @@ def _session_id(manifest: Manifest) -> str | None:
 
 def _has_lost_work(context: AttemptContext) -> bool:
     """Whether the latest attempt had done something that this one could have gone on from."""
-    latest = context.job.attempts[-2]
+    latest = context.job.authors_attempts[-2]
     could_have = context.job.handover or latest.backend == context.backend_name
     has_worked = latest.usage is not None and latest.usage.output_tokens > 0
     return could_have and (has_worked or latest.checkpoint_error is not None)

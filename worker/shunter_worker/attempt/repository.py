@@ -2,6 +2,7 @@
 
 from shunter.errors import unknown_name
 from shunter.model.failures import Category
+from shunter.settings.sections import RepoSettings
 from shunter_worker.attempt import setup, starting_point
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.rejection import Rejected
@@ -12,14 +13,19 @@ def check_out(context: AttemptContext) -> None:
     job = context.job
     if not job.repo:
         return
-    repos = context.settings.repos
-    if job.repo not in repos:
-        message = unknown_name("repo", job.repo, repos).message
-        raise Rejected.of(Category.WORKSPACE, message, hint="Give all of a queue's workers the same repos.")
-    repo = repos[job.repo]
-
+    repo = settings_of(context)
     commit = starting_point.base_commit(context, repo)
     start_patch = starting_point.start_patch(context, repo, commit)
     checkout = setup.check_out_for_agent(context, setup.Source(repo, commit, start_patch))
     context.repository = Repository(repo, commit, start_patch, checkout)
     context.warnings += checkout.warnings
+
+
+def settings_of(context: AttemptContext) -> RepoSettings:
+    """How this worker is told to treat the job's repository."""
+    name = context.job.repo or ""
+    repos = context.settings.repos
+    if name not in repos:
+        message = unknown_name("repo", name, repos).message
+        raise Rejected.of(Category.WORKSPACE, message, hint="Give all of a queue's workers the same repos.")
+    return repos[name]

@@ -20,6 +20,7 @@ from shunter_worker.attempt import (
     publication,
     repository,
     resuming,
+    reviewing,
     verify,
 )
 from shunter_worker.attempt.context import AttemptContext
@@ -36,6 +37,7 @@ STAGES: tuple[Stage, ...] = (
     preparation.look_up_backend,
     preparation.check_team_agent,
     preparation.load_upstream_jobs,
+    reviewing.recall_objections,
     earlier_work.choose_earlier_work,
     publication.aim_publication,
     preparation.make_folder,
@@ -52,7 +54,23 @@ STAGES: tuple[Stage, ...] = (
     verify.run_verify,
     loose_files.name_loose_files,
     answer.build_result,
+    reviewing.make_draft,
 )
+
+REVIEW_STAGES: tuple[Stage, ...] = (
+    preparation.load_archived_job,
+    preparation.look_up_kind,
+    preparation.look_up_backend,
+    preparation.load_upstream_jobs,
+    reviewing.load_draft,
+    preparation.make_folder,
+    reviewing.check_out_draft,
+    reviewing.brief_reviewer,
+    agent.run_agent,
+    answer.check_answer,
+    reviewing.take_verdict,
+)
+"""Those of an attempt that reviews another's work."""
 
 
 def run_stages(context: AttemptContext) -> tuple[Attempt, Result | None]:
@@ -70,6 +88,10 @@ def run_stages(context: AttemptContext) -> tuple[Attempt, Result | None]:
 
 
 def _run_in_order(context: AttemptContext) -> None:
+    if context.running.lease.attempt.role == "reviewer":
+        for stage in REVIEW_STAGES:
+            stage(context)
+        return
     try:
         for stage in STAGES:
             stage(context)

@@ -13,6 +13,7 @@ from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.cli_files import read_small
 
 _FILE_NAMES = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
+_CLI_FOLDERS = {".agents", ".claude", ".codex", ".gemini"}
 _OTHER_PROJECTS = ("node_modules", "site-packages", "vendor")  # their instructions are for their own maintainers
 _QUOTED_CHARS = 64_000  # every model call pays for these, so the files that do not fit are only named
 _LONGEST_PROMPT_CHARS = 1_000_000  # codex refuses a prompt that is not much longer
@@ -50,6 +51,21 @@ def with_instructions(prompt: str, folder: Path, *, loaded: Collection[str] = ()
     if not sections:
         return prompt
     return "\n\n".join([prompt, _HEADING, *sections])
+
+
+def remove_instructions_among(folder: Path, paths: Collection[str]) -> list[str]:
+    """Removes those of the paths that a CLI would obey, directly or by an import or a link. Returns them."""
+    root = folder.resolve()
+    obeyed = {os.path.realpath(root / name) for name in _read_all(root)}
+    removed = []
+    for name in paths:
+        path = root / name
+        by_name = path.name in (*_FILE_NAMES, "CLAUDE.local.md") or not _CLI_FOLDERS.isdisjoint(Path(name).parts)
+        is_inside = path.parent.resolve().is_relative_to(root)
+        if is_inside and (path.is_symlink() or path.is_file()) and (by_name or os.path.realpath(path) in obeyed):
+            path.unlink()
+            removed.append(name)
+    return removed
 
 
 def _read_all(root: Path) -> dict[str, str]:

@@ -44,6 +44,7 @@ def commit_message(job: Job, result: Result) -> str:
         paragraphs.append(_quoted("Asked", job.prompt))
     paragraphs.append(_quoted("The agent said", result.text))
     paragraphs.append(_quoted("Warnings", "\n".join(_all_warnings(job, result))))
+    paragraphs.append(_approval(job))
     paragraphs.append(f"{_verify(job, result)}\n{_run(job, result)}")
     return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
@@ -69,10 +70,29 @@ def _changed(job: Job, result: Result) -> str:
 
 def _verify(job: Job, result: Result) -> str:
     """The command itself is not shown: it is the worker's setting, and may hold a secret."""
-    runs = [check for check in job.attempts[-1].checks if check.name == "verify"]
+    runs = [check for check in job.authors_attempts[-1].checks if check.name == "verify"]
     if not runs:
         return "Not verified: the repository has no verify command."
     return f"The repository's verify command passed in {span(runs[-1].seconds)}."
+
+
+def _approval(job: Job) -> str:
+    if not job.verdicts:
+        return ""
+    reviewer = inert.defused(job.attempts[-1].backend)
+    return f"A second agent, on the backend {reviewer}, approved the patch in round {job.verdicts[-1].round}."
+
+
+def _review(job: Job, result: Result) -> str:
+    """The latest verdict comes first, so that it is not the one to be cut."""
+    if not job.verdicts:
+        return ""
+    lines = []
+    for verdict in reversed(job.verdicts):
+        lines.append(f"{verdict.headline}. {verdict.summary}".rstrip())
+        lines += [f"- {objection}" for objection in verdict.objections]
+    verdicts = inert.code_block("\n".join(lines), _LIST_CHARS)
+    return f"{_approval(job)}\n\n{verdicts}"
 
 
 def _warnings(job: Job, result: Result) -> str:
@@ -110,6 +130,7 @@ SECTIONS: tuple[tuple[str, Callable[[Job, Result], str]], ...] = (
     ("What was asked", _asked),
     ("What changed", _changed),
     ("Verify", _verify),
+    ("Review", _review),
     ("Warnings", _warnings),
     ("Backend and cost", _run),
 )

@@ -48,7 +48,7 @@ def patch_of(job: Job, attempt: int | None) -> str:
     if attempt is not None and not 1 <= attempt <= len(job.attempts):
         raise InvalidInput(f"Job {job.id} has no attempt {attempt}: it has had {len(job.attempts)}")
 
-    if attempt is not None and job.attempts[attempt - 1].error:
+    if attempt is not None and (job.attempts[attempt - 1].error or job.attempts[attempt - 1].patch):
         patch = job.attempts[attempt - 1].patch
         why_none = f"attempt {attempt} changed nothing"
     elif job.result:

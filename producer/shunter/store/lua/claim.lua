@@ -22,13 +22,14 @@ end
 
 local function start_attempt(job, backend, why_not_first)
   local number = job.attempts + 1
+  local role = job.reviewing and 'reviewer'
   local fields = {
     lease = token,
     backend = backend,
     attempts = number,
     started = stamp(now),
     noted = false,
-    ['attempt:' .. number] = cjson.encode({ backend = backend, worker = worker, started_at = stamp(now) }),
+    ['attempt:' .. number] = cjson.encode({ backend = backend, worker = worker, role = role, started_at = stamp(now) }),
   }
   if job.reason == 'backoff' then
     fields.queued = stamp(now) -- a backoff is not time spent in the queue
@@ -40,6 +41,9 @@ local function start_attempt(job, backend, why_not_first)
     end
   end
   local detail = 'attempt ' .. number .. ' on ' .. backend
+  if role then
+    detail = detail .. ', to review'
+  end
   if why_not_first then
     detail = detail .. ', as ' .. why_not_first
   end

@@ -1,6 +1,6 @@
 -- Records how an attempt ended and applies the policy's verdict. Only the lease's holder can.
 -- Returns the job's state, ticket and reason for waiting; nil if the lease has passed to another.
--- uses: batches job send ending dependents health publications claim_gates log strays
+-- uses: batches job send ending dependents health publications reviews claim_gates log strays
 
 local id = ARGV[1] -- the job's id
 local token = ARGV[2] -- the caller's lease token
@@ -90,6 +90,9 @@ end
 
 local function succeed(fields)
   local detail = 'on ' .. backend_name
+  if plan.reviewed then
+    detail = 'with the approval of ' .. backend_name
+  end
   fields.result = ending
   if not job.outbox then -- the work is paid for, so it beats a pending cancel
     finish(job, 'succeeded', detail, fields)
@@ -109,11 +112,12 @@ end
 
 local function apply_verdict()
   local fields = { ['outcome:' .. job.attempts] = outcome, recorded = token, route = plan.route, said = plan.said }
+  change_turn(job, plan, fields)
   if plan.verdict == 'succeed' then
     succeed(fields)
     return
   end
-  note(job, 'attempt_failed', backend_name .. ': ' .. plan.summary, fields)
+  note(job, plan.event, backend_name .. ': ' .. plan.summary, fields)
   if job.cancel then
     give_up(job, 'cancelled', job.cancel)
   elseif plan.verdict == 'fail' then
@@ -139,5 +143,8 @@ end
 apply_verdict()
 redis.call('HDEL', key('job:' .. id), 'progress:' .. job.attempts)
 call_gates(CLAIM_GATES, 'release', job, plan)
+if job.state == 'queued' and not plan.category then
+  save(job, { backend = false }) -- the other agent's turn is no fallback
+end
 visit_dependents()
 return { job.state, tostring(job.ticket), job.reason or '' }

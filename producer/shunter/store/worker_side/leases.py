@@ -19,7 +19,8 @@ Standing = Literal["held", "cancel", "lost"]
 """What a renewal says of a lease. With `cancel` it is still held, but the job is to be stopped."""
 
 _NOT_FAULTS = (Category.CANCELLED, Category.INTERRUPTED)  # left out of the error figures
-_SET_AT_CLAIM = {"number", "backend", "worker", "started_at"}
+_EVENT_CHARS = 500
+_SET_AT_CLAIM = {"number", "backend", "worker", "role", "started_at"}
 
 
 @dataclass(frozen=True)
@@ -210,9 +211,12 @@ class Leases:
         `agent_gone` is false for an attempt whose worker fell silent, since its agent may be running on.
         None if the lease has passed to another, in which case the outcome is not stored.
         """
-        has_patch = bool(result and result.patch)
+        plan = _plan(lease, attempt, verdict, backend)
+        plan |= {"agent_gone": agent_gone, "has_patch": bool(result and result.patch)}
         ending = ""
-        if result:
+        if result and verdict.reviewers:
+            plan |= {"draft": result.model_dump_json(), "reviewers": ",".join(verdict.reviewers)}
+        if result and verdict.action == "succeed":
             ending = result.model_dump_json()
         elif verdict.error:
             ending = verdict.error.model_dump_json()
@@ -220,7 +224,7 @@ class Leases:
             "record_outcome",
             lease.job.id,
             lease.token,
-            json.dumps(_plan(lease, attempt, verdict, backend) | {"agent_gone": agent_gone, "has_patch": has_patch}),
+            json.dumps(plan),
             attempt.model_dump_json(exclude=_SET_AT_CLAIM, exclude_none=True),
             ending,
             *self._log_arguments(log, steps),
@@ -266,17 +270,25 @@ def _plan(lease: Lease, attempt: Attempt, verdict: Verdict, backend: BackendSett
         plan["batch_usage"] = counters.batch_usage(attempt.usage)
     if verdict.closure:
         plan["closure"] = asdict(verdict.closure)
-    failure = attempt.error
-    if failure is None:
+    if attempt.verdict:
+        plan["reviewed"] = True
+    if verdict.action == "succeed":
         return plan
 
-    plan["category"] = failure.category
-    plan["summary"] = f"{failure.category}: {failure.message}"
     plan["detail"] = verdict.detail
     plan["delay"] = verdict.delay_seconds
     plan["route"] = ",".join(verdict.route)
     if verdict.errors_so_far:
         plan["said"] = verdict.errors_so_far
+    failure = attempt.error
+    if attempt.verdict:
+        return plan | {"event": "objected", "summary": "; ".join(attempt.verdict.objections)[:_EVENT_CHARS]}
+    if failure is None:
+        return plan | {"event": "attempt_succeeded", "summary": "the work is ready for review"}
+
+    plan["event"] = "attempt_failed"
+    plan["category"] = failure.category
+    plan["summary"] = f"{failure.category}: {failure.message}"
     if failure.category not in _NOT_FAULTS:
         plan["failure"] = failure.model_dump_json()
     return plan

@@ -117,6 +117,12 @@ class Collector:
             warnings += self._left_out(snapshot, linked_trees)
             return replace(self._changes_in(snapshot), warnings=tuple(warnings), stranded=tuple(stranded))
 
+    def own_patch(self, changes: Changes) -> str:
+        """The changes against what the attempt started with, and so without the start patch."""
+        with explained(self._tree.git.action):
+            files = self._tree.differing(self._start_tree, changes.tree_id)
+            return make_patch(self._tree, self._start_tree, changes.tree_id, files, self._patch_bytes)
+
     def leaks(self, changes: Changes, secrets: Mapping[str, str]) -> list[str]:
         """A phrase such as `API_KEY in config.py` for each secret that the patch adds. `secrets` names each value."""
         if not changes.patch:

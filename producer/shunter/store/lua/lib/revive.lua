@@ -5,7 +5,7 @@
 local function revive(job, why, chain, passed_on)
   local fields = {
     chain = chain,
-    route = chain,
+    route = job.reviewing or chain, -- finished work is not paid for again
     round = job.attempts,
     deadline = stamp(now + job.lifetime),
     retries = false,
