@@ -14,7 +14,7 @@ _PUBLIC_ROUTES = (
     ("POST", "/login", login.log_in),
     ("POST", "/logout", login.log_out),
 )
-_OPERATOR_ROUTES = (
+OPERATOR_ROUTES = (
     ("GET", "/", overview.page),
     ("GET", "/jobs", job_list.page),
     ("GET", "/jobs/{id}", job.page),
@@ -35,7 +35,7 @@ _OPERATOR_ROUTES = (
 
 def install(app: FastAPI, client: AsyncClient, tokens: Tokens) -> None:
     """Serves the dashboard at `/`."""
-    for routes, public in ((_PUBLIC_ROUTES, True), (_OPERATOR_ROUTES, False)):
+    for routes, public in ((_PUBLIC_ROUTES, True), (OPERATOR_ROUTES, False)):
         for method, path, view in routes:
             app.add_route(path, endpoint(view, client, tokens, public=public), [method], include_in_schema=False)
     app.add_route("/static/{name}", rendering.asset, ["GET"], include_in_schema=False)
