@@ -37,6 +37,12 @@ class InvalidSettings(InvalidInput):
     code = "invalid_settings"
 
 
+class Forbidden(InvalidInput):
+    """The caller may not do this, as when a tenant's token names another tenant."""
+
+    code = "forbidden"
+
+
 class JobNotFound(ShunterError, LookupError):
     """No stored job has this id."""
 

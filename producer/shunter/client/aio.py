@@ -1,6 +1,7 @@
 """`Client` for asyncio. Short calls run in a thread; waiting holds no thread at all."""
 
 import asyncio
+import copy
 import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -102,6 +103,12 @@ class AsyncClient:
     overview = _threaded(Client.overview)
     findings = _threaded(Client.findings)
     close = _threaded(Client.close)
+
+    def _for_tenant(self, tenant: str | None) -> Self:
+        """See `Client._for_tenant`."""
+        narrowed = copy.copy(self)
+        narrowed._client = self._client._for_tenant(tenant)
+        return narrowed
 
     async def _holds_key(self, idempotency_key: str) -> bool:
         """For the HTTP API alone: whether a stored job has this key."""

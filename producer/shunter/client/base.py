@@ -1,5 +1,6 @@
 """What all of `Client`'s methods share: the settings, the connection, and the name of whoever is calling."""
 
+import copy
 import getpass
 import socket
 import threading
@@ -14,6 +15,7 @@ from shunter.settings.loading import load_settings
 from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.submission.intake import Intake
+from shunter.submission.tenant_limits import check_tenant
 from shunter.text import preview
 
 _LONGEST_CALLER_NAME = 100
@@ -37,6 +39,8 @@ class BaseClient:
         self.settings = settings
         self._lock = threading.Lock()
         self._connection: _Connection | None = None
+        self._tenant: str | None = None
+        self._whole: BaseClient | None = None
 
     def close(self) -> None:
         """Releases the connection. A later call opens a new one."""
@@ -52,8 +56,24 @@ class BaseClient:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _for_tenant(self, tenant: str | None) -> Self:
+        """A client on the same connection whose jobs are the tenant's, and which sees and changes no others.
+
+        Every method is held to that, since it reaches Redis only through `_intake` and `_store`.
+        """
+        check_tenant(self._tenant, tenant)
+        if tenant is None or self._tenant is not None:
+            return self
+        narrowed = copy.copy(self)
+        narrowed._tenant = tenant
+        narrowed._whole = self
+        narrowed._connection = None
+        return narrowed
+
     @property
     def _intake(self) -> Intake:
+        if self._whole and self._tenant:
+            return self._whole._intake.for_tenant(self._tenant)
         with self._lock:
             if self._connection is None:
                 store = Store(self.settings)

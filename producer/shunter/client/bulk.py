@@ -36,15 +36,20 @@ def choose(
             raise InvalidInput(f"The state must be one of: {', '.join(allowed_states)}")
         states = [asked_state]
     check_backend_filter(client, filters.get("backend"))
-    for name in ("text", "repo", "failed_as"):
-        if filters.get(name) == "":  # a list takes it for "any", but here it is more likely an unset variable
-            raise InvalidInput(f"The {name} filter is empty, so nothing was done")
+    check_none_is_empty(filters)
 
     ids: list[str] = []
     for state in states:
         in_state: Filters = {**filters, "state": state}
         ids += client.ids(**in_state)
     return list(dict.fromkeys(ids))  # a job that moves on between two reads is found twice
+
+
+def check_none_is_empty(filters: Filters) -> None:
+    """A list takes an empty filter for "any", but for an action it is more likely an unset variable."""
+    for name in ("text", "repo", "failed_as", "tenant"):
+        if filters.get(name) == "":
+            raise InvalidInput(f"The {name} filter is empty, so nothing was done")
 
 
 def check_backend_filter(client: FleetMethods, backend: str | None) -> None:

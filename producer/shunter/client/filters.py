@@ -30,6 +30,7 @@ _LABELS = (
     "queue",
     "team",
     "agent",
+    "tenant",
     "batch",
     "schedule",
     "webhook",
@@ -75,6 +76,8 @@ class Filters(TypedDict, total=False):
     """The job belongs to this team."""
     agent: str | None
     """The job was given to this team agent."""
+    tenant: str | None
+    """The job is this tenant's."""
     batch: str | None
     """The job belongs to this batch."""
     schedule: str | None

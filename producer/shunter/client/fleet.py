@@ -15,11 +15,14 @@ from shunter.client.findings import (
 )
 from shunter.client.hosts import with_health
 from shunter.client.reading import ReadingMethods
+from shunter.client.tenant_view import as_seen_by
 from shunter.client.usage import summed
 from shunter.errors import unknown_name
 from shunter.model.failures import naming_backend
 from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, UsageRow, WorkerInfo
 from shunter.model.triage import FailureGroup
+from shunter.submission.request import JobRequest
+from shunter.submission.tenant_limits import limits_of
 
 _SCHEDULES_NAMED = 3
 
@@ -66,15 +69,25 @@ class FleetMethods(ReadingMethods):
         """Failed attempts by category and backend, commonest first. `since` is rounded down to the hour."""
         return self._store.fleet.errors(to_time(since) or datetime.now(UTC))
 
-    def usage(self, *, since: Moment = timedelta(days=7), by: Sequence[str] = ("backend",)) -> list[UsageRow]:
-        """Tokens and cost, summed by any of `backend`, `day` and `tag`. `since` is rounded down to the UTC day."""
-        rows = self._store.fleet.usage(to_time(since) or datetime.now(UTC))
+    def usage(
+        self, *, since: Moment = timedelta(days=7), by: Sequence[str] = ("backend",), tenant: str | None = None
+    ) -> list[UsageRow]:
+        """Tokens and cost, summed by any of `backend`, `day` and `tag`. `since` is rounded down to the UTC day.
+
+        With `tenant`, only that tenant's jobs count.
+        """
+        JobRequest.parse({"prompt": "", "tenant": tenant})  # checks the name
+        rows = self._for_tenant(tenant)._store.fleet.usage(to_time(since) or datetime.now(UTC))
         return summed(rows, by)
 
     def workers(self) -> list[WorkerInfo]:
         """The workers that are alive, each with what it cannot serve and why."""
         alive, _latest = self._store.fleet.workers()
-        return with_health(alive)
+        workers = with_health(alive)
+        if self._tenant is None:
+            return workers
+        limits = limits_of(self._tenant, self._intake.known_names.get(fresh=True))
+        return [as_seen_by(worker, self._tenant, limits) for worker in workers]
 
     def overview(self) -> Overview:
         """Jobs by state, queue depths, and the counters behind the metrics."""

@@ -19,6 +19,7 @@ from shunter.store.triage import BulkRetry, RetryTerms
 from shunter.submission.features import check_features
 from shunter.submission.intake import check_chain
 from shunter.submission.request import JobRequest
+from shunter.submission.tenant_limits import check_limits, limits_of
 
 CANCEL_SECONDS = 5
 """How long `cancel` waits for a running job's agent to be gone."""
@@ -170,10 +171,24 @@ class ManagingMethods(FleetMethods):
         if new_chain:
             check_chain(new_chain, self._intake.known_names.get(job.queue, fresh=True))
             detail += f", on {', '.join(new_chain)}"
+        self._check_tenant_limits(job)
         self._check_repo_is_served(job)
         if job.features:
             check_features(job.features, job.queue, self.workers())
-        return self._store.jobs.retry(job, detail, new_chain, terms)
+        return self._store.jobs.retry(job, detail, new_chain, replace(terms, tenant=self._tenant))
+
+    def _check_tenant_limits(self, job: Job | JobSummary) -> None:
+        """They may have been lowered since it was submitted. That is a `Conflict`, so a bulk retry skips the job."""
+        if job.tenant is None or job.state not in _RETRYABLE_STATES:
+            return
+        limits = limits_of(job.tenant, self._intake.known_names.get(job.queue))
+        access = None
+        if limits.max_access:  # a summary does not have it
+            access = self.get(job.id).access
+        try:
+            check_limits(job.tenant, limits, access=access, priority=job.priority, repo=job.repo)
+        except InvalidInput as error:
+            raise Conflict(error.message, hint=error.hint, code=error.code) from None
 
     def _check_repo_is_served(self, job: Job | JobSummary) -> None:
         """Refuses a job on a repository that a command gave by its path, if the workers here would never take it.

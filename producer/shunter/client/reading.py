@@ -21,7 +21,7 @@ from shunter.model.steps import Step
 from shunter.model.summary import JobSummary, SummaryPage
 from shunter.model.triage import JobCount
 from shunter.store.connection import retry_while_unavailable
-from shunter.store.index import Found, Query
+from shunter.store.index import NO_LIMIT, Found, Query
 
 LOG_POLL_SECONDS = 0.25
 """How often a followed log is read again."""
@@ -31,7 +31,6 @@ MOST_SEARCHED = 50_000
 """How many jobs a page or a count reads in search of text. Lists of ids, and so bulk actions, read them all."""
 
 _LARGEST_PAGE = 1000
-_NO_LIMIT = 2**31  # more jobs than a store holds, and still a whole number to Lua
 
 
 class ReadingMethods(BaseClient):
@@ -149,10 +148,10 @@ class ReadingMethods(BaseClient):
     def ids(self, *, limit: int | None = None, **filters: Unpack[Filters]) -> builtins.list[str]:
         """The ids of the jobs that match, newest first, without reading the jobs."""
         if limit is None:
-            limit = _NO_LIMIT
+            limit = NO_LIMIT
         if limit < 1:
             raise InvalidInput(f"The limit must be at least 1, not {limit}")
-        return self._store.index.find(self._query(filters), min(limit, _NO_LIMIT)).ids
+        return self._store.index.find(self._query(filters), min(limit, NO_LIMIT)).ids
 
     def _find_page(self, limit: int, cursor: str | None, filters: Filters) -> Found:
         if not 1 <= limit <= _LARGEST_PAGE:

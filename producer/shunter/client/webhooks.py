@@ -43,6 +43,7 @@ class WebhookMethods(FleetMethods):
     def resendable_ids(self, **filters: Unpack[Filters]) -> list[str]:
         """The matching jobs whose webhook was given up on, oldest first. Changes nothing."""
         bulk.check_backend_filter(self, filters.get("backend"))
+        bulk.check_none_is_empty(filters)
         given_up: Filters = {**filters, "webhook": filters.get("webhook") or "failed"}
         ids = self.ids(**given_up)
         ids.reverse()

@@ -39,7 +39,7 @@ def create_app(client: AsyncClient) -> FastAPI:
     )
     app.state.client = client
     app.state.tokens = tokens
-    app.state.recent_jobs = RecentJobs(client)
+    app.state.recent_jobs = RecentJobs()
     app.state.stopping = asyncio.Event()
 
     problems.install(app)

@@ -24,6 +24,8 @@ class Caller:
     """The token's name in the settings. The log and a job's history record it."""
     role: Literal["producer", "operator"]
     """A producer submits, reads and cancels. An operator may also retry, pause, resume and use the dashboard."""
+    tenant: str | None = None
+    """The tenant whose jobs alone it sees; None if it sees every job."""
 
 
 LOCAL_CALLER = Caller("localhost", "operator")
@@ -59,6 +61,13 @@ class Tokens:
         """The token of that name, with which the dashboard signs its holder's session."""
         return self._secrets_by_name.get(name)
 
+    def tenant_of(self, name: str) -> str | None:
+        """The tenant of the token of that name, if it has one."""
+        for caller in self._callers_by_digest.values():
+            if caller.name == name:
+                return caller.tenant
+        return None
+
     def _add(self, name: str, entry: TokenSettings) -> None:
         # A secret that was read from a file often ends in a newline, which no header can carry.
         secret = entry.token.get_secret_value().strip()
@@ -68,7 +77,7 @@ class Tokens:
         if other:
             raise InvalidSettings(f"The tokens '{other.name}' and '{name}' are the same; give each its own")
         self._secrets_by_name[name] = secret
-        self._callers_by_digest[_digest(secret)] = Caller(name, entry.role)
+        self._callers_by_digest[_digest(secret)] = Caller(name, entry.role, entry.tenant)
 
 
 def _tokens_by_name(settings: Settings) -> dict[str, TokenSettings]:

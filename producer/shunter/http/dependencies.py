@@ -4,18 +4,23 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Annotated, Any
 
-from fastapi import Depends, Path, Request
+from fastapi import Depends, Path, Query, Request
 
 from shunter.client.aio import AsyncClient
+from shunter.http.auth import AnyCaller
+from shunter.settings.sections import Name
 
 
-async def _client(request: Request) -> AsyncClient:
+async def _client(request: Request, caller: AnyCaller) -> AsyncClient:
     client: AsyncClient = request.app.state.client
-    return client
+    return client._for_tenant(caller.tenant)
 
 
 SharedClient = Annotated[AsyncClient, Depends(_client)]
-"""A route's parameter: the one client that serves every request."""
+"""A route's parameter: the one client that serves every request, narrowed to the caller's tenant if there is one."""
+
+TenantFilter = Annotated[Name | None, Query(description="Count only this tenant's jobs.")]
+"""A route's parameter: the tenant whose figures are asked for."""
 
 JobId = Annotated[str, Path(alias="id", description="A job's id, or the start of it.")]
 """A route's parameter: the `{id}` in its path."""

@@ -10,7 +10,15 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
 
-from shunter.errors import Conflict, InvalidInput, InvalidSettings, JobNotFound, ShunterError, StoreUnavailable
+from shunter.errors import (
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    InvalidSettings,
+    JobNotFound,
+    ShunterError,
+    StoreUnavailable,
+)
 from shunter.text import preview, printable
 
 MEDIA_TYPE = "application/problem+json"
@@ -20,6 +28,7 @@ _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": 
 _STATUS_BY_ERROR = (
     (StoreUnavailable, 503),
     (InvalidSettings, 503),  # the settings are the server's, so the caller is not at fault
+    (Forbidden, 403),
     (JobNotFound, 404),
     (Conflict, 409),
     (InvalidInput, 422),
@@ -27,7 +36,7 @@ _STATUS_BY_ERROR = (
 _MEANINGS = {
     400: "The body is not a JSON object.",
     401: "The token is missing or not valid.",
-    403: "The token's role does not allow this, or a browser sent the request from another site.",
+    403: "The token's role or tenant does not allow this, or a browser sent the request from another site.",
     404: "No such job, backend or schedule.",
     409: "The request contradicts what is stored: a reused idempotency key, or a job in the wrong state.",
     413: "The body, or something in it, is over a limit.",

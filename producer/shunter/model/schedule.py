@@ -83,7 +83,9 @@ class Schedule(TickRules, Timing):
     """A schedule as it was when it was read."""
 
     name: str
-    """Saving a schedule under this name again replaces it."""
+    """Saving a schedule under this name again replaces it. To others, one that a tenant saved is `TENANT:NAME`."""
+    tenant: str | None = None
+    """The tenant of its jobs."""
     prompt_preview: str
     """The start of its prompt, on one line."""
     request: dict[str, Any] | None = None

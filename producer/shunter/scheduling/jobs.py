@@ -6,10 +6,11 @@ from datetime import datetime
 from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.store.records import NewJob
-from shunter.store.schedules import JobTemplate
+from shunter.store.schedules import JobTemplate, own_name
 from shunter.submission.grouping import as_batch
 from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
+from shunter.submission.tenant_limits import attributed
 
 # What `Intake` makes of a schema. A pydantic model exists only in the process that saved the schedule.
 _SCHEMA_FIELDS = ("json_schema", "pydantic_rules", "warnings")
@@ -25,6 +26,7 @@ class ScheduledJobs:
 
     def template(self, request: JobRequest) -> JobTemplate:
         """What a schedule keeps of its job. Raises `InvalidInput` if the job would be refused now."""
+        request = attributed(request, self._intake.store.tenant)
         spec = self._intake.prepare(request).spec
         return JobTemplate(
             request=request.model_dump(mode="json", by_alias=True, exclude_defaults=True),
@@ -33,6 +35,7 @@ class ScheduledJobs:
 
     def job(self, name: str, template: JobTemplate, tick: datetime | None, by: str | None = None) -> NewJob:
         """The job of one run: for a tick, or else because `by` asked for it."""
+        name = own_name(name)
         job = self._intake.prepare(JobRequest.parse({**template.request, "schema": None}))
         spec = {**job.spec, **template.schema_fields, "schedule": name}
         if tick is not None:

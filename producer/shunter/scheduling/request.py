@@ -168,12 +168,13 @@ def _spelling_hint(given: Mapping[str, Any]) -> str | None:
 
 
 def checked_name(name: str) -> str:
-    """The name under which the store keeps a schedule. Every name from a caller passes through here."""
+    """A schedule's name: NAME, or TENANT:NAME. Every name from a caller passes through here."""
+    parts = name.split(":", 1) if isinstance(name, str) else [name]
     try:
-        checked: str = TypeAdapter(Name).validate_python(name)
+        TypeAdapter(list[Name]).validate_python(parts)
     except ValidationError:
         raise InvalidInput(
             f"Not a schedule's name: {preview(str(name), 70)!r}",
             hint="Use up to 64 letters, digits, '.', '_' and '-', and start with a letter or a digit.",
         ) from None
-    return checked
+    return name

@@ -404,6 +404,8 @@ class TokenSettings(Section):
     """What the caller sends as its bearer token."""
     role: Literal["producer", "operator"] = "producer"
     """An operator may also manage the fleet."""
+    tenant: Name | None = None
+    """Its jobs are this tenant's, and it sees and changes no others. Without one, it sees every job."""
 
 
 DEFAULT_AGENTS = {

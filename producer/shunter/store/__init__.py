@@ -1,5 +1,8 @@
 """The only code that knows Redis keys. Not public: use `shunter.Client`."""
 
+import copy
+from typing import Self
+
 from shunter.settings.sections import Settings
 from shunter.store.archive.objects import Archive
 from shunter.store.batches import Batches
@@ -12,13 +15,20 @@ from shunter.store.jobs import Jobs
 from shunter.store.local_redis.server import EmbeddedRedis
 from shunter.store.logouts import Logouts
 from shunter.store.parts import Parts
+from shunter.store.reading import RememberedBulk
 from shunter.store.removal import Removal
 from shunter.store.schedules import Schedules
 from shunter.store.steps import Steps
+from shunter.store.tenants.fleet import TenantFleet
+from shunter.store.tenants.jobs import TenantBatches, TenantIndex, TenantJobs, TenantRemoval
+from shunter.store.tenants.schedules import TenantSchedules
 
 
 class Store:
     """The Redis that the settings name, or else the embedded one, which is started if need be."""
+
+    tenant: str | None = None
+    """The tenant that it is narrowed to, if any."""
 
     def __init__(self, settings: Settings) -> None:
         self._embedded: EmbeddedRedis | None = None
@@ -29,7 +39,8 @@ class Store:
             self.url = self._embedded.url
         self.database = Database(self.url)
         self.archive = Archive(settings, self.database)
-        self.jobs = Jobs(self.database, self.archive)
+        self._remembered = RememberedBulk()
+        self.jobs = Jobs(self.database, self.archive, self._remembered)
         self.index = Index(self.database)
         self.parts = Parts(self.database, self.archive)
         self.steps = Steps(self.database, self.archive)
@@ -40,6 +51,23 @@ class Store:
         self.schedules = Schedules(self.database, self.jobs)
         self.logouts = Logouts(self.database)
         self.changes = ChangeListener(self.database)
+
+    def for_tenant(self, tenant: str | None) -> Self:
+        """A store that seems to hold only the tenant's jobs. It shares this one's connections, and needs no closing.
+
+        A store that is narrowed already stays as it is, so nothing widens it again.
+        """
+        if tenant is None or self.tenant is not None:
+            return self
+        narrowed = copy.copy(self)
+        narrowed.tenant = tenant
+        narrowed.jobs = TenantJobs(self.database, self.archive, self._remembered, tenant)
+        narrowed.index = TenantIndex(self.database, tenant)
+        narrowed.batches = TenantBatches(self.database, tenant)
+        narrowed.removal = TenantRemoval(self.database, self.archive, self.host_files, tenant)
+        narrowed.fleet = TenantFleet(self.database, tenant)
+        narrowed.schedules = TenantSchedules(self.database, narrowed.jobs, tenant)
+        return narrowed
 
     def close(self) -> None:
         """Closes the connections, and lets go of the embedded Redis."""

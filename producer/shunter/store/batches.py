@@ -2,6 +2,7 @@
 
 A batch's hash:
     kind, name, created   as on `Batch`
+    tenant                the tenant of all of its jobs, if they have the same one
     filling_until         while more of its jobs are on their way: when to stop expecting them
     input_tokens, output_tokens, cached_tokens, cost_usd
                           what its jobs' attempts have spent
@@ -39,6 +40,8 @@ class _Member(NamedTuple):
 class Batches:
     """It reads one small field of each job, and never its bulk."""
 
+    _key_prefix = ""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -47,7 +50,8 @@ class Batches:
         prefix = str(id_or_prefix).strip().lower()
         if not re.fullmatch("[0-9a-f]{1,32}", prefix):
             return None
-        [ids] = self._database.pipeline(("ZRANGEBYLEX", "batch_ids", f"[{prefix}", f"({prefix}~", "LIMIT", 0, 5))
+        ids_key = f"{self._key_prefix}batch_ids"
+        [ids] = self._database.pipeline(("ZRANGEBYLEX", ids_key, f"[{prefix}", f"({prefix}~", "LIMIT", 0, 5))
         if len(ids) > 1:
             raise InvalidInput(f"Several batch ids start with '{prefix}': {', '.join(ids)}", code="ambiguous_id")
         return next(iter(ids), None)
@@ -84,7 +88,7 @@ class Batches:
 
     def recent(self, limit: int) -> list[Batch]:
         """The newest batches."""
-        [ids] = self._database.pipeline(("ZREVRANGE", "batches", 0, limit - 1))
+        [ids] = self._database.pipeline(("ZREVRANGE", f"{self._key_prefix}batches", 0, limit - 1))
         batches = []
         for batch_id in ids:
             with suppress(JobNotFound):
@@ -92,7 +96,7 @@ class Batches:
         return batches
 
     def of_keys(self, idempotency_keys: Sequence[str]) -> str | None:
-        """The batch that a job with one of these keys is in already."""
+        """The batch that a job with one of these keys, as they are stored, is in already."""
         for start in range(0, len(idempotency_keys), _JOBS_PER_CALL):
             batch_id = self._database.run("batch_of_keys", *idempotency_keys[start : start + _JOBS_PER_CALL])
             if batch_id:

@@ -33,6 +33,8 @@ _PRIORITY_SEPARATOR = "\x06\x16"  # in the name of a lane, as kombu writes it
 class Fleet:
     """What workers publish about themselves, and what operators read and change."""
 
+    _key_prefix = ""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -186,6 +188,7 @@ class Fleet:
     def _periods(self, family: str, period_seconds: int, since: datetime) -> counters.Periods:
         """The hashes FAMILY:N that end after `since`, where N counts periods from the epoch."""
         [keys] = self._database.pipeline(("ZRANGEBYSCORE", "periods", f"({since.timestamp()}", "+inf"))
+        family = f"{self._key_prefix}{family}"
         prefix = f"{PREFIX}{family}:"
         suffixes = [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
         numbers = [int(suffix) for suffix in suffixes if suffix.isdigit()]

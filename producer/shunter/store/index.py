@@ -13,6 +13,9 @@ from shunter.store import search_words
 from shunter.store.database import Database
 from shunter.text import folded, preview
 
+NO_LIMIT = 2**31
+"""More jobs than a store holds, and still a whole number to Lua."""
+
 _FAILURE_FAMILIES = ("failed_as", "acknowledged")
 _ADDED_FAMILIES = ("repo", "tag")
 
@@ -93,15 +96,19 @@ class Index:
 
     def unacknowledged(self, since: datetime) -> list[tuple[int, str]]:
         """For each category that has ended such jobs since then: how many, and the id of the latest."""
-        with _unless_read_only():
-            self._index_failures()
-        [categories] = self._database.pipeline(("SMEMBERS", "causes"))
         commands: list[tuple[str | float, ...]] = []
-        for category in categories:
+        for category in self._causes():
             index = f"index:unacknowledged:{category}"
             commands += [("ZCOUNT", index, since.timestamp(), "+inf"), ("ZRANGE", index, -1, -1)]
         replies = self._database.pipeline(*commands)
         return [(count, ids[0]) for count, ids in zip(replies[::2], replies[1::2], strict=True) if count and ids]
+
+    def _causes(self) -> list[str]:
+        """Every category that has ended a job."""
+        with _unless_read_only():
+            self._index_failures()
+        [categories] = self._database.pipeline(("SMEMBERS", "causes"))
+        return list(categories)
 
     def _catch_up_for(self, query: Query) -> None:
         families = {label.partition(":")[0] for label in (*query.labels, *query.without)}

@@ -22,10 +22,12 @@ _SUMMARIES_PER_CALL = 25  # Lua reads each one's prompt, and must not hold Redis
 class Jobs:
     """Every change is one atomic script, so producers and workers need no locks."""
 
-    def __init__(self, database: Database, archive: Archive) -> None:
+    _ids_key = "ids"
+
+    def __init__(self, database: Database, archive: Archive, remembered: RememberedBulk) -> None:
         self._database = database
         self._archive = archive
-        self._remembered = RememberedBulk()
+        self._remembered = remembered
 
     def submit(self, jobs: Sequence[NewJob], *, check_only: bool = False, more: bool = False) -> list[Job]:
         """Stores all of the jobs or none. Safe to repeat if the reply was lost.
@@ -81,14 +83,20 @@ class Jobs:
 
     def summary(self, id_or_prefix: str) -> JobSummary:
         """Like `get`, without the job's bulk."""
+        job_id = self._whole_id(id_or_prefix)
+        summaries = self.summaries([job_id])
+        if not summaries:
+            raise _not_found(job_id)
+        return summaries[0]
+
+    def _whole_id(self, id_or_prefix: str) -> str:
         prefix = _id_prefix(id_or_prefix)
-        [ids] = self._database.pipeline(("ZRANGEBYLEX", "ids", f"[{prefix}", f"({prefix}~", "LIMIT", 0, 5))
+        [ids] = self._database.pipeline(("ZRANGEBYLEX", self._ids_key, f"[{prefix}", f"({prefix}~", "LIMIT", 0, 5))
         if len(ids) > 1:
             raise _ambiguous(prefix, ids)
-        summaries = self.summaries(ids)
-        if not summaries:
+        if not ids:
             raise _not_found(prefix)
-        return summaries[0]
+        return str(ids[0])
 
     def summaries(self, ids: Sequence[str]) -> list[JobSummary]:
         """Like `get_many`, without the jobs' bulk."""

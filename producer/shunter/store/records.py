@@ -12,7 +12,7 @@ Fixed at submit:
     priority       0 to 9; the highest goes first
     created        when it was submitted, in microseconds; unique, so it orders lists and serves as their cursor
     lifetime       seconds from the end of its delay, or from an operator's retry, to its deadline
-    key            its idempotency key
+    key            its idempotency key, after its tenant and a tab if it has a tenant
     fingerprint    a hash of the request, to tell a repeat from another request with the same key
     flight         a hash of the request, under which identical requests share this job while it is unfinished
     after          the jobs that it comes after
@@ -130,6 +130,8 @@ class NewBatch:
     id: str
     kind: str
     name: str = ""
+    tenant: str = ""
+    """The tenant of all of its jobs, if they have the same one."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,18 @@ class NewJob:
     batch: NewBatch | None = None
     """The same for all jobs that are submitted together."""
 
+    @property
+    def tenant(self) -> str | None:
+        """Its tenant, if it has one."""
+        return self.spec.get("tenant")
+
+    @property
+    def stored_key(self) -> str | None:
+        """Its idempotency key, as the store keeps it."""
+        if self.idempotency_key is None:
+            return None
+        return stored_key(self.tenant, self.idempotency_key)
+
     def arguments(self) -> tuple[str, str, str]:
         """What `submit.lua` takes for one job: the fields that Lua reads, the spec, and the prompt."""
         spec = dict(self.spec)
@@ -187,7 +201,7 @@ class NewJob:
             "labels": "\n".join(("all", *self.labels)),
             "lifetime": self.lifetime_seconds,
             "delay": self.delay_seconds,
-            "key": self.idempotency_key,
+            "key": self.stored_key,
             "fingerprint": self.fingerprint,
             "flight": self.flight,
             "references": ",".join(job_id for job_id in (*self.references.values(), self.follows) if job_id),
@@ -204,6 +218,13 @@ class NewJob:
             fields["by"] = f"by {self.by}"
         # To Lua, null, 0 and "" are all true, so what is not set must be left out.
         return {name: value for name, value in fields.items() if value}
+
+
+def stored_key(tenant: str | None, idempotency_key: str) -> str:
+    """Each tenant has keys of its own. A key holds no tab, so no caller can spell another's."""
+    if tenant is None:
+        return idempotency_key
+    return f"{tenant}\t{idempotency_key}"
 
 
 def to_fields(reply: Sequence[str]) -> Fields:
@@ -272,12 +293,13 @@ def _shared_with_summary(fields: Fields) -> dict[str, Any]:
         "queue": fields["queue"],
         "priority": fields["priority"],
         "chain": fields["chain"].split(","),
-        "idempotency_key": fields.get("key"),
         "cancel_requested": "cancel" in fields,
         "created_at": int(fields["created"]) / 1e6,
         "deadline_at": fields["deadline"],
         "ended_at": fields.get("ended"),
     }
+    if "key" in fields:
+        job["idempotency_key"] = fields["key"].rpartition("\t")[2]
     if "after" in fields:
         job["after"] = fields["after"].split(",")
         job["needs"] = fields["needs"]

@@ -29,10 +29,13 @@ class Removal:
             raise Conflict(f"Job {job_id} is {subject}, and only an ended job can be deleted", hint="Cancel it first.")
         if status == "needed":
             hint = "Let that job end, or cancel it."
-            raise Conflict(f"Job {job_id} cannot be deleted, because the unfinished job {subject} needs it", hint=hint)
+            raise Conflict(f"Job {job_id} cannot be deleted, because {self._named(subject)} needs it", hint=hint)
         if not check_only:
             with suppress(OSError):  # it stays on the list, and this host's worker reports the cause
                 self._host_files.remove(job_id)
+
+    def _named(self, dependent_id: str) -> str:
+        return f"the unfinished job {dependent_id}"
 
     def erase(self, job_id: str) -> None:
         """Deletes a removed job's objects from the archive."""

@@ -19,6 +19,11 @@ MOST_SCHEDULES = 10_000
 _READ_PER_CALL = 100
 
 
+def own_name(name: str) -> str:
+    """A schedule's name without the tenant that saved it, if one did."""
+    return name.rpartition(":")[2]
+
+
 @dataclass(frozen=True)
 class JobTemplate:
     """What a schedule keeps of the job that it makes."""
@@ -51,7 +56,7 @@ class StoredSchedule:
 
     @property
     def name(self) -> str:
-        """Its name in the store."""
+        """Its name. Only a tenant knows it by another than the store does."""
         return self.fields["name"]
 
     @property
@@ -100,6 +105,7 @@ class StoredSchedule:
             **self.timing.model_dump(),
             **self.rules.model_dump(),
             "name": self.name,
+            "tenant": fields.get("tenant"),
             "prompt_preview": fields["preview"],
             "paused": self.paused,
             "paused_by": fields.get("paused"),
@@ -121,6 +127,8 @@ class StoredSchedule:
 class Schedules:
     """What callers do to schedules. Workers fire them through `worker_side/firing.py`."""
 
+    _names_key = "schedules"
+
     def __init__(self, database: Database, jobs: Jobs) -> None:
         self._database = database
         self._jobs = jobs
@@ -129,20 +137,21 @@ class Schedules:
         """Stores a schedule, or changes the one of that name. Saving what is already stored writes nothing."""
         record = self._database.run(
             "schedule_save",
-            name,
+            self._stored_name(name),
             timing.model_dump_json(exclude_none=True),
             rules.model_dump_json(),
             json.dumps(asdict(template)),
             preview(template.request["prompt"], PREVIEW_CHARS),
             MOST_SCHEDULES,
+            template.request.get("tenant", ""),
         )
         if not record:
             raise InvalidInput(f"The store holds {MOST_SCHEDULES:,} schedules, which is the limit", code="too_large")
-        return StoredSchedule(to_fields(record))
+        return self._found(name, record)
 
     def get(self, name: str) -> StoredSchedule:
         """One schedule, with its job."""
-        [record] = self._database.run("schedule_read", "whole", name)
+        [record] = self._database.run("schedule_read", "whole", self._stored_name(name))
         return self._found(name, record)
 
     def all(self) -> Iterator[StoredSchedule]:
@@ -151,44 +160,58 @@ class Schedules:
 
     def first_errors(self, count: int) -> dict[str, FiringError]:
         """By name, the errors of the first few schedules whose latest firing failed."""
-        [names] = self._database.pipeline(("SMEMBERS", "schedules:failing"))
-        return {stored.name: stored.error for stored in self._listed(sorted(names)[:count]) if stored.error}
+        [failing] = self._database.pipeline(("SMEMBERS", "schedules:failing"))
+        if not failing:
+            return {}
+        names = sorted(set(failing).intersection(self._names()))
+        return {stored.name: stored.error for stored in self._listed(names[:count]) if stored.error}
 
     def pause(self, name: str, by: str) -> StoredSchedule:
         """Stops its ticks. Pausing it again changes nothing."""
-        return self._found(name, self._database.run("schedule_pause", name, by))
+        return self._found(name, self._database.run("schedule_pause", self._stored_name(name), by))
 
     def resume(self, name: str) -> StoredSchedule:
         """Goes on from the next tick. One that is not paused stays as it is."""
-        return self._found(name, self._database.run("schedule_pause", name, ""))
+        return self._found(name, self._database.run("schedule_pause", self._stored_name(name), ""))
 
     def remove(self, name: str) -> StoredSchedule:
         """Removes it, and returns what it was. Its jobs stay."""
-        return self._found(name, self._database.run("schedule_remove", name))
+        return self._found(name, self._database.run("schedule_remove", self._stored_name(name)))
 
     def run_now(self, name: str, job: NewJob) -> Job:
         """Stores a job as the schedule's latest run, and leaves its ticks alone."""
-        record = self._database.run("schedule_run", name, *job.arguments())
+        record = self._database.run("schedule_run", self._stored_name(name), *job.arguments())
         if not record:
             raise self._not_found(name)
         return self._jobs.whole(to_fields(record))
 
+    # A tenant knows its schedules by other names than the store does, so `TenantSchedules` replaces these three.
+
+    def _stored_name(self, name: str) -> str:
+        return name
+
+    def _as_seen(self, stored: StoredSchedule) -> StoredSchedule:
+        return stored
+
+    def _seen_names(self) -> list[str]:
+        return self._names()
+
     def _names(self) -> list[str]:
-        names: list[str] = self._database.pipeline(("ZRANGE", "schedules", 0, -1))[0]
+        names: list[str] = self._database.pipeline(("ZRANGE", self._names_key, 0, -1))[0]
         return names
 
     def _listed(self, names: list[str]) -> Iterator[StoredSchedule]:
         for start in range(0, len(names), _READ_PER_CALL):
             records = self._database.run("schedule_read", "brief", *names[start : start + _READ_PER_CALL])
-            yield from (StoredSchedule(to_fields(record)) for record in records if record)
+            yield from (self._as_seen(StoredSchedule(to_fields(record))) for record in records if record)
 
     def _found(self, name: str, record: list[str] | None) -> StoredSchedule:
         if not record:
             raise self._not_found(name)
-        return StoredSchedule(to_fields(record))
+        return self._as_seen(StoredSchedule(to_fields(record)))
 
     def _not_found(self, name: str) -> JobNotFound:
-        hint = did_you_mean(name, self._names()) or "`shunter schedule list` shows them."
+        hint = did_you_mean(name, self._seen_names()) or "`shunter schedule list` shows them."
         return JobNotFound(f"No schedule named '{name}'", hint=hint, code="schedule_not_found")
 
 

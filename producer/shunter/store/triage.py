@@ -23,10 +23,17 @@ class RetryTerms:
     """The new chain also applies to the jobs that resume."""
     bulk: str = ""
     """The name of the `BulkRetry` that it is part of."""
+    tenant: str | None = None
+    """Only this tenant's jobs resume."""
 
     def arguments(self, chain: Sequence[str]) -> tuple[str, str]:
         """What `retry.lua` takes for these. To Lua, "" is true, so what is not set is left out."""
-        passed_on = {"bulk": self.bulk, "chain": ",".join(chain), "chain_all": self.chain_dependents}
+        passed_on = {
+            "bulk": self.bulk,
+            "chain": ",".join(chain),
+            "chain_all": self.chain_dependents,
+            "tenant": self.tenant,
+        }
         return _stamp(self.as_of), json.dumps({name: value for name, value in passed_on.items() if value})
 
 

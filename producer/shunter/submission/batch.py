@@ -58,12 +58,12 @@ def prepare_all(intake: Intake, items: Iterable[Item | InvalidInput], defaults: 
 
 def _check_key(job: NewJob, fingerprints_by_key: dict[str, str | None]) -> None:
     """Notes the job's idempotency key, and refuses it if an earlier job used it for other content."""
-    key = job.idempotency_key
+    key = job.stored_key
     if not key:
         return
     first_fingerprint = fingerprints_by_key.setdefault(key, job.fingerprint)
     if first_fingerprint != job.fingerprint:
-        raise Conflict(f"Idempotency key {key!r} is used earlier in the batch with different content")
+        raise Conflict(f"Idempotency key {job.idempotency_key!r} is used earlier in the batch with different content")
 
 
 def _request(item: Item | InvalidInput, defaults: Mapping[str, Any]) -> JobRequest:

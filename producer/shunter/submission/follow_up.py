@@ -11,6 +11,7 @@ from shunter.store.records import NewJob
 from shunter.submission.features import FOLLOW_UP, check_features
 from shunter.submission.intake import Intake
 from shunter.submission.request import OPTIONS, JobRequest
+from shunter.submission.tenant_limits import check_limits, limits_of
 
 # The files are the followed job's, so nothing else may say where they come from.
 _FIXED = ("repo", "ref", "after")
@@ -21,6 +22,7 @@ def prepare_follow_up(intake: Intake, followed: Job, prompt: str, options: Mappi
     request = _request(followed, prompt, options)
     # The repository was accepted once, and may be a path that only a command's own worker knows.
     job = intake.prepare(request.model_copy(update={"repo": None}))
+    check_limits(job.tenant, limits_of(job.tenant, intake.known_names.get(job.queue)), repo=followed.repo)
     check_features([FOLLOW_UP], job.queue, intake.known_names.workers)
 
     spec = {**job.spec, "features": [*job.spec.get("features", ()), FOLLOW_UP]}
@@ -50,6 +52,8 @@ def _request(followed: Job, prompt: str, options: Mapping[str, Any]) -> JobReque
     for name in _FIXED:
         if given.get(name):
             raise InvalidInput(f"A follow-up takes no {name}: it starts from the files of the job that it follows")
+    if given.get("tenant", followed.tenant) != followed.tenant:
+        raise InvalidInput("A follow-up has the tenant of the job that it follows, whose conversation it is given")
 
     inherited = _options_of(followed)
     if "chain" in given or "policy" in given:

@@ -19,10 +19,17 @@ def as_batch(store: Store, jobs: Sequence[NewJob], kind: str, name: str | None =
     If an idempotency key shows that some are in a batch already, the rest join that one. So a repeat makes no second
     batch, and sending an interrupted submission again completes the first.
     """
-    keys = [job.idempotency_key for job in jobs if job.idempotency_key]
+    keys = [job.stored_key for job in jobs if job.stored_key]
     batch_id = store.batches.of_keys(keys) or _new_id(keys)
-    batch = NewBatch(batch_id, kind, preview(name or "", _LONGEST_NAME))
+    batch = NewBatch(batch_id, kind, preview(name or "", _LONGEST_NAME), _common_tenant(jobs))
     return [replace(job, batch=batch) for job in jobs]
+
+
+def _common_tenant(jobs: Sequence[NewJob]) -> str:
+    tenants = {job.tenant or "" for job in jobs}
+    if len(tenants) == 1:
+        return tenants.pop()
+    return ""
 
 
 def _new_id(keys: Sequence[str]) -> str:

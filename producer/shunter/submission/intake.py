@@ -1,11 +1,12 @@
 """From a request to a job that can be stored: every check that can be made before a worker sees it."""
 
+import copy
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from shunter.errors import InvalidInput, StoreUnavailable, unknown_name
 from shunter.model import clock
@@ -13,6 +14,7 @@ from shunter.model.fleet import KnownNames
 from shunter.model.job import Job
 from shunter.model.kinds import KINDS
 from shunter.model.publication import why_not_allowed
+from shunter.model.tenants import TenantInfo
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, YEAR_SECONDS, Settings
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
@@ -23,6 +25,7 @@ from shunter.submission.features import check_features, features_of
 from shunter.submission.fingerprints import fingerprint, in_any_zone
 from shunter.submission.known_names import KnownNamesCache, resolve_agent
 from shunter.submission.request import JobRequest
+from shunter.submission.tenant_limits import attributed, check_limits, limits_of, may_use, priority_of
 from shunter.submission.webhook_hosts import check_webhook
 
 # One Lua call stores a chunk, and Redis does nothing else meanwhile.
@@ -51,8 +54,15 @@ class Intake:
         if settings.queues[0].startswith(LOCAL_QUEUE_PREFIX):
             self._default_queue = settings.queues[0]
 
+    def for_tenant(self, tenant: str) -> Self:
+        """The same over the tenant's view of the store. Every job that it prepares is the tenant's."""
+        narrowed = copy.copy(self)
+        narrowed.store = self.store.for_tenant(tenant)
+        return narrowed
+
     def prepare(self, request: JobRequest, *, kind: str = "prompt", input: Mapping[str, Any] | None = None) -> NewJob:
         """Checks a request and stores nothing. `input` is what a job of this kind needs besides its prompt."""
+        request = attributed(request, self.store.tenant)
         kind_info = KINDS[kind]
         self._check_prompt(request.prompt)
         if request.json_schema is not None and not kind_info.takes_schema:
@@ -80,7 +90,7 @@ class Intake:
     def _first_fingerprint(self, request: JobRequest) -> str | None:
         """That of the job which holds the request's key. Only an absolute deadline makes it worth a look-up."""
         if request.idempotency_key and isinstance(request.deadline, datetime):
-            return self.store.jobs.fingerprint_of(request.idempotency_key)
+            return self.store.for_tenant(request.tenant).jobs.fingerprint_of(request.idempotency_key)
         return None
 
     def submit_all(self, jobs: Sequence[NewJob], progress: Callable[[int], object] | None = None) -> list[Job]:
@@ -137,8 +147,11 @@ class Intake:
         models = _models(request, agent, chain, known)
         if request.review and request.review.chain:
             check_chain(request.review.chain, known)
+        limits = limits_of(request.tenant, known)
+        priority = priority_of(request, limits)
+        check_limits(request.tenant, limits, priority=priority, repo=request.repo)
         if request.repo:
-            _check_repo(request.repo, request.publish, known)
+            _check_repo(request.repo, request.publish, known, limits)
         if request.webhook is not None:
             check_webhook(request.webhook, known.webhook_hosts)
 
@@ -152,13 +165,19 @@ class Intake:
         spec |= {name: value for name, value in resolved.items() if value}
         if request.require_changes or request.review or request.publish:
             spec.setdefault("access", "edit")
+        check_limits(request.tenant, limits, access=spec.get("access"))
         if request.json_schema is not None:
             spec |= schema_fields(request.json_schema, request.answer_model, self.settings.limits)
 
         # Filters find a job by its labels.
         labelled = {"kind": kind, "queue": queue, "agent": agent, "team": team, "tenant": request.tenant}
         labels = [f"{name}:{value}" for name, value in labelled.items() if value]
+        if request.tenant:
+            labels.append("has_tenant")
         labels += own_labels(request.repo, request.tags)
+
+        # A job is given the output of those that it comes after, so they must be its tenant's, whoever submits it.
+        earlier_jobs = self.store.for_tenant(request.tenant).jobs
 
         return NewJob(
             id=secrets.token_hex(12),
@@ -167,11 +186,11 @@ class Intake:
             spec=spec,
             chain=chain,
             queue=queue,
-            priority=request.priority,
+            priority=priority,
             delay_seconds=request.delay,
             lifetime_seconds=self._lifetime_seconds(request),
             labels=labels,
-            after=_unique(self.store.jobs.summary(id_prefix).id for id_prefix in request.after),
+            after=_unique(earlier_jobs.summary(id_prefix).id for id_prefix in request.after),
             webhook_url=request.webhook,
         )
 
@@ -226,9 +245,9 @@ def _models(request: JobRequest, agent: str | None, chain: Sequence[str], known:
     return models
 
 
-def _check_repo(repo: str, publish: str | None, known: KnownNames) -> None:
+def _check_repo(repo: str, publish: str | None, known: KnownNames, limits: TenantInfo) -> None:
     if repo not in known.repos:
-        error = unknown_name("repo", repo, known.repos)
+        error = unknown_name("repo", repo, [name for name in known.repos if may_use(limits, name)])
         raise InvalidInput(error.message, hint=error.hint or _REPO_HINT, code=error.code)
     refusal = publish and why_not_allowed(repo, publish, known.publishes.get(repo, ()))
     if refusal:

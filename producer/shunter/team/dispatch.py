@@ -15,6 +15,7 @@ from shunter.submission.fingerprints import fingerprint
 from shunter.submission.grouping import as_batch
 from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
+from shunter.submission.tenant_limits import attributed
 from shunter.team.grammar import Line, Stage, has_more_stages, parse
 from shunter.team.models import TeamRun
 from shunter.team.roster import latest_job_id
@@ -29,7 +30,7 @@ _MOST_STAGES_PARSED = 1000
 
 def submit_line(intake: Intake, text: str, options: Mapping[str, Any]) -> TeamRun:
     """Stores all of the line's jobs, or none. `options` are those of `submit`, and apply to every job."""
-    request = JobRequest.parse({**options, "prompt": text})
+    request = attributed(JobRequest.parse({**options, "prompt": text}), intake.store.tenant)
     if request.agent is not None:
         raise InvalidInput("A team line names its own agents", hint="Leave out `agent`, and start the line with @name.")
     known_names = intake.known_names.get(request.queue or "default", fresh=True)
@@ -38,7 +39,7 @@ def submit_line(intake: Intake, text: str, options: Mapping[str, Any]) -> TeamRu
     _check_size(line, intake.settings.limits.jobs_per_team_line)
 
     team = request.team or "default"
-    earlier = _earlier_jobs(intake.store, team, line)
+    earlier = _earlier_jobs(intake.store, request.tenant, team, line)
     check_waits(line, earlier)
 
     prepared = []
@@ -54,12 +55,15 @@ def submit_line(intake: Intake, text: str, options: Mapping[str, Any]) -> TeamRu
     return TeamRun(stages=stages, team=team, background=line.background)
 
 
-def _earlier_jobs(store: Store, team: str, line: Line) -> dict[str, str]:
-    """For each agent that the line refers to, the id of its latest job in the team, if it has one."""
+def _earlier_jobs(store: Store, tenant: str | None, team: str, line: Line) -> dict[str, str]:
+    """For each agent that the line refers to, the id of its latest job in the team, if it has one.
+
+    Only jobs of the line's own tenant count, or else a tenant could put its words into anybody's prompt.
+    """
     referred = {agent for stage in line.stages for agent in stage.references}
     earlier = {}
     for agent in referred:
-        job_id = latest_job_id(store, team, agent)
+        job_id = latest_job_id(store.for_tenant(tenant), team, agent, without_tenant=tenant is None)
         if job_id:
             earlier[agent] = job_id
     return earlier

@@ -15,12 +15,14 @@ from shunter.text import preview
 _TELLING_STATES = (State.RUNNING, State.QUEUED, State.WAITING, None)
 
 
-def latest_job_id(store: Store, team: str, agent: str, state: State | None = None) -> str | None:
-    """The agent's newest job in the team, or its newest in one state."""
+def latest_job_id(
+    store: Store, team: str, agent: str, state: State | None = None, *, without_tenant: bool = False
+) -> str | None:
+    """The agent's newest job in the team, or its newest in one state. `without_tenant` passes over tenants' jobs."""
     labels = [f"team:{team}", f"agent:{agent}"]
     if state:
         labels.append(f"state:{state}")
-    ids = store.index.find(Query(labels), 1).ids
+    ids = store.index.find(Query(labels, without=["has_tenant"] if without_tenant else []), 1).ids
     return ids[0] if ids else None
 
 

@@ -1,9 +1,11 @@
 """The first stages: whether this worker may run the job, and what every attempt needs before it starts."""
 
-from shunter.errors import unknown_name
+from shunter.errors import InvalidInput, unknown_name
 from shunter.model.failures import Category
 from shunter.model.job import ACCESS_LEVELS
 from shunter.store.connection import retry_while_unavailable
+from shunter.submission.known_names import known_names_of
+from shunter.submission.tenant_limits import check_limits, limits_of
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.upstream import missing_inputs
 from shunter_worker.kinds import kind_for
@@ -36,6 +38,18 @@ def check_access(context: AttemptContext) -> None:
             f"The job needs {wanted} access, and this worker's max_access is {most}",
             hint="Lower the job's access, or use a queue whose workers set a higher max_access.",
         )
+
+
+def check_tenant_limits(context: AttemptContext) -> None:
+    """Refuses what the job's tenant may not do here. Its producer may have known other limits, or none."""
+    job = context.job
+    if job.tenant is None:
+        return
+    limits = limits_of(job.tenant, known_names_of(context.settings))
+    try:
+        check_limits(job.tenant, limits, access=job.access, repo=job.repo)
+    except InvalidInput as error:
+        raise Rejected.of(Category.CONFIG, error.message, hint=error.hint) from None
 
 
 def look_up_backend(context: AttemptContext) -> None:

@@ -34,6 +34,7 @@ STAGES: tuple[Stage, ...] = (
     preparation.load_archived_job,
     preparation.look_up_kind,
     preparation.check_access,
+    preparation.check_tenant_limits,
     preparation.look_up_backend,
     preparation.check_team_agent,
     preparation.load_upstream_jobs,

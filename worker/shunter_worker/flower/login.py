@@ -51,7 +51,8 @@ class Login:
 
 
 def _operators_tokens(settings: Settings) -> tuple[str, ...]:
-    tokens = [entry.token for entry in settings.tokens.values() if entry.role == "operator"]
+    """Not a tenant's, since Flower shows and cancels every tenant's jobs."""
+    tokens = [entry.token for entry in settings.tokens.values() if entry.role == "operator" and entry.tenant is None]
     if settings.api_token:
         tokens.append(settings.api_token)
     secrets = [token.get_secret_value().strip() for token in tokens]

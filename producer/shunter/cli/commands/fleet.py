@@ -105,12 +105,13 @@ def _error_row(group: ErrorGroup) -> tuple[object, ...]:
 def usage(
     by: Annotated[str, typer.Option(help="Any of backend, day and tag, with commas.")] = "day,backend",
     since: Since = "7d",
+    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Count only this tenant's jobs.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Sum tokens and cost by backend, day or tag. Failed attempts count too."""
     dimensions = [name.strip() for name in by.split(",")]
     with Client() as client:
-        rows = client.usage(since=time_or_duration(since) or 0, by=dimensions)
+        rows = client.usage(since=time_or_duration(since) or 0, by=dimensions, tenant=tenant)
     if as_json:
         output.print_json(rows)
     elif rows:

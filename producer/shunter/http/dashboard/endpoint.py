@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from shunter.client.aio import AsyncClient
-from shunter.errors import Conflict, InvalidSettings, JobNotFound, ShunterError, StoreUnavailable
+from shunter.errors import Conflict, Forbidden, InvalidSettings, JobNotFound, ShunterError, StoreUnavailable
 from shunter.http.auth import Tokens
 from shunter.http.dashboard import rendering, sessions
 from shunter.text import preview
@@ -30,13 +30,6 @@ _SECURITY_HEADERS = {
     "Cache-Control": "no-store",
 }
 
-
-class Forbidden(ShunterError):
-    """A form that this browser did not get from one of our pages."""
-
-    code = "forbidden"
-
-
 # Each error's status and title. The first match counts.
 _ERROR_PAGES: tuple[tuple[type[ShunterError], int, str], ...] = (
     (StoreUnavailable, 503, "Redis is unavailable"),
@@ -53,6 +46,7 @@ class PageRequest:
 
     http: Request
     client: AsyncClient
+    """Narrowed to the operator's tenant, if there is one."""
     tokens: Tokens
     fields: Mapping[str, str]
     """The query of a GET, or the form of a POST. A field that was left empty is absent."""
@@ -63,6 +57,11 @@ class PageRequest:
     def operator(self) -> str | None:
         """The name of the operator who is logged in, if one is."""
         return sessions.identify(self.http, self.tokens, self.session)
+
+    @property
+    def tenant(self) -> str | None:
+        """The tenant whose jobs alone that operator sees, if any."""
+        return self.tokens.tenant_of(self.operator or "")
 
     @property
     def is_post(self) -> bool:
@@ -138,6 +137,7 @@ def endpoint(
         try:
             if session and await client._is_session_ended(session.id):
                 request = replace(request, session=None)
+            request = replace(request, client=client._for_tenant(request.tenant))
             response = await _check_and_call(view, request, public=public)
         except ShunterError as error:
             response = await _error_page(request, error)

@@ -54,7 +54,7 @@ class Passage:
 async def page(request: PageRequest) -> Response:
     """One job: its state, result, attempts, output and history."""
     client = request.client
-    shown = await recent_jobs(request.http).read(request.path_params["id"])
+    shown = await recent_jobs(request.http).read(request.client, request.path_params["id"])
     job = shown.job
     output, output_cut = _end_of_output(_passages(shown.log_end))
     texts = await asyncio.to_thread(_texts_by_file_name, job)

@@ -27,19 +27,18 @@ class ShownJob:
 class RecentJobs:
     """Used only from the server's event loop."""
 
-    def __init__(self, client: AsyncClient) -> None:
-        self._client = client
+    def __init__(self) -> None:
         self._by_id: OrderedDict[str, ShownJob] = OrderedDict()
 
-    async def read(self, job_id: str) -> ShownJob:
-        """The job as it is now."""
-        summary = await self._client.summary(job_id)
+    async def read(self, client: AsyncClient, job_id: str) -> ShownJob:
+        """The job as it is now. It is always looked up through `client`, so what is kept reaches no other tenant."""
+        summary = await client.summary(job_id)
         before = self._by_id.pop(summary.id, None)
         if before and before.summary == summary and summary.ended:
             shown = before
         else:
-            log_end = await self._log_end(summary.id, before.log_end if before else [])
-            shown = ShownJob(summary, await self._client.get(summary.id), log_end)
+            log_end = await self._log_end(client, summary.id, before.log_end if before else [])
+            shown = ShownJob(summary, await client.get(summary.id), log_end)
         awaits_webhook = summary.webhook is not None and summary.webhook.state == "pending"
         if summary.state is not State.SUCCEEDED or awaits_webhook:  # any other page no longer refreshes
             self._by_id[summary.id] = shown
@@ -47,9 +46,9 @@ class RecentJobs:
             self._by_id.popitem(last=False)
         return shown
 
-    async def _log_end(self, job_id: str, known: list[LogChunk]) -> list[LogChunk]:
+    async def _log_end(self, client: AsyncClient, job_id: str, known: list[LogChunk]) -> list[LogChunk]:
         after = known[-1].cursor if known else None
-        chunks = known + [chunk async for chunk in self._client.logs(job_id, after=after)]
+        chunks = known + [chunk async for chunk in client.logs(job_id, after=after)]
         first = len(chunks)
         chars = 0
         while first > 0 and chars < _LOG_END_CHARS:

@@ -12,7 +12,7 @@ from shunter.client.findings import RECENT
 from shunter.errors import InvalidInput
 from shunter.http import problems
 from shunter.http.auth import Operator, require_caller, require_operator
-from shunter.http.dependencies import SharedClient
+from shunter.http.dependencies import SharedClient, TenantFilter
 from shunter.http.problems import Refusal
 from shunter.model.fleet import BackendStatus, ErrorGroup, UsageRow, WorkerInfo
 from shunter.model.triage import FailureGroup
@@ -116,9 +116,11 @@ async def get_usage(
     client: SharedClient,
     since: AwareDatetime | None = None,
     by: Annotated[list[Literal["backend", "day", "tag"]] | None, Query()] = None,
+    tenant: TenantFilter = None,
 ) -> Spending:
     """Tokens and cost; by default, by backend for the last week."""
-    return Spending(usage=await client.usage(since=since or timedelta(days=7), by=by or ["backend"]))
+    rows = await client.usage(since=since or timedelta(days=7), by=by or ["backend"], tenant=tenant)
+    return Spending(usage=rows)
 
 
 @contextmanager

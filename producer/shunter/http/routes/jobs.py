@@ -65,6 +65,7 @@ class JobFilters(BoundedRequest):
     queue: ShortText | None = Field(default=None, description="The job was submitted to this queue.")
     team: ShortText | None = Field(default=None, description="The job belongs to this team.")
     agent: ShortText | None = Field(default=None, description="The job was given to this agent of a team.")
+    tenant: ShortText | None = Field(default=None, description="The job is this tenant's.")
     batch: ShortText | None = Field(default=None, description="The job belongs to this batch.")
     schedule: ShortText | None = Field(default=None, description="The job was made by the schedule of this name.")
     webhook: Literal["failed"] | None = Field(default=None, description="The job's webhook was given up on.")

@@ -1,7 +1,7 @@
 -- Starts an attempt, if the message is current and every gate admits the job.
 -- Returns the record if the caller now holds the lease, "put_back" if it should pause before it takes the next
 -- message, which is this job's again, and otherwise nil.
--- uses: job claim_gates
+-- uses: ownership job claim_gates
 
 local id = ARGV[1] -- the job's id
 local ticket = ARGV[2] -- from the Celery message
@@ -37,7 +37,9 @@ local function start_attempt(job, backend, why_not_first)
   if job.backend ~= backend then
     fields.retries = false
     if job.backend then
-      redis.call('HINCRBY', key('stats'), 'fallbacks|' .. job.backend, 1)
+      for _, stats in ipairs(figure_keys(job, 'stats')) do
+        redis.call('HINCRBY', stats, 'fallbacks|' .. job.backend, 1)
+      end
     end
   end
   local detail = 'attempt ' .. number .. ' on ' .. backend

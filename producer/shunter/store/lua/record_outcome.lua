@@ -1,6 +1,6 @@
 -- Records how an attempt ended and applies the policy's verdict. Only the lease's holder can.
 -- Returns the job's state, ticket and reason for waiting; nil if the lease has passed to another.
--- uses: batches job send ending dependents health publications reviews claim_gates log strays
+-- uses: ownership batches job send ending dependents health publications reviews claim_gates log strays
 
 local id = ARGV[1] -- the job's id
 local token = ARGV[2] -- the caller's lease token
@@ -49,8 +49,10 @@ local function update_health()
 end
 
 local function count_stats()
-  for field, amount in pairs(plan.stats) do
-    redis.call('HINCRBYFLOAT', key('stats'), field, amount)
+  for _, stats in ipairs(figure_keys(job, 'stats')) do
+    for field, amount in pairs(plan.stats) do
+      redis.call('HINCRBYFLOAT', stats, field, amount)
+    end
   end
 end
 
@@ -58,7 +60,7 @@ end
 local function count_usage()
   local day = math.floor(now / DAY_SECONDS)
   local day_ends_at = (day + 1) * DAY_SECONDS
-  local usage = key('usage:' .. day)
+  local usage, tenant_usage = unpack(figure_keys(job, 'usage:' .. day))
   for field, amount in pairs(plan.usage) do
     local total = tonumber(redis.call('HINCRBYFLOAT', usage, field, amount))
     local cap = plan.caps[field]
@@ -68,6 +70,12 @@ local function count_usage()
     end
   end
   redis.call('ZADD', key('periods'), day_ends_at, usage)
+  if tenant_usage then
+    for field, amount in pairs(plan.usage) do
+      redis.call('HINCRBYFLOAT', tenant_usage, field, amount)
+    end
+    redis.call('ZADD', key('periods'), day_ends_at, tenant_usage)
+  end
 end
 
 local function fail()

@@ -6,7 +6,8 @@ local id = ARGV[1] -- the job's id
 local detail = ARGV[2] -- for its history
 local new_chain = ARGV[3] -- or "" to keep its own
 local as_of = tonumber(ARGV[4]) -- a job that ended after this time is left alone; "" for any
--- For the jobs that resume: the new `chain`, whether all of them take it (`chain_all`), and the `bulk` retry's name.
+-- For the jobs that resume: the new `chain`, whether all of them take it (`chain_all`), the `bulk` retry's name, and
+-- the `tenant` that they must have.
 local passed_on = cjson.decode(ARGV[5])
 
 require_access()

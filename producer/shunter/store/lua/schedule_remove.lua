@@ -5,6 +5,7 @@ local name = ARGV[1] -- the schedule's name
 
 even_when_full()
 local record = dump_schedule(name)
+assign_schedule(name, nil)
 redis.call('UNLINK', schedule_key(name))
 redis.call('ZREM', key('schedules'), name)
 redis.call('ZREM', key('schedules:due'), name)

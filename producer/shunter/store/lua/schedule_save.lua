@@ -4,6 +4,7 @@
 
 local name, timing, rules, template, preview = unpack(ARGV, 1, 5) -- see schedules.lua
 local most_schedules = tonumber(ARGV[6])
+local tenant = ARGV[7] ~= '' and ARGV[7] or nil -- that of its jobs
 
 local record = schedule_key(name)
 local old_timing, old_rules, old_template = unpack(redis.call('HMGET', record, 'timing', 'rules', 'template'))
@@ -18,6 +19,7 @@ require_access()
 redis.call('HSET', record, 'name', name, 'timing', timing, 'rules', rules, 'template', template, 'preview', preview)
 redis.call('HSETNX', record, 'created', stamp(now))
 redis.call('ZADD', key('schedules'), 0, name)
+assign_schedule(name, tenant)
 if not stored_format then
   redis.call('SET', key('format'), FORMAT)
 end

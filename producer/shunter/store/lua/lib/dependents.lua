@@ -1,6 +1,6 @@
 -- Telling the jobs that wait for a job that it has ended, or has been retried. There may be any number of them, so
 -- `owe_visit` stores how far the visit has come, and any later script can go on with it.
--- uses: job budget dependencies start revive
+-- uses: ownership job budget dependencies start revive
 
 local PAGE = 20
 
@@ -16,6 +16,9 @@ end
 -- It goes by how things stand now, so seeing a dependent twice does no harm.
 local function visit_dependent(job, upstream_id, visit)
   local retry = visit.revive
+  if retry and retry.tenant and retry.tenant ~= tenant_in(job.labels) then
+    retry = nil -- a tenant's retry neither pays for nor reroutes somebody else's job
+  end
   local why = 'job ' .. upstream_id .. ' was retried'
   if job.reason == 'dependency' then
     if retry and retry.chain_all and retry.chain and retry.chain ~= job.chain then

@@ -1,15 +1,16 @@
 -- Ending a job. A script that may end one calls `visit_dependents` afterwards, or leaves that to the sweeper.
--- uses: job failures webhooks strays
+-- uses: ownership job failures webhooks strays
 
 -- Adds a failure (as JSON) to this hour's figures. `backend` is "" for a failure of the job as a whole.
 local function count_error(job, category, backend, failure)
   local hour = math.floor(now / 3600)
-  local errors = key('errors:' .. hour)
   local group = category .. '|' .. backend
   label(job, 'category:' .. category)
-  redis.call('HINCRBY', errors, 'count|' .. group, 1)
-  redis.call('HSET', errors, 'example|' .. group, job.id .. '|' .. failure)
-  redis.call('ZADD', key('periods'), (hour + 1) * 3600, errors)
+  for _, errors in ipairs(figure_keys(job, 'errors:' .. hour)) do
+    redis.call('HINCRBY', errors, 'count|' .. group, 1)
+    redis.call('HSET', errors, 'example|' .. group, job.id .. '|' .. failure)
+    redis.call('ZADD', key('periods'), (hour + 1) * 3600, errors)
+  end
 end
 
 -- Notes that the job's dependents are to be looked at, from the first (see dependents.lua).

@@ -9,6 +9,7 @@
 --   visiting           zset    those jobs, by when the visit became due
 --   ids                zset    every job id, in lexical order, to resolve prefixes
 --   index:LABEL        zset    jobs by creation time; LABEL is "all", "state:failed", "tag:x", ...
+--   index:ids_of:NAME  zset    a tenant's jobs in lexical order. It is one of their labels, so any release clears it
 --   causes             set     the categories that have ended a job; failures.lua has their indexes
 --   indexed            hash    the times, `created` and `ended`, up to which jobs are known to have all of their labels
 --   retry:NAME:chosen  hash    while a bulk retry with a chain lasts: its jobs
@@ -17,7 +18,7 @@
 --   batches            zset    every batch, by creation time
 --   batch_ids          zset    the same in lexical order, to resolve prefixes
 --   batches:unnoticed  set     the batches whose end nobody has yet acted on
---   key:KEY            string  the job that owns an idempotency key
+--   key:KEY            string  the job that owns an idempotency key; a tenant's KEY begins with its name and a tab
 --   flight:HASH        string  the unfinished job that identical requests share
 --   created            string  the latest creation time in microseconds, which keeps those times unique
 --   due                zset    every unfinished job, by when the sweeper must next look at it
@@ -54,6 +55,7 @@
 --   errors:HOUR        hash    failures in one hour, counted, with an example of each kind
 --   usage:DAY          hash    tokens and cost in one UTC day
 --   periods            zset    the errors: and usage: keys, by when their period ends
+--   tenant:NAME:KEY    -       a tenant's part of stats, errors:HOUR, usage:DAY, batches, batch_ids or schedules
 --   archive:locations  hash    where each archive is, as JSON with no credential, by its short name
 --   archive:status     hash    the cursors `logs` and `records`, the latest mover's settings, and the latest errors
 --   archive:queue      zset    ended jobs that have bulk to move, by when a worker may next take them

@@ -1,5 +1,5 @@
 -- Removing a job with all that Redis holds of it, for retention and for `delete`.
--- uses: job parts batches webhooks
+-- uses: ownership job parts batches webhooks
 
 -- How many dependents one script may still look at, so that it does not hold Redis up.
 local scan_budget = 2000
@@ -49,6 +49,17 @@ local function leave_archive(id)
   redis.call('ZREM', key('archive:queue'), id)
 end
 
+local function erase_examples(errors, id)
+  local figures = redis.call('HGETALL', errors)
+  for i = 1, #figures, 2 do
+    local category = string.match(figures[i], '^example|([^|]*)')
+    if category and string.sub(figures[i + 1], 1, #id + 1) == id .. '|' then
+      local failure = cjson.encode({ category = category, message = 'The latest such job has been deleted' })
+      redis.call('HSET', errors, figures[i], '|' .. failure)
+    end
+  end
+end
+
 -- The error figures keep the latest failure of each kind as an example, and it may quote what the job was about.
 local function leave_error_examples(job)
   if not string.find(job.labels, '\ncategory:', 1, true) then
@@ -59,14 +70,8 @@ local function leave_error_examples(job)
     hours[math.floor(cjson.decode(read_field(job.id, 'event:' .. number))[1] / 3600)] = true
   end
   for hour in pairs(hours) do
-    local errors = key('errors:' .. digits(hour))
-    local figures = redis.call('HGETALL', errors)
-    for i = 1, #figures, 2 do
-      local category = string.match(figures[i], '^example|([^|]*)')
-      if category and string.sub(figures[i + 1], 1, #job.id + 1) == job.id .. '|' then
-        local failure = cjson.encode({ category = category, message = 'The latest such job has been deleted' })
-        redis.call('HSET', errors, figures[i], '|' .. failure)
-      end
+    for _, errors in ipairs(figure_keys(job, 'errors:' .. digits(hour))) do
+      erase_examples(errors, job.id)
     end
   end
 end

@@ -1,6 +1,7 @@
 -- A schedule's hash. Lua knows no cron: workers work out the ticks, and the scripts keep each of them single.
 --
---   name           its name
+--   name           its name, which is TENANT:NAME if a tenant saved it
+--   tenant         the tenant of its jobs
 --   timing, rules  JSON: its `Timing` and its `TickRules`
 --   template       JSON: its `JobTemplate`
 --   preview        the start of its prompt
@@ -16,7 +17,7 @@
 --   last_run       JSON: the `LastRun`, without the job's state
 --   going          its latest jobs that had not ended when the last one was stored, newest first
 --   skipped:NAME   the field NAME of its `SkippedTicks`
--- uses: job
+-- uses: job ownership
 
 local function schedule_key(name)
   return key('schedule:' .. name)
@@ -24,6 +25,22 @@ end
 
 local function schedule_field(name, field)
   return redis.call('HGET', schedule_key(name), field)
+end
+
+-- Moves the schedule to a tenant's list, or with nil to nobody's.
+local function assign_schedule(name, tenant)
+  local earlier = schedule_field(name, 'tenant')
+  if earlier then
+    redis.call('ZREM', tenant_key(earlier, 'schedules'), name)
+    redis.call('HDEL', schedule_key(name), 'tenant')
+  end
+  if tenant then
+    redis.call('ZADD', tenant_key(tenant, 'schedules'), 0, name)
+    redis.call('HSET', schedule_key(name), 'tenant', tenant)
+  end
+  if earlier ~= (tenant or false) then -- its runs so far are somebody else's jobs
+    redis.call('HDEL', schedule_key(name), 'last_run', 'going')
+  end
 end
 
 -- The hash for a script's reply, with its latest job's state as `last_state`. It is empty if there is no such schedule.

@@ -1,5 +1,5 @@
 -- Storing new jobs, for a caller or for a schedule. A script does that at most once.
--- uses: job start batches
+-- uses: ownership job start batches
 
 local planned = {} -- the ids that this call will store
 local planned_by_key = {} -- those jobs, by idempotency key
@@ -53,6 +53,11 @@ local function add_to_indexes(job)
   redis.call('ZADD', key('ids'), 0, job.id)
   for _, name in ipairs(split(job.labels, '\n')) do
     redis.call('ZADD', key('index:' .. name), job.created, job.id)
+  end
+  local tenant = tenant_in(job.labels)
+  if tenant then
+    redis.call('ZADD', key('index:ids_of:' .. tenant), 0, job.id)
+    save(job, { labels = job.labels .. '\nids_of:' .. tenant })
   end
   if job.key then
     redis.call('SET', key('key:' .. job.key), job.id)
