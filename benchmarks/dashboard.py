@@ -12,6 +12,7 @@ import secrets
 import statistics
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,7 +109,8 @@ def _fill(night: Night, count: int) -> dict[str, str]:
         copies = [secrets.token_hex(12) for _ in range((count - _REAL_SIZE_JOBS) // len(originals) - 1)]
         night.raw.eval(_COPY, 0, job_id, *copies)
     failed = night.client.summary(run(_REAL_SIZE_JOBS)[-1])  # the page of a job that succeeded does not refresh
-    night.client.schedule("deps", "Update the dependencies", every=3600)
+    with warnings.catch_warnings(action="ignore"):  # that no worker fires it
+        night.client.schedule("deps", "Update the dependencies", every=3600)
     return {
         r"/jobs/\{\w+\}": f"/jobs/{failed.id}",
         r"/batches/\{\w+\}": f"/batches/{failed.batch}",

@@ -201,7 +201,7 @@ def _about_queues(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator
 def _about_backend(backend: BackendStatus) -> Finding:
     key = f"backend-{backend.name}"
     if backend.closure:
-        title = f"{backend.name} is paused, and also closed: {backend.closure.reason}"
+        title = f"{backend.name} is paused, and closed as well"
         advice = f"Resuming forgets the closure. `shunter resume {backend.name} --pause-only` ends only the pause."
         return Finding(key, "warn", title, advice, backend)
     if backend.state == "paused":
