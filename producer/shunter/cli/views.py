@@ -218,6 +218,7 @@ def _facts(job: Job) -> dict[str, str]:
         facts["Repo"] = f"{job.repo} at {job.base_commit or job.ref or 'its default branch'}"
     if job.review:
         facts["Review"] = f"{' → '.join(job.review.chain or job.chain)}, rounds: at most {job.review.rounds}"
+    facts["Tenant"] = job.tenant or ""
     facts["Tags"] = ", ".join(job.tags)
     facts["Batch"] = job.batch or ""
     facts["After"] = ", ".join(map(short, job.after))

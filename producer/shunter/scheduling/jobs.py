@@ -40,6 +40,9 @@ class ScheduledJobs:
         spec = {**job.spec, **template.schema_fields, "schedule": name}
         if tick is not None:
             spec["scheduled_for"] = tick.isoformat()
-        job = replace(job, spec=spec, labels=[*job.labels, f"schedule:{name}"], by=by or f"schedule {name}")
+        labels = [*job.labels, f"schedule:{name}"]
+        if job.tenant:  # the name by which an operator may know it
+            labels.append(f"schedule:{job.tenant}:{name}")
+        job = replace(job, spec=spec, labels=labels, by=by or f"schedule {name}")
         [job] = as_batch(self._intake.store, [job], "schedule", name)
         return job

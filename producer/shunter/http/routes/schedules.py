@@ -22,7 +22,9 @@ router = APIRouter(
 )
 _LOOKUP_PROBLEMS = problems.documented(404)
 
-ScheduleName = Annotated[str, Path(description="The schedule's name: up to 64 letters, digits, `.`, `_` and `-`.")]
+ScheduleName = Annotated[
+    str, Path(description="Up to 64 letters, digits, `.`, `_` and `-`; or `TENANT:NAME` for one that a tenant saved.")
+]
 
 
 class Schedules(BaseModel):
