@@ -1,4 +1,4 @@
-"""The morning after, in Chromium: the overview, the list and the pages that ask first. One browser and server for all."""
+"""The morning after, in Chromium: the overview, the list and the pages that ask first."""
 
 import re
 from contextlib import closing
@@ -23,9 +23,10 @@ CLIPPED = """() => [...document.querySelectorAll(".card :is(.badge, .button, but
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with RedisServer() as redis, Fleet(tmp_path_factory.mktemp("triage") / "fleet", redis) as fleet:
-        with closing(Night(fleet)) as night, chromium() as browser:
-            yield night, serve(fleet), browser
+    """One browser and one server for all of the tests."""
+    folder = tmp_path_factory.mktemp("triage") / "fleet"
+    with RedisServer() as redis, Fleet(folder, redis) as fleet, closing(Night(fleet)) as night, chromium() as browser:
+        yield night, serve(fleet), browser
 
 
 @pytest.fixture

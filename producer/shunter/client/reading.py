@@ -133,7 +133,7 @@ class ReadingMethods(BaseClient):
 
     def count(self, **filters: Unpack[Filters]) -> JobCount:
         """How many jobs match, and what a search for text could not look at."""
-        found = self._store.index.find(self._query(filters), 0, most_searched=MOST_SEARCHED)
+        found = self._store.index.count(self._query(filters), MOST_SEARCHED)
         return JobCount(jobs=found.count, cut_short=found.cut_short, partly_searched=found.partly_searched)
 
     def get_each(self, ids: Iterable[str]) -> Iterator[Job]:

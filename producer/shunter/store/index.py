@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -93,6 +93,16 @@ class Index:
                 found.cut_short = True
                 return found
             newest = f"({stopped_at}"
+
+    def count(self, query: Query, most_searched: int) -> Found:
+        """How many jobs match."""
+        if not query.without or query.text or query.ended_since:
+            return self.find(query, 0, most_searched=most_searched)
+        # Subtracting the few that carry a label spares a walk through the many that do not.
+        first, *others = query.without
+        among = replace(query, without=others)
+        unwanted = replace(among, labels=[*query.labels, first])
+        return Found(count=max(0, self.find(among, 0).count - self.find(unwanted, 0).count))
 
     def unacknowledged(self, since: datetime) -> list[tuple[int, str]]:
         """For each category that has ended such jobs since then: how many, and the id of the latest."""

@@ -86,6 +86,7 @@ def test_an_archived_job_is_found_by_the_words_that_are_kept_without_the_archive
         filler = " ".join(f"word{number}" for number in range(3000))
         [long] = night.ran("crashed", prompt=f"Überweisung {filler} LEDGER", message="Out of memory")
         [repeating] = night.ran("ok", prompt="the same " * 1000 + "middle " + "the same " * 1000)
+        (tmp_path / "archive").mkdir()
         moves = Moves(night.store.database, night.store.archive, after_seconds=0, lease_seconds=3600)
         for move in moves.claim(4)[0]:
             moves.carry_out(move)

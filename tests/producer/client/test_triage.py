@@ -39,6 +39,7 @@ def test_an_acknowledged_job_stays_failed_and_alarms_again_if_it_fails_again(nig
     job = client.get(seen)
     assert (job.state, job.acknowledged_by, job.history[-1].detail) == ("failed", "ops", "by ops")
     assert (client.ids(acknowledged=True), client.ids(acknowledged=False)) == ([seen], [done, unseen])
+    assert (client.count(acknowledged=False).jobs, client.count(acknowledged=False, state="failed").jobs) == (2, 1)
     assert night.causes() == {"refused": 1}
     with pytest.raises(Conflict, match="is succeeded"):
         client.acknowledge(done)
