@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from shunter.client.aio import AsyncClient
     from shunter.client.sync import Client
     from shunter.model.batch import Batch
+    from shunter.model.build import Build
     from shunter.model.failures import Category, Failure
     from shunter.model.job import Attempt, Job, Result, State
     from shunter.model.schedule import Schedule
@@ -37,6 +38,7 @@ else:
         "model.schedule",
         "model.steps",
         "model.batch",
+        "model.build",
         "settings.sections",
         "settings.loading",
         "team",
@@ -64,6 +66,7 @@ __all__ = [
     "AsyncClient",
     "Attempt",
     "Batch",
+    "Build",
     "Category",
     "Client",
     "Conflict",

@@ -170,6 +170,8 @@ def current_turn(history: Sequence[Attempt]) -> Sequence[Attempt]:
 
 def _after_good_work(job: Job, history: Sequence[Attempt]) -> Verdict:
     latest = history[-1]
+    if latest.without_agent:  # there is nothing new to review, and no news of the backend
+        return Verdict("succeed")
     if job.review is None or (latest.verdict and latest.verdict.approved):
         return Verdict("succeed")
     overspent = over_budget(job, history)

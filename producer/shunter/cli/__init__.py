@@ -60,6 +60,7 @@ _COMMANDS = {
     },
     "Ready-made jobs": {
         "tracker": "shunter.cli.commands.tracker:tracker",
+        "build": "shunter.cli.commands.build:build",
         "search": "shunter.cli.commands.search:search",
         "team": "shunter.cli.commands.team:team",
         "agents": "shunter.cli.commands.team:agents",

@@ -35,8 +35,8 @@ def locate(name: str | Path) -> Path:
 
 
 def has_uncommitted_changes(path: Path) -> bool:
-    """Whether the checkout holds changes or new files that a clone of it would lack, other than our own settings."""
-    return bool(git(path, "status", "--porcelain", "--", ":(exclude)shunter.toml").stdout)
+    """Whether the checkout holds changes or new files that a clone of it would lack, other than our own files."""
+    return bool(git(path, "status", "--porcelain", "--", ":(exclude)shunter.toml", ":(exclude).aprd").stdout)
 
 
 def allowing(settings: Settings, path: str) -> Settings:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from shunter.client.bulk import BulkOutcome, Progress
 from shunter.client.filters import Filters, bulk_ids
@@ -18,6 +18,7 @@ from shunter.client.sync import Client
 from shunter.client.watching import JobWatch, countdown
 from shunter.errors import JobNotFound
 from shunter.model.batch import Batch
+from shunter.model.build import Build
 from shunter.model.fleet import LogChunk
 from shunter.model.job import Job
 from shunter.model.steps import Step
@@ -25,6 +26,9 @@ from shunter.model.summary import JobSummary
 from shunter.settings.sections import Settings
 from shunter.store.connection import retry_while_unavailable
 from shunter.team import TeamRun
+
+if TYPE_CHECKING:
+    from shunter.building.request import TrackerSource
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -71,6 +75,7 @@ class AsyncClient:
     step_page = _threaded(Client.step_page)
     batch = _threaded(Client.batch)
     batches = _threaded(Client.batches)
+    get_build = _threaded(Client.get_build)
     delete = _threaded(Client.delete)
     purge = _threaded(Client.purge)
     approve = _threaded(Client.approve)
@@ -151,6 +156,31 @@ class AsyncClient:
             if batch:
                 return batch
             await asyncio.sleep(wait.pause_seconds())
+
+    async def build(
+        self,
+        /,
+        tracker: "TrackerSource",
+        repo: str,
+        *,
+        dry_run: bool = False,
+        wait: bool = True,
+        wait_timeout: float | timedelta | None = None,
+        progress: Callable[[Build], object] | None = None,
+        by: str | None = None,
+        **options: Any,
+    ) -> Build:
+        """See `Client.build`."""
+        if dry_run:
+            return await asyncio.to_thread(self._client._plan_build, tracker, repo, options)
+        waiting = await asyncio.to_thread(self._client._start_build, tracker, repo, options, wait_timeout, by)
+        while True:
+            if progress:
+                progress(waiting.build)
+            if waiting.build.ended or not wait:
+                return waiting.build
+            await asyncio.sleep(waiting.pause_seconds())
+            await asyncio.to_thread(waiting.look)
 
     async def watch(self, job_id: str, timeout: float | timedelta | None = None) -> AsyncIterator[Job]:
         """See `Client.watch`."""

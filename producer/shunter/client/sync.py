@@ -2,6 +2,7 @@
 
 from shunter.client.acknowledging import AcknowledgingMethods
 from shunter.client.batches import BatchMethods
+from shunter.client.building import BuildingMethods
 from shunter.client.deleting import DeletingMethods
 from shunter.client.fleet import FleetMethods
 from shunter.client.managing import ManagingMethods
@@ -13,6 +14,7 @@ from shunter.client.webhooks import WebhookMethods
 
 class Client(
     SubmittingMethods,
+    BuildingMethods,
     ManagingMethods,
     AcknowledgingMethods,
     DeletingMethods,

@@ -11,7 +11,7 @@ class BatchSummary(Record):
     id: str
     """Hexadecimal. Wherever a batch's id is asked for, the start of one will do."""
     kind: str
-    """What made it: `jobs` for `submit_many` or a job file, `team` for a team line, `schedule` for a run of one."""
+    """What made it: `jobs` for `submit_many` or a job file, `team` for a team line, `schedule` or `build`."""
     name: str | None = None
     """What its maker called it, such as the name of the job file or the team."""
     created_at: datetime

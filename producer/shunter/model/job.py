@@ -206,6 +206,8 @@ class Attempt(StoredRecord):
     """The number of the attempt whose conversation it went on with; null if it began one, or is a follow-up's first."""
     checkpoint_error: str | None = None
     """Why its latest checkpoint could not be saved. A later attempt then starts from an earlier one, or afresh."""
+    without_agent: bool = False
+    """It only merged and verified the features of a build, and called no backend."""
     refused_hosts: tuple[str, ...] = ()
     """The first twenty of the hosts that its sandboxes were not allowed to reach, each as HOST:PORT."""
     warnings: tuple[str, ...] = ()
@@ -359,6 +361,8 @@ class Job(StoredRecord):
     """An attempt that changes no file counts as failed."""
     review: Review | None = None
     """Set if a second agent must approve its patch."""
+    merge: bool = False
+    """It starts from the merged patches of the jobs that it comes after."""
     publish: Annotated[PublishAs, OrUnknown] | None = None
     """Whether its patch becomes a branch, or a branch with a pull request."""
     approval: Annotated[ApprovalStep, OrUnknown] | None = None

@@ -6,6 +6,7 @@ from typing import Self
 from shunter.settings.sections import Settings
 from shunter.store.archive.objects import Archive
 from shunter.store.batches import Batches
+from shunter.store.builds import Builds
 from shunter.store.changes import ChangeListener
 from shunter.store.database import Database
 from shunter.store.fleet import Fleet
@@ -45,6 +46,7 @@ class Store:
         self.parts = Parts(self.database, self.archive)
         self.steps = Steps(self.database, self.archive)
         self.batches = Batches(self.database)
+        self.builds = Builds(self.database)
         self.host_files = HostFiles(settings.home, self.database)
         self.removal = Removal(self.database, self.archive, self.host_files)
         self.fleet = Fleet(self.database)

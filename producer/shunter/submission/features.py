@@ -11,6 +11,8 @@ from shunter.submission.request import OPTIONS, JobRequest
 
 FOLLOW_UP = "follow_up"
 """The feature of a follow-up, which no option stands for."""
+BUILD = "build"
+"""The same for a build's jobs."""
 
 # Never add to this: a worker of release 7963fd4 would silently ignore any other option.
 _FIRST_OPTIONS = frozenset(
@@ -43,7 +45,7 @@ _FIRST_OPTIONS = frozenset(
 
 def supported_features() -> tuple[str, ...]:
     """What a worker of this release publishes."""
-    return tuple(sorted({FOLLOW_UP, *OPTIONS} - _FIRST_OPTIONS))
+    return tuple(sorted({FOLLOW_UP, BUILD, *OPTIONS} - _FIRST_OPTIONS))
 
 
 def features_of(request: JobRequest) -> list[str]:

@@ -14,7 +14,7 @@ from shunter.submission.request import OPTIONS, JobRequest
 from shunter.submission.tenant_limits import check_limits, limits_of
 
 # The files are the followed job's, so nothing else may say where they come from.
-_FIXED = ("repo", "ref", "after")
+_FIXED = ("repo", "ref", "after", "merge")
 
 
 def prepare_follow_up(intake: Intake, followed: Job, prompt: str, options: Mapping[str, Any]) -> NewJob:

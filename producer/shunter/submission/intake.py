@@ -163,7 +163,9 @@ class Intake:
             spec["features"] = features
         resolved = {"agent": agent, "team": team, "models": models, "input": input, "tags": _unique(request.tags)}
         spec |= {name: value for name, value in resolved.items() if value}
-        if request.require_changes or request.review or request.publish:
+        if request.merge:  # not a copied option, since a follow-up must not inherit it
+            spec["merge"] = True
+        if request.require_changes or request.review or request.publish or request.merge:
             spec.setdefault("access", "edit")
         check_limits(request.tenant, limits, access=spec.get("access"))
         if request.json_schema is not None:

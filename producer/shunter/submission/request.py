@@ -119,6 +119,9 @@ class JobRequest(BoundedRequest):
     ] = None
     ref: Annotated[Word | None, Option("The branch, tag or commit to start from.")] = None
     require_changes: Annotated[bool, Option("Fail an attempt that changes nothing. Implies edit access.")] = False
+    merge: Annotated[
+        bool, Option("Start from the merged patches of the jobs in `after`. Implies edit access.", copied=False)
+    ] = False
 
     # What becomes of its work
     review: Annotated[
@@ -171,6 +174,8 @@ class JobRequest(BoundedRequest):
             raise ValueError("review needs a repo")
         if self.review and self.access == "read-only":
             raise ValueError("a read-only job has no patch to review")
+        if self.merge and not self.repo:
+            raise ValueError("merge needs a repo")
         if self.publish and not self.repo:
             raise ValueError("publish needs a repo")
         if self.publish and self.access == "read-only":
@@ -296,6 +301,7 @@ class JobOptions(TypedDict, total=False):
     repo: str | None
     ref: str | None
     require_changes: bool | None
+    merge: bool | None
     review: bool | ReviewOptions | None
     publish: PublishAs | None
     approval: ApprovalStep | None

@@ -6,6 +6,8 @@ import secrets
 import shutil
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,11 @@ def encode(tracker: Tracker) -> bytes:
 
 def load(path: Path) -> Tracker:
     """The tracker in a file. Raises InvalidTracker with every fault, or InvalidInput if the file cannot be read."""
+    return parse(read_json(path))
+
+
+def read_json(path: Path) -> Any:
+    """The file's content, not yet checked against the format. It raises as `load` does."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -47,10 +54,9 @@ def load(path: Path) -> Tracker:
     if len(raw) > MAX_BYTES:
         raise InvalidTracker([TOO_BIG])
     try:
-        data = json.loads(decode(raw, "the file"), object_pairs_hook=_without_duplicates)
+        return json.loads(decode(raw, "the file"), object_pairs_hook=_without_duplicates)
     except (ValueError, RecursionError) as error:
         raise InvalidTracker([f"$: invalid JSON: {preview(str(error))}"]) from None
-    return parse(data)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -110,23 +116,37 @@ def check_writable(path: Path) -> None:
 def save(tracker: Tracker, path: Path) -> Path | None:
     """Replaces the file in one step. Returns the old file's backup, if one was needed. Raises OSError."""
     path.parent.mkdir(exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            file.write(encode(tracker))
-            file.flush()
-            os.fsync(file.fileno())
-        backup = None
+    backup = None
+    with _replacing(path, encode(tracker)):
         if path.exists():
-            shutil.copymode(path, draft)
             # Read now, for progress may have been recorded while the agent ran. A damaged file may hold some too.
             old = saved(path)
             if old is None or old.has_progress:
                 backup = _back_up(path)
+    return backup
+
+
+def replace(path: Path, content: bytes) -> None:
+    """Replaces the file in one step, with no backup. Raises OSError."""
+    with _replacing(path, content):
+        pass
+
+
+@contextmanager
+def _replacing(path: Path, content: bytes) -> Iterator[None]:
+    """The block runs once the content is safely on the disk, and before it takes the file's place."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        yield
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    return backup
 
 
 def _back_up(path: Path) -> Path:

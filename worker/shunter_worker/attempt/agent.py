@@ -2,9 +2,11 @@
 
 from contextlib import nullcontext
 
+from shunter.model.build import BuildPart
 from shunter.model.failures import Category, Failure
 from shunter_worker import policy
 from shunter_worker.attempt import confinement, homes, prompt, resuming
+from shunter_worker.attempt.build_budget import build_budget_left
 from shunter_worker.attempt.checkpointing import Checkpointer
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.launcher import launch
@@ -18,6 +20,8 @@ from shunter_worker.workspace import AGENT_GIT_ENV
 
 def run_agent(context: AttemptContext) -> None:
     """Runs the backend's CLI once. It passes if the agent gave an answer, whether or not that answer will do."""
+    if not context.needs_agent:
+        return
     adapter = adapter_for(context.backend.type)
     request = confinement.confined(context, adapter, _request(context))
     obstacle = adapter.obstacle(request)
@@ -59,6 +63,8 @@ def _request(context: AttemptContext) -> AgentRequest:
     job = context.job
     settings = context.settings
     tokens_left, dollars_left = policy.budget_left(job, context.earlier_attempts)
+    if BuildPart.of(job):  # its jobs have no caps of their own
+        tokens_left, dollars_left = build_budget_left(context)
     return AgentRequest(
         name=context.backend_name,
         backend=context.backend,
@@ -89,7 +95,8 @@ def _prompt(context: AttemptContext) -> str:
     rejected = context.earlier_attempts
     if context.continuation.own:  # their work is in the folder, and what was wrong with it is told with that
         rejected = ()
-    return prompt.compose(job, context.kind.prompt(job), instructions, context.upstream, rejected)
+    conflicts = context.repository.conflicts if context.repository else ()
+    return prompt.compose(job, context.kind.prompt(job), instructions, context.upstream, rejected, conflicts)
 
 
 def _environment(context: AttemptContext) -> dict[str, str]:

@@ -40,7 +40,7 @@ def require_green_base(context: AttemptContext) -> None:
 def untouched_name(repository: Repository) -> str:
     """What the agent was given, in words."""
     name = f"the untouched commit {repository.base_commit[:12]}"
-    if repository.start_patch:
+    if repository.verified_patch:
         name += " with the earlier job's patch"
     return name
 
@@ -48,7 +48,7 @@ def untouched_name(repository: Repository) -> str:
 def untouched_run(context: AttemptContext, repository: Repository) -> CheckRun:
     """Verify's run on what the agent was given. Jobs that ask at the same time wait for one run."""
     repo = repository.settings
-    source = Source(repo, repository.base_commit, repository.start_patch)
+    source = Source(repo, repository.base_commit, repository.verified_patch)
     settings = repo.model_dump(mode="json", exclude={"ref"}) | {"url": location(repo.url)}
     sandbox = [is_sandboxed(context), context.settings.sandbox.model_dump(mode="json")]
     key = cache_key(settings, sandbox, source.commit, source.patch)

@@ -8,7 +8,8 @@ from shunter_worker.attempt.context import AttemptContext
 
 def budget_warnings(context: AttemptContext) -> list[str]:
     """A cap that was passed, and dollar caps that could not be kept because a backend has no cost to count."""
-    if not (context.job.max_tokens or context.job.max_cost_usd or context.backend.daily_cost_usd):
+    has_cost_cap = context.job.max_cost_usd or context.has_build_cost_cap
+    if not (context.job.max_tokens or has_cost_cap or context.backend.daily_cost_usd):
         return []
     attempts = [*context.earlier_attempts, context.to_attempt()]
     warnings = []
@@ -16,7 +17,7 @@ def budget_warnings(context: AttemptContext) -> list[str]:
     overspent = policy.over_budget(context.job, attempts)
     if overspent:
         warnings.append(overspent)
-    if context.job.max_cost_usd:
+    if has_cost_cap:
         warnings += [_uncounted(context, "max_cost_usd", name) for name in _unpriced_backends(attempts)]
     if context.backend.daily_cost_usd:
         warnings += [_uncounted(context, "daily_cost_usd", name) for name in _unpriced_backends(attempts[-1:])]

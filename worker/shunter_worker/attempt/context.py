@@ -14,6 +14,7 @@ from shunter_worker.kinds import Answer, JobKind
 from shunter_worker.review.draft import Draft
 from shunter_worker.sandbox.needs import Needs
 from shunter_worker.workspace import Changes, Checkout, Folder
+from shunter_worker.workspace.merging.merger import Merged
 
 
 @dataclass
@@ -28,7 +29,21 @@ class Repository:
     """An earlier job's patch, which the checkout began with."""
     checkout: Checkout
     """The files that the agent works on."""
+    merged: Merged | None = None
+    """For a job with `merge`: how the start patch came about."""
     _changes: Changes | None = None
+
+    @property
+    def conflicts(self) -> tuple[str, ...]:
+        """What the merge left for the agent to resolve."""
+        return self.merged.conflicts if self.merged else ()
+
+    @property
+    def verified_patch(self) -> str | None:
+        """The start patch, unless it is a merge: that may not work until the agent has mended it."""
+        if self.merged and self.merged.is_new:
+            return None
+        return self.start_patch
 
     def changes(self) -> Changes:
         """What the agent changed. The first call reads the files, so nothing that runs after it adds to the patch."""
@@ -67,6 +82,10 @@ class AttemptContext:
     """For a follow-up of published work: the branch that now holds that work. Set by `aim_publication`."""
     repository: Repository | None = None
     """Set by `check_out`, if the job has a repository."""
+    needs_agent: bool = True
+    """False if there is nothing for an agent to do. Set by `answer_clean_merge`, together with `outcome`."""
+    has_build_cost_cap: bool = False
+    """Whether the job's build has a `max_cost_usd`. Set by `run_agent`."""
     needs: Needs = field(init=False, repr=False)
     """What the backend's CLI is given in a sandbox. Set by `run_agent`, if there is one."""
     refused_hosts: list[str] = field(default_factory=list)
@@ -138,6 +157,7 @@ class AttemptContext:
                 "resumed_from": progress.get("resumed_from"),
                 "checkpoint_error": progress.get("checkpoint_error"),
                 "warnings": self.failure_warnings,
+                "without_agent": not self.needs_agent,
                 "checks": tuple(self.checks),
                 "refused_hosts": tuple(self.refused_hosts),
             }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from shunter.model.build import merged_jobs
 from shunter.model.failures import Category
 from shunter.model.job import Attempt, Job
 from shunter.text import preview
@@ -9,9 +10,20 @@ from shunter_worker.attempt.upstream import predecessor
 
 _NO_OUTPUT = "[No output available]"
 _PATCH_CHARS = 200_000
+_RESOLVE = (
+    "Your checkout has the earlier jobs' changes merged, but they conflict as listed below. Resolve each conflict in "
+    "the files, keeping what both sides meant to do, and leave no marker. Not every conflict has markers."
+)
 
 
-def compose(job: Job, task: str, instructions: str, upstream: Mapping[str, Job], earlier: Sequence[Attempt]) -> str:
+def compose(
+    job: Job,
+    task: str,
+    instructions: str,
+    upstream: Mapping[str, Job],
+    earlier: Sequence[Attempt],
+    conflicts: Sequence[str] = (),
+) -> str:
     """The whole prompt. `upstream` holds the jobs that this one comes after or refers to, by id."""
     sections = []
     if instructions:
@@ -22,6 +34,8 @@ def compose(job: Job, task: str, instructions: str, upstream: Mapping[str, Job],
         sections.append(_section("Your Task", task))
     else:
         sections.append(task)
+    if conflicts:
+        sections.append(_section("Conflicts to resolve", _shortened("\n".join([_RESOLVE, *conflicts]))))
     sections += _from_rejected_attempt(earlier)
     return "\n\n".join(sections)
 
@@ -29,7 +43,7 @@ def compose(job: Job, task: str, instructions: str, upstream: Mapping[str, Job],
 def _from_dependencies(job: Job, upstream: Mapping[str, Job]) -> list[str]:
     """The output and the changes of each job that this one comes after."""
     sections = []
-    applied = predecessor(job, upstream)
+    applied = merged_jobs(job, upstream) if job.merge else [predecessor(job, upstream)]
     for job_id in job.after:
         source = upstream.get(job_id)
         name = f"job {job_id}"
@@ -39,7 +53,7 @@ def _from_dependencies(job: Job, upstream: Mapping[str, Job]) -> list[str]:
         if source and source.error:
             no_result = f"[{name} failed ({source.error.category}): {preview(source.error.message)}]"
         sections.append(_output(name, source, no_result))
-        sections += _changes(name, source, applied=source is applied)
+        sections += _changes(name, source, applied=source in applied)
     return sections
 
 
@@ -47,7 +61,7 @@ def _from_references(job: Job, upstream: Mapping[str, Job]) -> list[str]:
     """The same for each `$name` whose job is not among those."""
     sections = []
     # A checkout that starts from another job's changes may already hold the changes of these.
-    starts_patched = bool(_patch_of(predecessor(job, upstream)))
+    starts_patched = job.merge or bool(_patch_of(predecessor(job, upstream)))
     for agent, job_id in job.references.items():
         if job_id in job.after:
             continue

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from functools import partial
 
+from shunter.model.build import merged_jobs
 from shunter.model.failures import Category
 from shunter.model.job import Job, State
 from shunter.model.publication import Publication, own_branch
 from shunter.settings.sections import RepoSettings
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.worker_side.publications import Publications
+from shunter_worker.attempt.builds import published_before
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.upstream import predecessor
 from shunter_worker.publishing import forges
@@ -53,6 +55,8 @@ def _lineage(context: AttemptContext) -> Iterator[Job]:
     upstream = context.upstream
     while True:
         earlier = upstream.get(job.follows) if job.follows else predecessor(job, upstream)
+        if job.merge:
+            earlier = next(iter(merged_jobs(job, upstream)), None)
         if earlier is None:
             return
         yield earlier
@@ -61,17 +65,17 @@ def _lineage(context: AttemptContext) -> Iterator[Job]:
         upstream = {other.id: other for other in found}
 
 
-def _followed(context: AttemptContext) -> Publication | None:
-    """The latest publication among the jobs that this one follows up, directly or not."""
-    for earlier in context.continuation.lineage:
-        if _has_branch(earlier):
+def _followed(context: AttemptContext, repo: RepoSettings) -> Publication | None:
+    """The latest publication among the jobs that this one follows up, directly or not, or that of its build."""
+    for earlier in (*context.continuation.lineage, published_before(context, repo)):
+        if earlier and _has_branch(earlier):
             return earlier.publication
     return None
 
 
 def _continued(context: AttemptContext, repo: RepoSettings) -> Publication | None:
     """The branch and the pull request to add to. Once that is merged, a follow-up has its own."""
-    earlier = _followed(context)
+    earlier = _followed(context, repo)
     if earlier is None:
         return None
     if repo.forge and earlier.number:

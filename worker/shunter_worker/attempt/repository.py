@@ -3,7 +3,7 @@
 from shunter.errors import unknown_name
 from shunter.model.failures import Category
 from shunter.settings.sections import RepoSettings
-from shunter_worker.attempt import setup, starting_point
+from shunter_worker.attempt import merging, setup, starting_point
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.rejection import Rejected
 
@@ -15,9 +15,15 @@ def check_out(context: AttemptContext) -> None:
         return
     repo = settings_of(context)
     commit = starting_point.base_commit(context, repo)
-    start_patch = starting_point.start_patch(context, repo, commit)
-    checkout = setup.check_out_for_agent(context, setup.Source(repo, commit, start_patch))
-    context.repository = Repository(repo, commit, start_patch, checkout)
+    merged = None
+    if job.merge:
+        merged = merging.merge(context, repo, commit)
+        start_patch = merged.patch or None
+    else:
+        start_patch = starting_point.start_patch(context, repo, commit)
+    source = setup.Source(repo, commit, start_patch)
+    checkout = setup.check_out_for_agent(context, source, has_conflicts=bool(merged and merged.conflicts))
+    context.repository = Repository(repo, commit, start_patch, checkout, merged)
     context.warnings += checkout.warnings
 
 

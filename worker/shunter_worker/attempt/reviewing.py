@@ -59,6 +59,8 @@ def make_draft(context: AttemptContext) -> None:
     """Turns the author's result into a draft, and keeps its patch on the attempt, whatever the verdict."""
     if not (context.job.review and context.repository and context.result):
         return
+    if not context.needs_agent:  # a clean merge has only what was reviewed already
+        return
     own_patch = None
     if context.repository.start_patch:
         own_patch = context.repository.checkout.collector.own_patch(context.repository.changes())

@@ -69,13 +69,17 @@ class _Saved:
     """False if this attempt had to run it."""
 
 
-def check_out_for_agent(context: AttemptContext, source: Source) -> Checkout:
-    """Fills the attempt's own folder. Nothing that set-up made there will be in the patch."""
+def check_out_for_agent(context: AttemptContext, source: Source, *, has_conflicts: bool = False) -> Checkout:
+    """Fills the attempt's own folder. Nothing that set-up made there will be in the patch.
+
+    Set-up could not read an input with conflict markers, so a source that `has_conflicts` gets the commit's own.
+    """
     if not source.repo.setup:
         return _check_out(context, context.folder, source)
     context.cleanup.callback(context.services.setups.remove_later, context.folder)
     started_at = time.monotonic()
-    with _copy_of_setup(context, source, "setup") as (saved, copy):
+    to_set_up = Source(source.repo, source.commit) if has_conflicts else source
+    with _copy_of_setup(context, to_set_up, "setup") as (saved, copy):
         checkout_started_at = time.monotonic()
         checkout = _check_out(context, context.folder, source)
         started_at += time.monotonic() - checkout_started_at  # a job without set-up needs that too

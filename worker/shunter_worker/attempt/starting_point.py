@@ -1,8 +1,10 @@
 """Which commit a job's checkout has, and which patch on top of it."""
 
+from shunter.model.build import BuildPart
 from shunter.model.job import Result
 from shunter.settings.sections import RepoSettings
 from shunter.store.connection import retry_while_unavailable
+from shunter_worker.attempt import builds, merging
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.upstream import predecessor, shared_base_commit
 
@@ -33,6 +35,11 @@ def _choose(context: AttemptContext, repo: RepoSettings) -> str:
     if context.published_ref:
         return context.services.workspaces.resolve(repo, context.published_ref, context.running.should_stop)
     job = context.job
+    part = BuildPart.of(job)
+    if part:
+        return builds.base_commit(context, repo, part)
+    if job.merge:
+        return merging.base_commit(context, repo)
     for followed in context.continuation.lineage:
         if followed.base_commit:
             return followed.base_commit

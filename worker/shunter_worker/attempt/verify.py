@@ -42,7 +42,7 @@ def _tree_to_verify(context: AttemptContext, repository: Repository) -> Iterator
     if not repo.setup:
         yield Tree(repo, context.folder, repository.checkout)
         return
-    source = Source(repo, repository.base_commit, repository.start_patch, repository.changes().patch)
+    source = Source(repo, repository.base_commit, repository.verified_patch, repository.changes().patch)
     with clean_tree(context, source) as tree:
         yield tree
 

@@ -8,15 +8,18 @@ from dataclasses import dataclass, field
 import structlog
 
 from shunter.errors import JobNotFound, StoreUnavailable
+from shunter.model.build import is_last_job
 from shunter.model.failures import Category, Failure
+from shunter.model.job import Job
 from shunter.model.publication import Publication
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
+from shunter.settings.sections import LOCAL_QUEUE_PREFIX, RepoSettings, Settings
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.worker_side.publications import Line, PublicationLease, Publications
 from shunter.text import preview
+from shunter_worker.publishing.build_plan import plan_for_build
 from shunter_worker.publishing.errors import PublishFailed, TryLater
-from shunter_worker.publishing.plan import plan_for
+from shunter_worker.publishing.plan import Plan, plan_for
 from shunter_worker.publishing.steps import PublicationTry, check_allowed
 from shunter_worker.redaction import Redactor
 from shunter_worker.workspace import WorkspaceError, Workspaces, WorkspaceStopped
@@ -129,10 +132,16 @@ class Publisher:
         try:
             job = self._jobs.get(task.lease.job_id)  # from the archive, if it was retried after it had moved there
             check_allowed(task.line.repo, repo, job.publish)
-            this_try.run(plan_for(job), self._workspaces, repo, with_pull_request=job.publish == "pr")
+            this_try.run(self._plan(job, repo, task), self._workspaces, repo, with_pull_request=job.publish == "pr")
         except Exception as error:  # whatever the cause, the job must say it
             return this_try.publication, error
         return this_try.publication, None
+
+    def _plan(self, job: Job, repo: RepoSettings, task: _Task) -> Plan:
+        if not is_last_job(job) or not job.base_commit:
+            return plan_for(job)
+        with self._workspaces.bare(repo, job.base_commit, task.stop.is_set) as repository:
+            return plan_for_build(job, self._jobs, repository, self._settings.limits.patch_bytes)
 
     def _record(self, lease: PublicationLease, publication: Publication, error: Exception | None) -> None:
         context = {"job_id": lease.job_id, "branch": publication.branch, "tries": publication.attempts}

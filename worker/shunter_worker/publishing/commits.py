@@ -24,6 +24,8 @@ class Committer:
         """The last of the plan's commits. If `onto` is not the plan's base, each one's changes are merged into it."""
         head = onto
         tree_before = plan.base_commit
+        if plan.published_patch:
+            tree_before = self._tree_of(plan.base_commit, plan.published_patch)
         for planned in plan.commits:
             tree = self._tree_of(plan.base_commit, planned.patch)
             if onto == plan.base_commit:
@@ -41,7 +43,7 @@ class Committer:
 
     def _tree_of(self, base_commit: str, patch: str) -> str:
         self._git("read-tree", base_commit)
-        self._git(*_APPLY, stdin=patch.encode())
+        self._git(*_APPLY, "--allow-empty", stdin=patch.encode())
         if self._large_files:
             self._large_files.replace_with_pointers(base_commit)
         return self._git.line("write-tree")

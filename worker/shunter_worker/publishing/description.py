@@ -44,9 +44,13 @@ def commit_message(job: Job, result: Result) -> str:
         paragraphs.append(_quoted("Asked", job.prompt))
     paragraphs.append(_quoted("The agent said", result.text))
     paragraphs.append(_quoted("Warnings", "\n".join(_all_warnings(job, result))))
-    paragraphs.append(_approval(job))
-    paragraphs.append(f"{_verify(job, result)}\n{_run(job, result)}")
+    paragraphs.append("\n".join(outcome(job, result)))
     return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
+
+
+def outcome(job: Job, result: Result) -> list[str]:
+    """A line for each check of the work, and one for what it cost."""
+    return [line for line in (_approval(job), _verify(job, result), _run(job, result)) if line]
 
 
 def _quoted(heading: str, text: str) -> str:
@@ -112,10 +116,11 @@ def _run(job: Job, result: Result) -> str:
     effort = counted(len(job.attempts), "attempt")
     if tokens:
         effort += f" and {counted(tokens, 'token')}"
-    return f"Shunter job {job.id}, by the backend {inert.defused(result.backend)}, took {effort}. {_cost(usages)}"
+    return f"Shunter job {job.id}, by the backend {inert.defused(result.backend)}, took {effort}. {cost(usages)}"
 
 
-def _cost(usages: list[Usage]) -> str:
+def cost(usages: list[Usage]) -> str:
+    """A sentence on what these attempts cost together."""
     costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
     if not costs:
         return "Its cost was not reported."

@@ -34,6 +34,8 @@ class Plan:
     """The pull request's title, already inert."""
     body: str
     """The pull request's body, already inert."""
+    published_patch: str | None = None
+    """The part of the commits' patches that the branch has already, from an earlier run of the same build."""
 
 
 def plan_for(job: Job) -> Plan:

@@ -110,6 +110,8 @@ class Git:
     """If set, git gets the worker's environment and credentials, and this is kept out of errors."""
     login: tuple[str, ...] = ()
     """Settings, as NAME=VALUE, with which it logs in to a `remote`. They are arguments, so they hold no secret."""
+    answers_with_1: bool = False
+    """Exit code 1 with no complaint is an answer and no failure, as "no match" is for grep."""
 
     def within(self, git_dir: Path, work_tree: Path | None = None) -> Self:
         """Git for one repository. Naming it outright keeps git from finding another one."""
@@ -135,7 +137,8 @@ class Git:
         exit = self.supervisor.run(command, Bounds(self.seconds), output)
         if output.overflowed:
             raise TooMuchOutput.of(f"Cannot {self.action}: git printed more than {limit_bytes:,} bytes")
-        if not exit.succeeded:
+        has_answered = self.answers_with_1 and exit.code == 1 and bool(output.stdout or not output.stderr)
+        if not exit.succeeded and not has_answered:
             raise self._error(exit, output.stderr.decode(errors="replace"))
         return output
 

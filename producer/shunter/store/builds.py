@@ -1,0 +1,50 @@
+"""What the jobs of a build share. It is kept in their batch's hash, and goes with it:
+
+max_tokens, max_cost_usd   the caps on all of them together
+base:ROUND                 the commit that the jobs of one round start from
+"""
+
+from dataclasses import dataclass
+
+from shunter.store.database import Database
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A build's caps, where 0 means none, and what its ended attempts have spent."""
+
+    max_tokens: int
+    max_cost_usd: float
+    tokens: int
+    cost_usd: float
+
+
+class Builds:
+    """Each method takes the whole id of the build's batch."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def set_caps(self, batch_id: str, max_tokens: int | None, max_cost_usd: float | None) -> None:
+        """A cap that is not given stays as it was, so that forgetting a flag lifts none."""
+        caps = {"max_tokens": max_tokens, "max_cost_usd": max_cost_usd}
+        commands = [("HSET", f"batch:{batch_id}", name, cap) for name, cap in caps.items() if cap]
+        if commands:
+            self._database.pipeline(*commands)
+
+    def budget(self, batch_id: str) -> Budget:
+        """How it stands now."""
+        names = ("max_tokens", "max_cost_usd", "input_tokens", "output_tokens", "cost_usd")
+        [values] = self._database.pipeline(("HMGET", f"batch:{batch_id}", *names))
+        max_tokens, max_cost_usd, input_tokens, output_tokens, cost_usd = (float(value or 0) for value in values)
+        return Budget(int(max_tokens), max_cost_usd, int(input_tokens + output_tokens), round(cost_usd, 6))
+
+    def base_commit(self, batch_id: str, round: str) -> str | None:
+        """The round's commit, once a job has chosen it."""
+        [commit] = self._database.pipeline(("HGET", f"batch:{batch_id}", f"base:{round}"))
+        return str(commit) if commit else None
+
+    def pin(self, batch_id: str, round: str, commit: str) -> str:
+        """Offers a commit for the round, and returns the one that holds: the first ever offered."""
+        self._database.pipeline(("HSETNX", f"batch:{batch_id}", f"base:{round}", commit))
+        return self.base_commit(batch_id, round) or commit

@@ -1,0 +1,1 @@
+"""Merging several jobs' patches, in a repository with no files."""
