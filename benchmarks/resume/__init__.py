@@ -1,0 +1,1 @@
+"""What resuming saves, and what checkpoints cost: `python -m benchmarks.resume`."""
