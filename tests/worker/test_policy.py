@@ -64,6 +64,16 @@ def test_a_first_failure_follows_its_row(category, action, route, delay, closed_
     assert (result.closure and result.closure.seconds) == closed_for
 
 
+@pytest.mark.parametrize(
+    ("category", "tries", "route"),
+    [("crashed", 3, "ab"), ("empty_output", 3, "ab"), ("crashed", 4, "b"), ("verify_failed", 3, "b")],
+)
+def test_a_spent_session_earns_one_more_try_unless_its_answer_was_rejected(category, tries, route):
+    job = Job(id="1", prompt="p", state="running", created_at=NOW, deadline_at=NOW, chain=("a", "b"))
+    result = decide(job, [failed(category)] * tries, job.chain, Settings(), NOW, 0, session_is_spent=True)
+    assert result.route == tuple(route)
+
+
 def test_every_category_has_a_row_and_a_line_in_the_docs():
     docs = (ROOT / "docs" / "failures.md").read_text()
     assert set(TABLE) == set(Category)

@@ -88,6 +88,8 @@ TABLE: dict[Category, Row] = {
 _WORKER_FAULTS = {Category.WORKER_LOST, Category.INTERRUPTED}
 # These say nothing about the job, so they do not use up its tries on a backend.
 _NOT_COUNTED = {*_WORKER_FAULTS, Category.QUOTA}
+# The session works, and the job has had as many answers from it as `retry.attempts` allows: no fresh start is owed.
+_REJECTED_ANSWERS = {Category.INVALID_OUTPUT, Category.TRUNCATED_OUTPUT, Category.VERIFY_FAILED}
 # The model answered, so the backend is serving, whatever was wrong with the answer.
 _SERVED = {
     Category.EMPTY_OUTPUT,
@@ -128,7 +130,7 @@ def decide(
     if failure.category is Category.CONTEXT_OVERFLOW and history[-1].resumed_from is not None:
         row = replace(row, retry="again")  # the next attempt starts without the history that overflowed
     backoff = settings.retry.for_kind(job.kind)
-    if session_is_spent:
+    if session_is_spent and failure.category not in _REJECTED_ANSWERS:
         backoff = backoff.model_copy(update={"attempts": backoff.attempts + 1})
     stated_seconds = None
     if failure.retry_at:
