@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, cast
 from shunter.cli import local_worker
 from shunter.cli.loading import docstring_of, load
 from shunter.errors import ShunterError, unknown_name
+from shunter.settings.installation import WORKER_PACKAGE, has_worker, missing_part
 
 if TYPE_CHECKING:
     import typer
@@ -73,6 +74,7 @@ _PLACES = {name: (group, target) for group, commands in _COMMANDS.items() for na
 _SUBCOMMANDS = {"schedule": "shunter.cli.commands.schedule:subcommands"}
 # These wait for a job of their own, so on one machine they are sure to need a worker.
 _NEED_A_WORKER = ("run", "search", "tracker")
+_REFUSED = 2  # as for any other bad input
 _INTERRUPTED = 130  # the exit code that a shell gives after Ctrl-C
 
 
@@ -86,7 +88,7 @@ def _app(loaded: Collection[str], listed: Collection[str] = ()) -> "typer.Typer"
             app.add_typer(cast("typer.Typer", load(_SUBCOMMANDS[name])), name=name, rich_help_panel=group)
         elif name in loaded:
             app.command(name, rich_help_panel=group)(load(target))
-        elif name in listed:
+        elif name in listed and (has_worker() or not target.startswith(WORKER_PACKAGE)):
             app.command(name, rich_help_panel=group, help=docstring_of(target))(lambda: None)
     return app
 
@@ -130,6 +132,12 @@ def main() -> None:
         from shunter.cli import output
 
         code = output.refuse(error, as_json="--json" in arguments)
+    except ModuleNotFoundError as error:
+        missing = missing_part(error, f"shunter {arguments[0]}")
+        if missing is None:
+            raise
+        print(f"error: {missing.message} ({missing.hint})", file=sys.stderr)  # `output` may be what is missing
+        code = _REFUSED
     except KeyboardInterrupt:
         code = _INTERRUPTED
     except BrokenPipeError:  # whoever was reading, such as `head`, has had enough

@@ -41,7 +41,9 @@ def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(f"shunter {version('shunter')}")
+        from shunter.settings.installation import distribution
+
+        print(f"shunter {version(distribution())}")
         raise typer.Exit
 
 

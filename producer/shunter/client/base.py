@@ -76,7 +76,7 @@ class BaseClient:
             return self._whole._intake.for_tenant(self._tenant)
         with self._lock:
             if self._connection is None:
-                store = Store(self.settings)
+                store = self._open_store()
                 # A client that is dropped without `close` must still release the store.
                 close = weakref.finalize(self, store.close)
                 self._connection = _Connection(Intake(self.settings, store), close)
@@ -85,6 +85,9 @@ class BaseClient:
     @property
     def _store(self) -> Store:
         return self._intake.store
+
+    def _open_store(self) -> Store:
+        return Store(self.settings)
 
 
 def caller_name(by: str | None) -> str:

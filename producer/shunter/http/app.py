@@ -13,6 +13,7 @@ from shunter.http.dashboard.recent_jobs import RecentJobs
 from shunter.http.request_checks import RequestChecks, body_limit_bytes
 from shunter.http.request_log import RequestLog
 from shunter.http.routes import batches, builds, bulk, events, fleet, health, jobs, schedules, steps
+from shunter.settings.installation import distribution
 
 
 class _Application(FastAPI):
@@ -32,7 +33,7 @@ def create_app(client: AsyncClient) -> FastAPI:
     app = _Application(
         title="Shunter",
         summary="A durable job queue for coding-agent CLIs.",
-        version=version("shunter"),
+        version=version(distribution()),
         docs_url=None,  # both viewers load scripts from other sites
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,

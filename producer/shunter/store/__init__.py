@@ -38,7 +38,10 @@ class Store:
         else:
             self._embedded = EmbeddedRedis(settings.home)
             self.url = self._embedded.url
-        self.database = Database(self.url)
+        self._assemble(settings, Database(self.url))
+
+    def _assemble(self, settings: Settings, database: Database) -> None:
+        self.database = database
         self.archive = Archive(settings, self.database)
         self._remembered = RememberedBulk()
         self.jobs = Jobs(self.database, self.archive, self._remembered)

@@ -14,6 +14,7 @@ from redis.retry import Retry
 from redis.sentinel import Sentinel
 
 from shunter.errors import InvalidSettings, StoreUnavailable
+from shunter.store.redis_py import UNNAMED
 from shunter.store.slow_links import patient
 
 _T = TypeVar("_T")
@@ -43,7 +44,7 @@ def make_pool(url: str, *, decode: bool = True) -> redis.ConnectionPool:
     options: dict[str, Any] = _TIMEOUTS | {
         "decode_responses": decode,
         "protocol": 2,
-        "driver_info": None,  # or each new connection first spends a round trip on naming its library
+        **UNNAMED,
         "retry": Retry(NoBackoff(), 0),
         "max_connections": 10_000,
     }

@@ -10,6 +10,7 @@ import redis
 from redis.exceptions import NoScriptError
 
 from shunter.store.connection import make_pool, translated
+from shunter.store.redis_py import get_connection
 
 PREFIX = "shunter:"
 """What every key of the store begins with."""
@@ -42,9 +43,9 @@ class Database:
     def _call(self, *command: str | bytes | float, raw: bool) -> Any:
         """On a connection of the pool. The client's retries, metrics and parsers would only add to each job's cost."""
         pool = self.redis.connection_pool
-        connection = pool.get_connection()
+        connection = get_connection(pool)
         try:
-            connection.send_command(*command)  # type: ignore[no-untyped-call]
+            connection.send_command(*command)
             return connection.read_response(disable_decoding=raw)
         finally:
             pool.release(connection)

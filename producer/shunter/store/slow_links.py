@@ -4,6 +4,8 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from shunter.store.redis_py import READ_TAKES_TIMEOUT
+
 _PIECE_BYTES = 32 * 1024
 _SLOWEST_BYTES_PER_SECOND = 50_000
 _MOST_BUFFERED_BYTES = 16 * 1024 * 1024  # what the kernels and proxies on the way may hold between them
@@ -26,9 +28,17 @@ def patient(connection_class: Any) -> Any:
             """What was sent may still be in buffers on the way, and no reply can come until it has arrived."""
             buffered_bytes = min(self._unanswered_bytes, _MOST_BUFFERED_BYTES)
             self._unanswered_bytes = 0
-            if buffered_bytes > _PIECE_BYTES:
-                options.setdefault("timeout", self.socket_timeout + buffered_bytes / _SLOWEST_BYTES_PER_SECOND)
-            return super().read_response(*args, **options)
+            if buffered_bytes <= _PIECE_BYTES:
+                return super().read_response(*args, **options)
+            seconds = self.socket_timeout + buffered_bytes / _SLOWEST_BYTES_PER_SECOND
+            if READ_TAKES_TIMEOUT:
+                return super().read_response(*args, **{"timeout": seconds, **options})
+            self._sock.settimeout(seconds)
+            try:
+                return super().read_response(*args, **options)
+            finally:
+                if self._sock:  # a failed read closes it
+                    self._sock.settimeout(self.socket_timeout)
 
     return Connection
 

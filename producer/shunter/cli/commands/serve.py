@@ -4,11 +4,8 @@ from typing import Annotated
 
 import typer
 
-from shunter.errors import InvalidInput
+from shunter.settings.installation import missing_part
 from shunter.settings.loading import load_settings
-
-# What the web extra installs. Any other missing module is a fault, and must not pass for a missing extra.
-_WEB_MODULES = ("fastapi", "jinja2", "prometheus_client", "python_multipart", "starlette", "uvicorn")
 
 
 def serve(
@@ -19,9 +16,5 @@ def serve(
     try:
         from shunter.http import server
     except ModuleNotFoundError as error:
-        package, _, _ = (error.name or "").partition(".")
-        if package not in _WEB_MODULES:
-            raise
-        message = f"`shunter serve` needs the web extra: {error.name} is not installed"
-        raise InvalidInput(message, hint="Install 'shunter[web]'.", code="missing_extra") from None
+        raise missing_part(error, "shunter serve") or error from None
     server.serve(load_settings(), host, port)

@@ -115,7 +115,12 @@ class Bucket:
     """S3, Google Cloud Storage or Azure. obstore takes what `options` leave out from the cloud's usual variables."""
 
     def __init__(self, url: str, options: Mapping[str, str]) -> None:
-        from obstore.store import from_url
+        try:
+            from obstore.store import from_url
+        except ModuleNotFoundError:  # `shunter` always has it
+            message = f"The archive at {url} is a bucket, and obstore is not installed"
+            hint = "Install 'shunter-client[bucket]'."
+            raise ArchiveUnavailable(f"{message}. {hint}", hint=hint, code="missing_extra") from None
 
         self.url = url
         self._secrets = [value for name, value in options.items() if name not in PUBLIC_OPTIONS]
