@@ -32,9 +32,10 @@ _KB = 1000
 _MOST_BYTES = 200 * _KB
 _MOST_RATIO = 2
 _REFRESHES = 9
+_SEARCH_ROUNDS = 3
 _CAUSES = ("timeout", "verify_failed", "refused")
 _FILTERED = ("/?repo=billing", "/?failed_as=timeout&acknowledged=false&ended_since=2d", "/?window=7d")
-_SEARCHES = {"a word that no job has": "zebra", "a word that all have": "MEND", "beyond ASCII": "größe"}
+_SEARCHES = {"a word that no job has": "zebra", "a word that all have": "MEND", "a word beyond ASCII": "größe"}
 _REFRESHING = re.compile('data-refresh-seconds="[0-9]')
 
 # Stores copies of an ended job, each just before the oldest, and lists them wherever it is listed.
@@ -70,6 +71,10 @@ class Site:
         started = time.perf_counter()
         answer = self.browser.get(path, headers={"X-Refresh": "1"} if refresh else {})
         return answer, time.perf_counter() - started, self._sent() - sent_before
+
+    def redis_cpu_seconds(self) -> float:
+        cpu = self.night.raw.info("cpu")
+        return cpu["used_cpu_user"] + cpu["used_cpu_sys"]
 
     def _sent(self) -> int:
         return self.night.raw.info("stats")["total_net_output_bytes"]
@@ -166,8 +171,10 @@ def main() -> None:
     with _site(max(count // 10, 2 * _REAL_SIZE_JOBS)) as small, _site(count) as large:
         met = [_measure(route, small, large) for route in (*routes, *_FILTERED)]
         for name, text in _SEARCHES.items():
-            seconds = statistics.median(large.read(f"/jobs?text={text}")[1] for _ in range(3))
-            print(f"Search for {name}: {seconds:.2f} s")
+            cpu_before = large.redis_cpu_seconds()
+            seconds = statistics.median(large.read(f"/jobs?text={text}")[1] for _ in range(_SEARCH_ROUNDS))
+            cpu_seconds = (large.redis_cpu_seconds() - cpu_before) / _SEARCH_ROUNDS
+            print(f"Search for {name}: {seconds:.2f} s, with {cpu_seconds:.2f} s of Redis's CPU", flush=True)
     raise SystemExit(0 if all(met) else 1)
 
 
