@@ -18,7 +18,16 @@ Access = Literal["read-only", "edit", "unsafe"]
 ACCESS_LEVELS: tuple[Access, ...] = ("read-only", "edit", "unsafe")
 """From the least access to the most."""
 WaitingReason = Literal[
-    "delay", "backoff", "dependency", "backend_closed", "backend_full", "worker", "approval", "publication"
+    "delay",
+    "backoff",
+    "dependency",
+    "backend_closed",
+    "backend_full",
+    "worker",
+    "approval",
+    "publication",
+    "lock",
+    "tenant",
 ]
 """Keep it equal to WAITING_REASONS in `store/lua/lib/job.lua`."""
 
@@ -232,9 +241,10 @@ class Waiting(StoredRecord):
 
     reason: Annotated[WaitingReason, OrUnknown]
     """What it waits for: its delay, a retry's backoff, another job, a backend to open or to free a slot, a
-    worker that has its features, an operator's approval, or the publication of its finished work."""
+    worker that has its features, an operator's approval, the publication of its finished work, its lock, or a
+    limit of its tenant."""
     detail: str = ""
-    """The same for people to read, naming the job or the backend."""
+    """The same for people to read, naming the job, the backend or the limit."""
     until: datetime | None = None
     """When the wait should end; null if nobody can tell."""
 
@@ -346,6 +356,8 @@ class Job(StoredRecord):
     """The ids of the jobs that must end before it starts."""
     needs: Annotated[Literal["all", "any"], OrUnknown] = "all"
     """How many of `after` must succeed. The job waits for all of them to end either way."""
+    lock: str | None = None
+    """Of its tenant's jobs with this name, one runs at a time."""
     follows: str | None = None
     """For a follow-up: the id of the job whose conversation and files it continues."""
     references: dict[str, str | None] = Field(default_factory=dict)

@@ -19,6 +19,8 @@ Fixed at submit:
     needs          whether "all" or "any" of those must succeed
     references     the jobs whose output it uses, or that it follows; it waits for them, but they need not succeed
     webhook_url    where to post the job when it ends
+    tenant         its tenant
+    lock           the name of its lock
 
 Its place:
     state          its state
@@ -38,8 +40,9 @@ Its place:
     noted          the causes of waiting that its history has told of since its latest attempt, one a line
     wait_detail    the same in words; stale without `reason`
     wait_until     when the wait should end, or ""; stale without `reason`
-    parked         while waiting: the waiting lines that it stands in, such as "closed:codex,full:claude"
-    called         while queued: the backend whose free slot or probe is briefly reserved for it
+    parked         the lines that it stands in, such as "closed:codex,full:claude"; while queued, its tenant's
+    turn           while queued: its tenant's turn has been given to it, so it gives way to no other job
+    called         while queued: the backend, or "tenant:NAME", whose free slot or probe is briefly reserved for it
     cancel         while running: the message of a cancel that its worker has yet to carry out
     base_commit    the commit that all of its attempts start from
 
@@ -207,6 +210,8 @@ class NewJob:
             "references": ",".join(job_id for job_id in (*self.references.values(), self.follows) if job_id),
             "webhook_url": self.webhook_url,
             "approval": self.spec.get("approval"),
+            "tenant": self.spec.get("tenant"),
+            "lock": self.spec.get("lock"),
         }
         if self.after:
             fields["after"] = ",".join(self.after)

@@ -152,6 +152,7 @@ class JobRequest(BoundedRequest):
     # How it relates to other jobs
     tags: Annotated[_Tags, Option("A label to filter and sum by.", flag="tag", copied=False)] = ()
     after: Annotated[_JobIds, Option("Run once this job succeeds.", metavar="ID", copied=False)] = ()
+    lock: Annotated[Line | None, Option("Jobs with the same lock run one at a time, in order.", metavar="NAME")] = None
     agent: Annotated[ShortText | None, Option("A team agent, whose instructions and chain apply.", copied=False)] = None
     team: Annotated[Name | None, Option("The team that the agent's output belongs to.", copied=False)] = None
 
@@ -298,6 +299,7 @@ class JobOptions(TypedDict, total=False):
     agent: str | None
     team: str | None
     after: Sequence[str] | None
+    lock: str | None
     repo: str | None
     ref: str | None
     require_changes: bool | None

@@ -1,5 +1,5 @@
--- Publishes a worker and its backends' limits, and forgets the workers that are gone.
--- uses: job hosts
+-- Publishes a worker with its backends' limits, tenants and pools, and forgets the workers that are gone.
+-- uses: job hosts shared_settings
 
 local worker = ARGV[1] -- its name
 local published = ARGV[2] -- its WorkerInfo, as JSON
@@ -56,6 +56,7 @@ for _, gone in ipairs(due_in('alive', now, 100)) do
   redis.call('ZREM', key('alive'), gone)
 end
 clear_passed_faults(load_worker(worker))
+store_shared_settings(load_worker(worker))
 for i = FIRST_LIMIT, #ARGV, 2 do
   set_limit(ARGV[i], tonumber(ARGV[i + 1]))
 end

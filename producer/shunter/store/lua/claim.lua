@@ -1,7 +1,7 @@
 -- Starts an attempt, if the message is current and every gate admits the job.
 -- Returns the record if the caller now holds the lease, "put_back" if it should pause before it takes the next
 -- message, which is this job's again, and otherwise nil.
--- uses: ownership job claim_gates
+-- uses: ownership job claim_gates gates/turn
 
 local id = ARGV[1] -- the job's id
 local ticket = ARGV[2] -- from the Celery message
@@ -55,18 +55,16 @@ end
 
 even_when_full()
 local job = load(id)
-if not job then
-  return nil
-end
-if job.lease == token then
+if job and job.lease == token then
   return grant_lease() -- this very call went through before its reply was lost
 end
-if not message_is_current(job) then
-  return nil
-end
 
+-- The turn comes last, since only a job that could start competes for the worker.
+local gates = { unpack(CLAIM_GATES) }
+gates[#gates + 1] = turn_gate
 local claim = { worker = worker, token = token, probe_auth = probe_auth, guarded_repos = guarded_repos }
-if not pass_gates(CLAIM_GATES, job, claim) then
+if not (job and message_is_current(job) and pass_gates(gates, job, claim)) then
+  turn_gate.call_next(claim)
   return claim.put_back and 'put_back'
 end
 start_attempt(job, claim.backend.name, claim.why_not_first)

@@ -1,13 +1,13 @@
 -- After a pause begins or ends: takes one step through the jobs that wait for the backend, and has each say why it
 -- waits now. Returns where to go on, or "" at the end.
--- uses: job health walk
+-- uses: job health pools walk
 
 local name = ARGV[1] -- the backend's name
 local after = ARGV[2] -- where the step before stopped
 
 local function reword(job)
   local shut = {}
-  for _, backend_name in ipairs(split(job.route)) do
+  for _, backend_name in ipairs(pools.backends_of(job)) do
     local backend = health(backend_name)
     if backend.open then
       return -- it is about to be woken

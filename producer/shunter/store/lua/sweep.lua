@@ -38,12 +38,19 @@ end
 local function suspect_lost_messages(lane)
   local sent = key('sent:' .. lane)
   local next_message = redis.call('LINDEX', lane, -1)
-  local bound = '+inf'
+  local ids
   if next_message then
-    local next_position = string.match(next_message, '"position": ?(%d+)') or 0
-    bound = '(' .. next_position
+    local next_position = tonumber(string.match(next_message, '"position": ?(%d+)') or 0)
+    ids = {}
+    for _, from in ipairs({ 0, turns.TENANTS_FROM }) do
+      local bound = '(' .. digits(from + next_position)
+      for _, id in ipairs(redis.call('ZRANGEBYSCORE', sent, digits(from), bound, 'LIMIT', 0, BATCH - #ids)) do
+        ids[#ids + 1] = id
+      end
+    end
+  else
+    ids = redis.call('ZRANGE', sent, 0, BATCH - 1)
   end
-  local ids = redis.call('ZRANGEBYSCORE', sent, '-inf', bound, 'LIMIT', 0, BATCH)
   for _, id in ipairs(ids) do
     redis.call('ZREM', sent, id)
     redis.call('ZADD', key('due'), 'LT', stamp(now + CLAIM_SECONDS), id)

@@ -9,6 +9,7 @@
 --   streak      how many attempts in a row have asked to close it
 --   limit       the most attempts that it may run at once
 --   limit_by    the worker that set the limit
+--   used_at     when a pool last chose it
 --
 -- uses: common
 

@@ -6,7 +6,7 @@ local CONTROL = {
   'state', 'kind', 'ticket', 'queue', 'priority', 'chain', 'route', 'created', 'not_before', 'deadline', 'lifetime',
   'attempts', 'events', 'lease', 'started', 'backend', 'retries', 'cancel', 'reason', 'lane', 'parked', 'called',
   'labels', 'after', 'needs', 'references', 'flight', 'webhook_url', 'exact_reason', 'noted', 'trying',
-  'approval', 'approved', 'outbox', 'publishing', 'reviewing',
+  'approval', 'approved', 'outbox', 'publishing', 'tenant', 'turn', 'lock', 'reviewing',
 }
 
 -- A later release may store states and waiting reasons that are not listed here.
@@ -23,6 +23,8 @@ local WAITING_REASONS = {
   worker = 'backend_closed',
   approval = 'delay',
   publication = 'delay',
+  lock = 'delay',
+  tenant = 'backend_full',
 }
 
 -- The job's control fields, or nil if there is no such job.
@@ -68,6 +70,11 @@ end
 -- The jobs that this one comes after or refers to.
 local function upstream_ids(job)
   return split((job.after or '') .. ',' .. (job.references or ''))
+end
+
+-- The id of the job's lock, which is its tenant's own. A list of lines is joined by commas, so it has none.
+local function lock_of(job)
+  return (job.tenant or '') .. ':' .. string.gsub(job.lock, ',', '\t')
 end
 
 -- Writes fields to the record and to the loaded copy. `false` removes a field.
@@ -141,8 +148,11 @@ local function move(job, state, event, detail, fields)
     end
     redis.call('ZADD', key('index:state:' .. state), job.created, job.id)
   end
+  if job.lock and state ~= 'queued' and state ~= 'running' then -- the next sweep sees whether that frees the lock
+    redis.call('ZADD', key('locks:due'), 0, lock_of(job))
+  end
   -- These belong to the state that is being left, so they go unless the caller sets them anew.
-  for _, field in ipairs({ 'lane', 'called', 'parked', 'reason', 'exact_reason', 'lease' }) do
+  for _, field in ipairs({ 'lane', 'called', 'parked', 'reason', 'exact_reason', 'lease', 'turn' }) do
     fields[field] = fields[field] or false
   end
   fields.state = state

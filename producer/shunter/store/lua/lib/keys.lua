@@ -37,6 +37,20 @@
 --   fallback:NAME      zset    those of them that have another backend to fall back to
 --   called:NAME        zset    jobs sent off to take a free slot or to probe, by when that reservation lapses
 --   backends           set     every backend that has any of the keys above
+--   pools              hash    each pool's members, as the live workers name them
+--   tenants            hash    each tenant's weight and limits, as JSON: the lowest among the live workers
+--   queued:Q@TENANT    zset    a tenant's queued jobs that have not been given a turn, most urgent first
+--   LINE@TENANT        zset    its jobs in a waiting line, such as full:NAME (see turns.lua)
+--   tenants_in:LINE    set     the tenants that have such a part of a line, or of queued:Q
+--   turns:CONTEST      zset    when each party's next turn starts, for some queues' workers or for some lines
+--   running:tenant:T   set     a tenant's running jobs; called:tenant:T is as for a backend
+--   tenant_full:T      zset    its jobs that `max_running` holds
+--   tenant_spent:T     zset    its jobs that a daily limit holds
+--   held_tenants       set     the tenants that have either line
+--   spent:DAY          hash    what each tenant spent in one UTC day, as "tokens|T" and "cost_usd|T"
+--   locks              hash    the job that owns each lock, by the lock's id, which is "TENANT:NAME"
+--   lock:ID            zset    the jobs that wait for it, most urgent first
+--   locks:due          zset    the locks, by when the sweeper must next see if they are free
 --   webhooks           zset    ended jobs whose webhook is undelivered, by when to try next
 --   webhooks:ORIGIN    zset    those of them that go to one receiver, such as "https://ci.example.com"
 --   receivers          set     the origins that have such a line

@@ -1,6 +1,6 @@
 -- Queueing. The Celery message (protocol 2, as kombu stores it) is pushed in the same atomic step as the
 -- state change, so a job is never queued without its message, and a producer needs no Celery.
--- uses: job
+-- uses: job turns
 
 local MESSAGE = '{"body":"[[\\"%s\\",%d],{},null]","content-type":"application/json","content-encoding":"utf-8",'
   .. '"headers":{"lang":"py","task":"shunter.%s","id":"%s","root_id":"%s","retries":%d,"argsrepr":"%s",'
@@ -37,7 +37,13 @@ local function push_message(job, priority, push, position)
     task_id, task_id .. '-' .. position, priority, job.queue -- the properties
   )
   redis.call(push, job.lane, message)
-  redis.call('ZADD', key('sent:' .. job.lane), position, job.id)
+  if job.tenant then
+    position = position + turns.TENANTS_FROM
+    if not job.turn then
+      save(job, { parked = turns.join('queued:' .. job.queue, job) })
+    end
+  end
+  redis.call('ZADD', key('sent:' .. job.lane), digits(position), job.id)
   redis.call('SADD', key('lanes'), job.lane)
   look_again(job)
 end
@@ -60,10 +66,10 @@ local function priority_in_lane(job)
   return tonumber(string.match(job.lane, LANE_SEPARATOR .. '(%d)') or 0)
 end
 
--- Keeps the job queued for another worker: with its reservation and its time in the queue, and no line of history.
+-- Keeps the job queued for another worker: with its reservation, turn and time in the queue, and no line of history.
 local function requeue(job, lane)
   local reserved_until = job.called and redis.call('ZSCORE', key('called:' .. job.called), job.id)
-  local fields = { lane = lane, called = job.called }
+  local fields = { lane = lane, called = job.called, turn = job.turn }
   if job.state ~= 'queued' then
     fields.queued = stamp(now)
   end
@@ -78,9 +84,14 @@ local function move_to_lane(job, lane, priority)
   push_message(job, priority, 'LPUSH', redis.call('INCR', key('position')))
 end
 
--- Returns the job to the front of its usual lane. Its position is 0, since it is ahead of every other message.
+-- The message's position is 0, since it is ahead of every other.
+local function put_in_front(job, lane, priority)
+  requeue(job, lane)
+  push_message(job, priority, 'RPUSH', 0)
+end
+
+-- Returns the job to the front of its usual lane.
 local function put_back(job)
   local priority = priority_in_lane(job)
-  requeue(job, lane_for(job.queue, priority))
-  push_message(job, priority, 'RPUSH', 0)
+  put_in_front(job, lane_for(job.queue, priority), priority)
 end

@@ -89,6 +89,8 @@ local function store(new)
     references = new.references,
     webhook_url = new.webhook_url,
     approval = new.approval,
+    tenant = new.tenant,
+    lock = new.lock,
     queue = new.queue,
     chain = new.chain,
     route = new.chain,

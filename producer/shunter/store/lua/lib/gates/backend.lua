@@ -1,7 +1,8 @@
 -- Chooses the first backend of the job's route that is open, or makes the job wait for one.
 -- It reads `claim.probe_auth`, and sets `claim.backend` to the health of the one chosen. If it passed any over,
 -- `claim.why_not_first` says why.
--- uses: job send health lines
+-- A pool is one step of the route, which is passed over only if all of its members are closed.
+-- uses: job send health lines pools
 
 local backend_gate = {}
 
@@ -22,55 +23,74 @@ local function may_probe(job, backend, claim)
   return backend.wants_probe and has_turn(job, room_of(backend.name), 1)
 end
 
--- The first backend of the route that is open, or that the job may probe in this `claim`; then those before it.
-local function choose_backend(job, claim)
-  local closed = {}
-  for _, name in ipairs(split(job.route)) do
-    local backend = health(name)
-    if backend.open or (claim and may_probe(job, backend, claim)) then
-      return backend, closed
+-- The backends of the route's first step that are open, or that the job may probe in this `claim`. Then the closed
+-- ones up to and in that step.
+local function usable_backends(job, claim)
+  local usable, closed = {}, {}
+  for _, step in ipairs(pools.steps_of(job)) do
+    for _, name in ipairs(step) do
+      local backend = health(name)
+      backend.is_pooled = #step > 1
+      if backend.open or (claim and may_probe(job, backend, claim)) then
+        usable[#usable + 1] = backend
+      else
+        closed[#closed + 1] = backend
+      end
     end
-    closed[#closed + 1] = backend
+    if #usable > 0 then
+      break
+    end
   end
-  return nil, closed
+  return pools.servable(job, usable), closed
 end
 
--- The job waits for whichever comes first: one of the `closed` backends reopens, or the `full` one frees a slot.
+-- The job waits for whichever comes first: one of the `closed` backends reopens, or a `full` one frees a slot.
 local function wait_for_backends(job, closed, full)
-  local lines = {}
+  local lines, limits = {}, {}
   for _, backend in ipairs(closed) do
     redis.call('SADD', key('backends'), backend.name)
     lines[#lines + 1] = 'closed:' .. backend.name
   end
-  if not full then
+  if #full == 0 then
     park(job, lines, 'backend_closed', describe_shut(closed))
     return
   end
-  redis.call('SADD', key('backends'), full.name)
-  lines[#lines + 1] = 'full:' .. full.name
-  if #split(job.route) > #closed + 1 then
-    lines[#lines + 1] = 'fallback:' .. full.name
+  local has_fallback = #pools.backends_of(job) > #closed + 1
+  for _, backend in ipairs(full) do
+    redis.call('SADD', key('backends'), backend.name)
+    lines[#lines + 1] = 'full:' .. backend.name
+    if has_fallback then
+      lines[#lines + 1] = 'fallback:' .. backend.name
+    end
+    limits[#limits + 1] = backend.name .. ' is at its limit of ' .. backend.limit .. ' at once'
   end
-  park(job, lines, 'backend_full', full.name .. ' is at its limit of ' .. full.limit .. ' at once')
+  park(job, lines, 'backend_full', table.concat(limits, ', '))
 end
 
 function backend_gate.admit(job, claim)
-  local backend, closed = choose_backend(job, claim)
-  if not backend then
-    wait_for_backends(job, closed)
-    return false
+  local usable, closed = usable_backends(job, claim)
+  if job.retries and #usable > 0 then
+    usable = pools.preferring(usable, function(backend)
+      return backend.name == job.backend
+    end)
+    if usable[1].name ~= job.backend then
+      -- Its backend closed during the backoff. One Celery task is one stay on one backend, so send a new one.
+      send(job, 'queued', job.backend .. ' closed', { retries = false })
+      return false
+    end
   end
-  if job.retries and backend.name ~= job.backend then
-    -- Its backend closed during the backoff. One Celery task is one stay on one backend, so send a new one.
-    send(job, 'queued', job.backend .. ' closed', { retries = false })
-    return false
+  local with_room = {}
+  for _, backend in ipairs(usable) do
+    if not (backend.open and backend.limit) or has_turn(job, room_of(backend.name), backend.free) then
+      with_room[#with_room + 1] = backend
+    end
   end
-  if backend.open and backend.limit and not has_turn(job, room_of(backend.name), backend.free) then
+  if #with_room == 0 then
     -- Being busy is no reason to fall back to a backend that the caller likes less.
-    wait_for_backends(job, closed, backend)
+    wait_for_backends(job, closed, usable)
     return false
   end
-  claim.backend = backend
+  claim.backend = pools.pick(job, with_room, claim.worker)
   if #closed > 0 then
     claim.why_not_first = describe_shut(closed)
   end
@@ -83,17 +103,30 @@ function backend_gate.take(job, claim)
   if not backend.open then
     redis.call('HSET', key('backend:' .. backend.name), 'probe', job.id)
   end
+  if backend.is_pooled then
+    redis.call('HSET', key('backend:' .. backend.name), 'used_at', stamp(now))
+  end
+  local route = table.concat(pools.backends_of(job), ',')
+  if route ~= job.route then -- the policy knows only backends, so a pool gives way to its members
+    save(job, { route = route })
+  end
+  if job.called and job.called ~= backend.name then
+    redis.call('ZREM', key('called:' .. job.called), job.id)
+    backend_gate.pass_on(job, job.called)
+  end
 end
 
 -- Moves the jobs of a line that is out of date to where they belong now. Only one that can run costs a message.
 local function reconsider(line, detail)
   take_from({ line }, math.huge, function(job)
-    local backend, closed = choose_backend(job)
-    if backend and not backend.limit then
-      wake(job, detail)
-    else
-      wait_for_backends(job, closed, backend)
+    local usable, closed = usable_backends(job)
+    for _, backend in ipairs(usable) do
+      if not backend.limit then
+        wake(job, detail)
+        return
+      end
     end
+    wait_for_backends(job, closed, usable)
   end)
 end
 
@@ -123,6 +156,10 @@ local function wake_backend(name)
       reconsider('full:' .. name, name .. ' closed')
     end
   end
+end
+
+function backend_gate.pass_on(_, reservation)
+  wake_backend(reservation) -- nobody waits for a backend by the name of another gate's room
 end
 
 function backend_gate.release(job)
