@@ -6,7 +6,7 @@ local pools = {}
 -- The job's route as steps, each a list of backends that are as good as one another: a pool's members, or one backend.
 -- Once an attempt has started, the route names members, and the chain still tells which belong together.
 function pools.steps_of(job)
-  local chain = split(job.chain)
+  local chain = split(job.reviewing or job.chain)
   local stored = redis.call('HMGET', key('pools'), unpack(chain))
   local members, named_by = {}, {}
   for i, name in ipairs(chain) do
@@ -75,7 +75,8 @@ function pools.pick(job, backends, worker_name)
     return worker and not lack_of(worker, { 'backend:' .. backend.name })
   end)
   backends = pools.preferring(backends, function(backend)
-    return backend.name == job.backend -- it may have the conversation in its cache
+    -- A job that is handed back stays where its conversation may still be cached.
+    return backend.name == job.backend and backend.name == split(job.route)[1]
   end)
   backends = pools.preferring(backends, function(backend)
     return not backend.open -- it is due for a probe, without which it would never reopen
