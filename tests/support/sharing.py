@@ -43,7 +43,9 @@ class SharedFleet(Scheduler):
                 lanes.append(lane if priority else f"shunter.{queue}")
         if not self.raw.exists(*lanes):
             return None
-        _, message = self.raw.brpop(lanes)
+        lane, message = self.raw.brpop(lanes)
+        # As kombu does, so that queues take turns within a priority.
+        self.queues[worker] = sorted(self.queues[worker], key=lambda queue: lane.startswith(f"shunter.{queue}"))
         return json.loads(json.loads(message)["body"])[0]
 
     def claim(self, message, worker="worker"):

@@ -42,11 +42,11 @@ local function park(job, lines, reason, detail, wake_at)
 end
 
 -- Queues a parked job. The history tells of that only if it told of the wait.
-local function wake(job, detail, fields)
+local function wake(job, detail, fields, in_front)
   if last_event(job) == 'waiting' then
-    send(job, 'queued', detail, fields)
+    send(job, 'queued', detail, fields, in_front)
   else
-    send(job, nil, nil, fields)
+    send(job, nil, nil, fields, in_front)
   end
 end
 
@@ -114,7 +114,9 @@ local function wake_for(room, free, detail)
   local called = key('called:' .. room.called)
   local reserved = redis.call('ZCOUNT', called, stamp(now), '+inf')
   take_from(room.lines, free - reserved, function(job)
-    wake(job, detail, { called = room.called })
+    -- Other tenants' turns come after this one, so it must not wait behind its own party's flood.
+    local in_front = job.tenant ~= nil or #turns.tenants_in(room.lines) > 0
+    wake(job, detail, { called = room.called }, in_front)
     redis.call('ZADD', called, stamp(now + RESERVE_SECONDS), job.id)
   end)
 end

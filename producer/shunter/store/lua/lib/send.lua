@@ -48,14 +48,18 @@ local function push_message(job, priority, push, position)
   look_again(job)
 end
 
--- Makes the job `queued`, and sends its message.
-local function send(job, event, detail, fields)
+-- Makes the job `queued`, and sends its message: to the back of its lane, unless `in_front`.
+local function send(job, event, detail, fields, in_front)
   local priority = celery_priority(job)
   fields = fields or {}
   fields.lane = lane_for(job.queue, priority)
   fields.queued = stamp(now)
   move(job, 'queued', event, detail, fields)
-  push_message(job, priority, 'LPUSH', redis.call('INCR', key('position')))
+  if in_front then
+    push_message(job, priority, 'RPUSH', 0)
+  else
+    push_message(job, priority, 'LPUSH', redis.call('INCR', key('position')))
+  end
 end
 
 -- The priority of the message that the job was last sent with. A retry that Celery held has none of ours.
