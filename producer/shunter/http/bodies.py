@@ -134,9 +134,26 @@ def documented(model: type[BaseModel], *, with_options: bool = False, without: C
     Those in `without` are left out. FastAPI cannot describe these bodies by itself, because the routes read
     them through `Body`.
     """
-    schema = model.model_json_schema()
+    schema = _schema_of(model)
     if with_options:
-        job_fields = JobRequest.model_json_schema()["properties"]
+        job_fields = _schema_of(JobRequest)["properties"]
         schema["properties"] |= {name: job_fields[name] for name in OPTIONS if name not in without}
         schema["additionalProperties"] = False
     return {"requestBody": {"required": "required" in schema, "content": {"application/json": {"schema": schema}}}}
+
+
+def _schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    """With its nested models written out, since a reference would point to the top of the API's document."""
+    schema = model.model_json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def inlined(node: Any) -> Any:
+        if isinstance(node, list):
+            return [inlined(entry) for entry in node]
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            return inlined(definitions[node["$ref"].rpartition("/")[2]])
+        return {key: inlined(value) for key, value in node.items()}
+
+    return dict(inlined(schema))
