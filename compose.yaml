@@ -73,6 +73,8 @@ services:
       CLAUDE_CODE_OAUTH_TOKEN:
       GEMINI_API_KEY:
       SHUNTER_WEBHOOKS__SECRET:
+      SHUNTER_NOTIFY__URLS:
+      SHUNTER_DASHBOARD_URL:
     stop_grace_period: 630s # the drain, 10 s to hand jobs back, and a margin
     volumes:
       - agent-home:/home/shunter # the CLIs' logins

@@ -14,7 +14,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY producer producer
 COPY worker worker
 RUN python -m venv /opt/shunter \
-    && /opt/shunter/bin/pip install --no-cache-dir --constraint constraints.txt '.[web,flower]'
+    && /opt/shunter/bin/pip install --no-cache-dir --constraint constraints.txt '.[web,flower,notify]'
 
 FROM python:3.11-slim-bookworm
 # Add what your repositories need to build and test, here or in an image built on this one.

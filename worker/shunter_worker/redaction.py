@@ -182,6 +182,9 @@ def _secrets(settings: Settings, source: Mapping[str, str]) -> Iterator[tuple[st
     urls = [(f"repos.{name}.url", repo.url) for name, repo in settings.repos.items()]
     if settings.redis_url:
         urls.append(("redis_url", settings.redis_url.get_secret_value()))
+    for url in settings.notify.urls:
+        yield "notify.urls", url.get_secret_value()
+        urls.append(("notify.urls", url.get_secret_value()))
     variables = sorted(_passed_variables(settings, source))
     for name, text in [*urls, *variables]:
         for secret in _secrets_in_urls(text):

@@ -53,6 +53,12 @@ def _split_at_commas(value: Any) -> Any:
     return value
 
 
+def _split_at_spaces(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.split()
+    return value
+
+
 def _expand_policy(value: Any) -> Any:
     if isinstance(value, str):
         name = value.strip().lower()
@@ -364,6 +370,18 @@ class WebhookSettings(Section):
     """How long a receiver has to answer."""
 
 
+class NotifySettings(Section):
+    """`[notify]`: messages to operators about the fleet's findings and finished batches."""
+
+    urls: Annotated[tuple[SecretStr, ...], AtMost(16), BeforeValidator(_split_at_spaces)] = ()
+    """Apprise URLs: a list, or one text with spaces, since a URL may hold commas. Each gets every message."""
+    settle_seconds: Annotated[float, Field(ge=0, le=3600)] = 10
+    """How long a trouble must last before it is told, and stay away before it is said to have cleared.
+
+    Too short, and every blip is a message; too long, and the news is late.
+    """
+
+
 class ArchiveSettings(Section):
     """`[archive]`: where the bulk of ended jobs goes, so that Redis need not hold it."""
 
@@ -483,6 +501,7 @@ class Settings(Section):
     tokens: dict[Name, TokenSettings] = {}
     """The callers of the HTTP API, by name."""
     webhooks: WebhookSettings = WebhookSettings()
+    notify: NotifySettings = NotifySettings()
     flower_auth: SecretStr | None = None
     """`user:password` for Flower. Without it, Flower takes operators' tokens, or serves only loopback."""
     dashboard_url: _SiteUrl | None = None

@@ -108,11 +108,6 @@ class Batches:
         [ids] = self._database.pipeline(("SMEMBERS", "batches:unnoticed"))
         return sorted(ids)
 
-    def notice(self, batch_id: str) -> bool:
-        """Takes an ended batch out of `unnoticed`. Of all who call this, it is true for one."""
-        [removed] = self._database.pipeline(("SREM", "batches:unnoticed", batch_id))
-        return bool(removed)
-
     def skip_ended(self, batch_id: str, after: str) -> tuple[str, bool]:
         """Moves a place in the batch past jobs that have ended, and says whether anything unfinished follows it."""
         limit = _JOBS_PER_GLANCE

@@ -36,7 +36,7 @@ local function note_batch(batch, has_grown, more_follow)
   elseif has_grown and redis.call('HGET', record, 'tenant') ~= batch.tenant then
     disown_batch(batch.id) -- somebody else's jobs have joined it
   end
-  if has_grown then
+  if has_grown and batch.kind ~= 'schedule' then -- a schedule's runs are routine, and their failures are findings
     redis.call('SADD', key('batches:unnoticed'), batch.id)
   end
   if not more_follow then

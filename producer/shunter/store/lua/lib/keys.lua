@@ -76,6 +76,10 @@
 --   archive:erasures   zset    removed jobs that still have objects in an archive, by when to try next
 --   archive:erasing    hash    for each of those, the short names of its archives
 --   archive:writing    zset    those of them that were being moved, by when that move is surely over
+--   notify             hash    what the fleet has told its operators (see notifications.py for its fields)
+--   notify:receivers   zset    the ids of the workers' [notify] URLs, by when a worker last had each
+--   notify:outbox:ID   zset    the messages that one of them is owed, as "NUMBER:JSON" by number
+--   notify:receiver:ID hash    how the tries at its oldest message are going
 --   logout:SESSION     string  a dashboard session that was ended; it expires when the session would have
 --   nothing            -       never exists; a write to it changes nothing, which helps when Redis is full
 --
