@@ -92,11 +92,12 @@ def test_with_no_redis_installed_run_works_and_says_that_nothing_is_kept(bare_la
 
 
 @pytest.mark.parametrize("machine", ["laptop", "bare_laptop"])
-def test_the_demo_shows_a_retry_a_fallback_and_a_retried_failure(request, machine):
+def test_the_demo_shows_a_retry_a_fallback_a_retried_failure_and_a_build(request, machine):
     laptop = request.getfixturevalue(machine)
     done = laptop.cli("demo", "--json")
     outcomes = [[a["error"] and a["error"]["category"] for a in job["attempts"]] for job in json.loads(done.stdout)]
     assert outcomes == [["empty_output", "empty_output", None], ["quota", None], ["auth", None]]
+    assert "One patch has cards.py, redeeming.py, stamps.py." in done.stderr
     assert (done.returncode, "no model is called" in done.stderr, laptop.leftovers()) == (0, True, [])
 
 

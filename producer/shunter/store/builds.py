@@ -4,19 +4,29 @@ max_tokens, max_cost_usd   the caps on all of them together
 base:ROUND                 the commit that the jobs of one round start from
 """
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
+from typing import Self
 
+from shunter.model.job import Usage
 from shunter.store.database import Database
+from shunter.store.index import NO_LIMIT, Index, Query
 
 
 @dataclass(frozen=True)
 class Budget:
-    """A build's caps, where 0 means none, and what its ended attempts have spent."""
+    """A build's caps, where 0 means none, and what its attempts have spent."""
 
     max_tokens: int
     max_cost_usd: float
     tokens: int
     cost_usd: float
+
+    def after(self, usage: Usage | None) -> Self:
+        """The same once this is spent too."""
+        if usage is None:
+            return self
+        return replace(self, tokens=self.tokens + usage.total_tokens, cost_usd=self.cost_usd + (usage.cost_usd or 0))
 
 
 class Builds:
@@ -32,12 +42,24 @@ class Builds:
         if commands:
             self._database.pipeline(*commands)
 
-    def budget(self, batch_id: str) -> Budget:
-        """How it stands now."""
+    def budget(self, batch_id: str, job_id: str) -> Budget:
+        """How it stands now, with what the running attempts of jobs other than this one have reported."""
         names = ("max_tokens", "max_cost_usd", "input_tokens", "output_tokens", "cost_usd")
         [values] = self._database.pipeline(("HMGET", f"batch:{batch_id}", *names))
         max_tokens, max_cost_usd, input_tokens, output_tokens, cost_usd = (float(value or 0) for value in values)
-        return Budget(int(max_tokens), max_cost_usd, int(input_tokens + output_tokens), round(cost_usd, 6))
+        budget = Budget(int(max_tokens), max_cost_usd, int(input_tokens + output_tokens), round(cost_usd, 6))
+        if max_tokens or max_cost_usd:  # after the totals, so that an attempt that ends meanwhile does not count twice
+            for usage in self._running_usage(batch_id, job_id):
+                budget = budget.after(usage)
+        return budget
+
+    def _running_usage(self, batch_id: str, except_job_id: str) -> list[Usage]:
+        running = Index(self._database).find(Query([f"batch:{batch_id}", "state:running"]), NO_LIMIT)
+        keys = [f"job:{job_id}" for job_id in running.ids if job_id != except_job_id]
+        numbers = self._database.pipeline(*(("HGET", key, "attempts") for key in keys))
+        reads = [("HGET", key, f"progress:{number}") for key, number in zip(keys, numbers, strict=True)]
+        reports = [json.loads(report) for report in self._database.pipeline(*reads) if report]
+        return [Usage.model_validate(report["usage"]) for report in reports if "usage" in report]
 
     def base_commit(self, batch_id: str, round: str) -> str | None:
         """The round's commit, once a job has chosen it."""

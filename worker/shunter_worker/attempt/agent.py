@@ -6,7 +6,7 @@ from shunter.model.build import BuildPart
 from shunter.model.failures import Category, Failure
 from shunter_worker import policy
 from shunter_worker.attempt import confinement, homes, prompt, resuming
-from shunter_worker.attempt.build_budget import build_budget_left
+from shunter_worker.attempt.build_budget import build_budget_left, sharing_build_budget
 from shunter_worker.attempt.checkpointing import Checkpointer
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.launcher import launch
@@ -38,7 +38,8 @@ def run_agent(context: AttemptContext) -> None:
     if adapter.sessions or context.job.handover:  # nothing else can go on from a checkpoint
         checkpointer = Checkpointer(context, request, adapter.sessions, reader)
     with discarding_changes_if_read_only(context), checkpointer or nullcontext():
-        exit = launch(context, command, _bounds(context), role="agent", reader=reader)
+        with sharing_build_budget(context, reader):
+            exit = launch(context, command, _bounds(context), role="agent", reader=reader)
         context.outcome = adapter.review(request, reader.finish(exit))
     context.exit_code = exit.code
     resuming.review_resumed_run(context, adapter.sessions)

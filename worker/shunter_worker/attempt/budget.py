@@ -8,7 +8,7 @@ from shunter_worker.attempt.context import AttemptContext
 
 def budget_warnings(context: AttemptContext) -> list[str]:
     """A cap that was passed, and dollar caps that could not be kept because a backend has no cost to count."""
-    has_cost_cap = context.job.max_cost_usd or context.has_build_cost_cap
+    has_cost_cap = context.job.max_cost_usd or (context.build_budget and context.build_budget.max_cost_usd)
     if not (context.job.max_tokens or has_cost_cap or context.backend.daily_cost_usd):
         return []
     attempts = [*context.earlier_attempts, context.to_attempt()]

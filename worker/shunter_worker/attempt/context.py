@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from shunter.model.failures import Failure
 from shunter.model.job import Attempt, Check, Job, Result, ReviewVerdict
 from shunter.settings.sections import BackendSettings, RepoSettings, Settings
+from shunter.store.builds import Budget
 from shunter_worker.attempt.continuation import Continuation, StartAgain
 from shunter_worker.attempt.running import RunningAttempt
 from shunter_worker.attempt.services import WorkerServices
@@ -84,8 +85,8 @@ class AttemptContext:
     """Set by `check_out`, if the job has a repository."""
     needs_agent: bool = True
     """False if there is nothing for an agent to do. Set by `answer_clean_merge`, together with `outcome`."""
-    has_build_cost_cap: bool = False
-    """Whether the job's build has a `max_cost_usd`. Set by `run_agent`."""
+    build_budget: Budget | None = None
+    """For a job of a build: how its caps stood before the agent. Set by `run_agent`."""
     needs: Needs = field(init=False, repr=False)
     """What the backend's CLI is given in a sandbox. Set by `run_agent`, if there is one."""
     refused_hosts: list[str] = field(default_factory=list)
