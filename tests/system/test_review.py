@@ -10,6 +10,7 @@ from tests.support.agents import HANG, LOGGED_OUT, QUOTA, agent
 from tests.support.fleet import categories
 from tests.support.real_clis import BACKENDS, MOCKS, SAY, SHELL
 from tests.support.repos import make_repo
+from tests.support.tools import program
 
 WRITES = "echo $JOB_ATTEMPT > work.txt; cat"  # its answer is its prompt
 APPROVAL = json.dumps({"approved": True, "summary": "Fine.", "objections": []})
@@ -139,6 +140,7 @@ def test_real_clis_review_in_the_sandbox_and_the_author_answers_in_its_conversat
         ],
     }
     with MOCKS["claude"](scripts["claude"]) as author, MOCKS["codex"](scripts["codex"]) as reviewer:
+        (fleet.bin / "bwrap").symlink_to(program("bwrap"))
         apis = {"claude": author, "codex": reviewer}
         start(fleet, {name: BACKENDS[name](api, fleet.folder) for name, api in apis.items()})
         job = fleet.run(repo="r", chain=["claude", "codex"], review=True, sandbox=True)

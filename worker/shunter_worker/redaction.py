@@ -133,9 +133,12 @@ def setup_secrets(repo: RepoSettings, source: Mapping[str, str]) -> dict[str, st
 
 
 def _setup_secrets(repo: RepoSettings, source: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """These variables are there to carry secrets, so a value counts whatever its name, unless it is plainly none."""
-    for name in repo.setup_pass_env:
-        value = source.get(name, "")
+    return _carried_secrets({name: source.get(name, "") for name in repo.setup_pass_env})
+
+
+def _carried_secrets(values: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """These are there to carry secrets, so a value counts whatever its name, unless it is plainly none."""
+    for name, value in values.items():
         for secret in _secrets_in_urls(value):
             yield name, secret
         is_ordinary = "://" in value or _WORD_OR_NUMBER.fullmatch(value)
@@ -212,6 +215,12 @@ def _secrets(settings: Settings, source: Mapping[str, str]) -> Iterator[tuple[st
             yield name, value
     for repo in settings.repos.values():
         yield from _setup_secrets(repo, source)
+    for backend in settings.backends.values():
+        for server in backend.mcp_servers.values():
+            yield from _carried_secrets(server.variables(source))
+            # Of "Bearer TOKEN", the token may be printed alone.
+            headers = {name: value.rpartition(" ")[2] for name, value in server.all_headers(source).items()}
+            yield from _carried_secrets(headers)
 
 
 def _passed_variables(settings: Settings, source: Mapping[str, str]) -> set[tuple[str, str]]:

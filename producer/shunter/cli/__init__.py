@@ -40,6 +40,7 @@ _COMMANDS = {
         "logs": "shunter.cli.commands.show:logs",
         "batch": "shunter.cli.commands.batch:batch",
         "apply": "shunter.cli.commands.apply:apply",
+        "artifact": "shunter.cli.commands.artifact:artifact",
         "schedule": "shunter.cli.commands.schedule:schedule",
     },
     "Operators": {

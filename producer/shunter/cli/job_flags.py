@@ -12,10 +12,11 @@ import typer
 from pydantic.fields import FieldInfo
 
 from shunter.cli.durations import seconds, time_or_duration
+from shunter.cli.given_files import read_files
 from shunter.errors import InvalidInput
 from shunter.submission.option import FlagForm
 from shunter.submission.request import OPTIONS, DeclaredOption
-from shunter.text import read_text
+from shunter.text import preview, read_text
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,13 @@ def _read_schema(path: Path) -> dict[str, Any]:
     return schema
 
 
+def _read_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"Not valid JSON: {preview(text, 60)} ({error})") from None
+
+
 def _first_model(entries: list[str]) -> str | None:
     """The first `--model` that names no backend."""
     return next((entry for entry in entries if "=" not in entry), None)
@@ -59,6 +67,8 @@ _READERS_BY_FORM: dict[FlagForm, Reader] = {
     "schema_file": Reader(Path, _read_schema, "FILE"),
     "first_model": Reader(list[str], _first_model),
     "named_models": Reader(list[str], _named_models),
+    "files": Reader(list[str], read_files),
+    "json": Reader(str, _read_json, "JSON"),
 }
 
 # A choice is read as text, so that `JobRequest` refuses a wrong one in the same words at every entry point.

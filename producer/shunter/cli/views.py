@@ -99,6 +99,8 @@ def explain(job: Job) -> None:
     if job.result:
         for warning in job.result.warnings:
             output.note(f"warning: {warning}", "yellow")
+        if job.result.artifacts:
+            output.note(f"{len(job.result.artifacts)} file(s) kept: see `shunter artifact {short(job.id)}`.")
         if job.publication and job.state is State.SUCCEEDED:
             output.note(_publication_text(job.publication))
         elif job.result.patch:
@@ -219,6 +221,7 @@ def _facts(job: Job) -> dict[str, str]:
     if job.review:
         facts["Review"] = f"{' → '.join(job.review.chain or job.chain)}, rounds: at most {job.review.rounds}"
     facts["Tenant"] = job.tenant or ""
+    facts["Given"] = ", ".join(job.files)
     facts["Tags"] = ", ".join(job.tags)
     facts["Batch"] = job.batch or ""
     facts["After"] = ", ".join(map(short, job.after))
@@ -238,6 +241,7 @@ def _facts(job: Job) -> dict[str, str]:
     if job.result:
         facts["Warnings"] = "; ".join(job.result.warnings)
         facts["Changed"] = ", ".join(job.result.changed_files)
+        facts["Kept"] = ", ".join(job.result.artifacts)
     return facts
 
 

@@ -73,6 +73,7 @@ class AsyncClient:
     summaries = _threaded(Client.summaries)
     summary_page = _threaded(Client.summary_page)
     step_page = _threaded(Client.step_page)
+    artifact = _threaded(Client.artifact)
     batch = _threaded(Client.batch)
     batches = _threaded(Client.batches)
     get_build = _threaded(Client.get_build)

@@ -1,6 +1,7 @@
 """`Client`, put together from its topics."""
 
 from shunter.client.acknowledging import AcknowledgingMethods
+from shunter.client.artifacts import ArtifactMethods
 from shunter.client.batches import BatchMethods
 from shunter.client.building import BuildingMethods
 from shunter.client.deleting import DeletingMethods
@@ -21,6 +22,7 @@ class Client(
     SchedulingMethods,
     WebhookMethods,
     FleetMethods,
+    ArtifactMethods,
     BatchMethods,
     ReadingMethods,
 ):

@@ -12,7 +12,7 @@ from shunter.http.auth import Tokens
 from shunter.http.dashboard.recent_jobs import RecentJobs
 from shunter.http.request_checks import RequestChecks, body_limit_bytes
 from shunter.http.request_log import RequestLog
-from shunter.http.routes import batches, builds, bulk, events, fleet, health, jobs, schedules, steps
+from shunter.http.routes import artifacts, batches, builds, bulk, events, fleet, health, jobs, schedules, steps
 from shunter.settings.installation import distribution
 
 
@@ -44,7 +44,7 @@ def create_app(client: AsyncClient) -> FastAPI:
     app.state.stopping = asyncio.Event()
 
     problems.install(app)
-    for routes in (jobs, steps, batches, builds, bulk, schedules, events, fleet, health):
+    for routes in (jobs, steps, artifacts, batches, builds, bulk, schedules, events, fleet, health):
         app.include_router(routes.router)
     dashboard.install(app, client, tokens)
 

@@ -17,8 +17,11 @@ _OTHER_FIELDS_BYTES = 256 * KIB
 
 
 def body_limit_bytes(limits: Limits) -> int:
-    """The largest body that the server reads: room for the largest prompt and schema, however they are escaped."""
-    return _MOST_JSON_BYTES_PER_BYTE * (limits.prompt_bytes + limits.schema_bytes) + _OTHER_FIELDS_BYTES
+    """The largest body that the server reads: room for the largest prompt and schema, however they are escaped,
+    and for the most files in base64.
+    """
+    texts_bytes = _MOST_JSON_BYTES_PER_BYTE * (limits.prompt_bytes + limits.schema_bytes)
+    return texts_bytes + limits.files_bytes * 4 // 3 + _OTHER_FIELDS_BYTES
 
 
 class RequestChecks:

@@ -2,7 +2,7 @@
 
 import json
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -17,6 +17,10 @@ Access = Literal["read-only", "edit", "unsafe"]
 """What an agent may do: only read, also edit its folder, or run with its CLI's safeguards off."""
 ACCESS_LEVELS: tuple[Access, ...] = ("read-only", "edit", "unsafe")
 """From the least access to the most."""
+Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
+"""How hard a model is to think."""
+EFFORTS: tuple[str, ...] = get_args(Effort)
+"""From the least effort to the most."""
 WaitingReason = Literal[
     "delay",
     "backoff",
@@ -110,6 +114,8 @@ class Result(StoredRecord):
     """The commit that `patch` applies to."""
     changed_files: tuple[str, ...] = ()
     """The paths that `patch` touches."""
+    artifacts: tuple[str, ...] = ()
+    """The paths of the files that were kept, which `Client.artifact` reads."""
     sources: tuple[Source, ...] = ()
     """For a search: the pages that the answer drew on."""
     session_id: str | None = None
@@ -327,6 +333,16 @@ class Job(StoredRecord):
     """What was doubtful in the request, such as a schema that checks nothing."""
     input: dict[str, Any] = Field(default_factory=dict)
     """What a ready-made job needs besides its prompt."""
+    instructions: str | None = None
+    """What is added to the agent's system prompt."""
+    effort: Annotated[Effort, OrUnknown] | None = None
+    """How hard the model is to think; null leaves it to the backend."""
+    files: tuple[str, ...] = ()
+    """The paths of the files that the agent is given."""
+    artifacts: tuple[str, ...] = ()
+    """The patterns of the files to keep."""
+    metadata: Any = None
+    """The caller's own JSON, as it was given."""
     access: Annotated[Access, OrUnknown] = "read-only"
     """What the agent may do."""
     sandbox: bool = False

@@ -20,14 +20,15 @@ from pydantic import (
 
 from shunter.errors import unknown_name
 from shunter.model.backend_types import BACKEND_TYPES, BackendTypeName
-from shunter.model.bounds import AtMost, ShortText
+from shunter.model.bounds import AtMost, Instructions, ShortText
 from shunter.model.failures import Category
-from shunter.model.job import Access
+from shunter.model.job import Access, Effort
 from shunter.model.kinds import KINDS
 from shunter.model.publication import ApprovalStep, PublishAs
 from shunter.settings.archive import check_archive_url
 from shunter.settings.forge import ForgeSettings
 from shunter.settings.hosts import check_hosts, check_networks, check_services
+from shunter.settings.mcp import McpServer, ServerName
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -143,6 +144,12 @@ class BackendSettings(Section):
     """Variables that the agent inherits from the worker, beside the few that it always does."""
     model: str | None = None
     """Used when a job names none; the CLI's own default if absent."""
+    effort: Effort | None = None
+    """Used when a job names none; the CLI's own default if absent."""
+    instructions: Instructions | None = None
+    """Added to the system prompt of each of its agents, before a job's own."""
+    mcp_servers: dict[ServerName, McpServer] = {}
+    """Servers whose tools its agents may use, at any access."""
     max_concurrency: Count | None = None
     """Attempts at once across the fleet. The lowest among the live workers applies."""
     daily_tokens: Count | None = None
@@ -317,6 +324,10 @@ class Limits(Section):
     """An agent's answer."""
     patch_bytes: Count = 16 * MIB
     """The patch of an agent's changes."""
+    files_bytes: Annotated[int, Field(gt=0, le=64 * MIB)] = 8 * MIB
+    """All the files that one job is given."""
+    artifact_bytes: Annotated[int, Field(gt=0, le=256 * MIB)] = 32 * MIB
+    """All the files that one job keeps. One that does not fit is left out, and named."""
     checkpoint_bytes: Annotated[int, Field(gt=0, le=256 * MIB)] = 32 * MIB
     """A checkpoint's session and files together, before compression. A larger one is not saved."""
     log_bytes: Count = MIB

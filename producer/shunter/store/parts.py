@@ -8,6 +8,7 @@ removed with its job. To add one, name it and write it:
     store.parts.read(job.id, STEPS.of(attempt.number))
 """
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -32,6 +33,13 @@ class Part:
 
 DRAFT = Part("draft", moves="with_record")
 """The result that a job will have if its reviewer approves. `lua/lib/reviews.lua` writes and drops it."""
+FILES = Part("files", moves="with_record")
+"""The files that a job is given, as JSON (see `submission/files.py`). It is written with the job."""
+
+
+def artifact_part(path: str) -> Part:
+    """One file that a job kept. An agent chose its path, so that is no part of any key."""
+    return Part("artifact").of(hashlib.sha256(path.encode()).hexdigest()[:32])
 
 
 class Parts:

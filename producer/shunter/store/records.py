@@ -166,6 +166,8 @@ class NewJob:
     follows: str | None = None
     webhook_url: str | None = None
     """Where to post the job when it ends."""
+    files: str = field(default="", repr=False)
+    """What becomes its part `FILES`, if it is given any."""
     by: str | None = None
     """Who submitted it, for its history."""
     batch: NewBatch | None = None
@@ -209,6 +211,7 @@ class NewJob:
             "flight": self.flight,
             "references": ",".join(job_id for job_id in (*self.references.values(), self.follows) if job_id),
             "webhook_url": self.webhook_url,
+            "files": self.files,
             "approval": self.spec.get("approval"),
             "tenant": self.spec.get("tenant"),
             "lock": self.spec.get("lock"),

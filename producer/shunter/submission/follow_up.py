@@ -7,8 +7,10 @@ from typing import Any
 from shunter.errors import Conflict, InvalidInput, unknown_name
 from shunter.model.job import Job
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX
+from shunter.store.parts import FILES
 from shunter.store.records import NewJob
 from shunter.submission.features import FOLLOW_UP, check_features
+from shunter.submission.files import unpacked
 from shunter.submission.intake import Intake
 from shunter.submission.request import OPTIONS, JobRequest
 from shunter.submission.tenant_limits import check_limits, limits_of
@@ -20,6 +22,9 @@ _FIXED = ("repo", "ref", "after", "merge")
 def prepare_follow_up(intake: Intake, followed: Job, prompt: str, options: Mapping[str, Any]) -> NewJob:
     """Checks a follow-up and stores nothing. `options` replace the inherited ones, and a null leaves one inherited."""
     request = _request(followed, prompt, options)
+    if followed.files:  # they are copied, so that they outlive that job
+        files = unpacked(intake.store.parts.read(followed.id, FILES)) | request.files
+        request = request.model_copy(update={"files": JobRequest.parse({"prompt": "", "files": files}).files})
     # The repository was accepted once, and may be a path that only a command's own worker knows.
     job = intake.prepare(request.model_copy(update={"repo": None}))
     check_limits(job.tenant, limits_of(job.tenant, intake.known_names.get(job.queue)), repo=followed.repo)

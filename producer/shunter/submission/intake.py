@@ -1,6 +1,7 @@
 """From a request to a job that can be stored: every check that can be made before a worker sees it."""
 
 import copy
+import json
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from shunter.store.index import own_labels
 from shunter.store.records import NewJob
 from shunter.submission.answer_schema import schema_fields
 from shunter.submission.features import check_features, features_of
+from shunter.submission.files import check_size
 from shunter.submission.fingerprints import fingerprint, in_any_zone
 from shunter.submission.known_names import KnownNamesCache, resolve_agent
 from shunter.submission.request import JobRequest
@@ -65,6 +67,7 @@ class Intake:
         request = attributed(request, self.store.tenant)
         kind_info = KINDS[kind]
         self._check_prompt(request.prompt)
+        check_size(request.files, self.settings.limits.files_bytes)
         if request.json_schema is not None and not kind_info.takes_schema:
             raise InvalidInput(f"A {kind} job takes no schema: the {kind} format is its schema")
         if kind_info.default_chain and request.asked_chain is None:
@@ -165,7 +168,9 @@ class Intake:
         spec |= {name: value for name, value in resolved.items() if value}
         if request.merge:  # not a copied option, since a follow-up must not inherit it
             spec["merge"] = True
-        if request.require_changes or request.review or request.publish or request.merge:
+        if request.files:
+            spec["files"] = list(request.files)
+        if request.require_changes or request.artifacts or request.review or request.publish or request.merge:
             spec.setdefault("access", "edit")
         check_limits(request.tenant, limits, access=spec.get("access"))
         if request.json_schema is not None:
@@ -194,6 +199,7 @@ class Intake:
             labels=labels,
             after=_unique(earlier_jobs.summary(id_prefix).id for id_prefix in request.after),
             webhook_url=request.webhook,
+            files=json.dumps(request.files) if request.files else "",
         )
 
     def _lifetime_seconds(self, request: JobRequest) -> float:
@@ -267,7 +273,7 @@ def _chunks(jobs: Sequence[NewJob]) -> Iterator[list[NewJob]]:
     chars = 0
     for job in jobs:
         chunk.append(job)
-        chars += len(job.prompt)
+        chars += len(job.prompt) + len(job.files)
         if len(chunk) == _CHUNK_JOBS or chars > _CHUNK_CHARS:
             yield chunk
             chunk = []

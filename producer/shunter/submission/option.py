@@ -8,7 +8,15 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
 FlagForm = Literal[
-    "text", "switch_or_table", "duration", "time_or_duration", "schema_file", "first_model", "named_models"
+    "text",
+    "switch_or_table",
+    "duration",
+    "time_or_duration",
+    "schema_file",
+    "first_model",
+    "named_models",
+    "files",
+    "json",
 ]
 """The ways to write a value on the command line that its type does not imply. `cli.job_flags` reads each of them."""
 

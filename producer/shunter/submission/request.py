@@ -25,10 +25,11 @@ from pydantic.fields import FieldInfo
 
 from shunter.errors import InvalidInput, describe, did_you_mean, unknown_name
 from shunter.json_schema.vetting import schema_of
-from shunter.model.bounds import AtMost, BoundedRequest, ShortText
-from shunter.model.job import Access
+from shunter.model.bounds import AtMost, BoundedRequest, Instructions, ShortText
+from shunter.model.job import EFFORTS, Access, Effort
 from shunter.model.publication import ApprovalStep, PublishAs
 from shunter.settings.sections import POLICIES, YEAR_SECONDS, Chain, Name
+from shunter.submission.files import Files, Metadata, Patterns
 from shunter.submission.option import Option
 from shunter.submission.review import AskedReview, ReviewOptions
 from shunter.text import alternatives
@@ -106,6 +107,8 @@ class JobRequest(BoundedRequest):
         AtMost(32),
         Option("Models, by the name of their backend.", flag="model", form="named_models", copied=False),
     ] = Field(default={})
+    instructions: Annotated[Instructions | None, Option("Added to the agent's system prompt.")] = None
+    effort: Annotated[Effort | None, Option(f"How hard the model thinks: {alternatives(EFFORTS)}.")] = None
     # The field has another name because `BaseModel` has a method `schema`.
     json_schema: Annotated[
         _Schema | None, Option("A JSON Schema for the answer.", form="schema_file", copied=False)
@@ -118,12 +121,23 @@ class JobRequest(BoundedRequest):
         _Repo | None, Option("A repository from the workers' settings; with no Redis URL, also a path.")
     ] = None
     ref: Annotated[Word | None, Option("The branch, tag or commit to start from.")] = None
+    files: Annotated[
+        Files,
+        Option(
+            "Files for the agent's folder, by path. They stay out of the patch.",
+            flag_help="A file or a folder to give the agent. Repeatable.",
+            metavar="[NAME=]PATH",
+            form="files",
+            copied=False,
+        ),
+    ] = Field(default={})
     require_changes: Annotated[bool, Option("Fail an attempt that changes nothing. Implies edit access.")] = False
     merge: Annotated[
         bool, Option("Start from the merged patches of the jobs in `after`. Implies edit access.", copied=False)
     ] = False
 
     # What becomes of its work
+    artifacts: Annotated[Patterns, Option("Keep the files that match. Implies edit access.", metavar="PATTERN")] = ()
     review: Annotated[
         AskedReview, Option("A second agent must approve the patch. Implies edit access.", form="switch_or_table")
     ] = None
@@ -160,6 +174,7 @@ class JobRequest(BoundedRequest):
     tenant: Annotated[Name | None, Option("Who pays: the tenant whose share and limits apply.")] = None
     max_tokens: Annotated[_Tokens | None, Option("A cap over all attempts.")] = None
     max_cost_usd: Annotated[_Dollars | None, Option("A cap over all attempts.")] = None
+    metadata: Annotated[Metadata, Option("Your own JSON, which is returned untouched.", form="json")] = None
     webhook: Annotated[_Url | None, Option("Called when the job ends.", metavar="URL", copied=False)] = None
 
     # Not a field, so that it is no part of the API, nor of what an idempotency key compares.
@@ -287,6 +302,11 @@ class JobOptions(TypedDict, total=False):
     model: str | Mapping[str, str] | None
     models: Mapping[str, str] | None
     schema: Mapping[str, Any] | type[BaseModel] | None
+    instructions: str | None
+    effort: Effort | None
+    files: Mapping[str, str | bytes | Mapping[str, str]] | None
+    artifacts: str | Sequence[str] | None
+    metadata: Any
     idempotency_key: str | None
     priority: int | None
     queue: str | None

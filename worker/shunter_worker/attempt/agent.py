@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from shunter.model.build import BuildPart
 from shunter.model.failures import Category, Failure
 from shunter_worker import policy
-from shunter_worker.attempt import confinement, homes, prompt, resuming
+from shunter_worker.attempt import confinement, given_files, homes, prompt, resuming, tuning
 from shunter_worker.attempt.build_budget import build_budget_left, sharing_build_budget
 from shunter_worker.attempt.checkpointing import Checkpointer
 from shunter_worker.attempt.context import AttemptContext
@@ -23,7 +23,7 @@ def run_agent(context: AttemptContext) -> None:
     if not context.needs_agent:
         return
     adapter = adapter_for(context.backend.type)
-    request = confinement.confined(context, adapter, _request(context))
+    request = confinement.confined(context, adapter, tuning.tuned(context, adapter, _request(context)))
     obstacle = adapter.obstacle(request)
     if obstacle:
         raise Rejected(obstacle)
@@ -69,7 +69,7 @@ def _request(context: AttemptContext) -> AgentRequest:
     return AgentRequest(
         name=context.backend_name,
         backend=context.backend,
-        prompt=_prompt(context),
+        prompt=_prompt(context) + given_files.note_on_files(context),
         env=_environment(context),
         cwd=context.folder.cwd,
         scratch=context.folder.scratch,

@@ -45,6 +45,7 @@ def build_result(context: AttemptContext) -> None:
         patch=patch,
         base_commit=base_commit,
         changed_files=changed_files,
+        artifacts=context.artifacts,
         sources=outcome.sources,
         session_id=outcome.session_id,
         warnings=tuple(redactor.mask_all(warning) for warning in warnings),

@@ -10,6 +10,7 @@ import structlog
 from shunter.errors import ShunterError
 from shunter.store.connection import retry_while_unavailable
 from shunter.text import preview
+from shunter_worker.attempt.artifacts import save_artifacts
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.attempt.read_only import discards_changes
 from shunter_worker.backends.base import AgentRequest, Reader, Sessions
@@ -151,6 +152,8 @@ class Checkpointer:
             if checkpoint:
                 patience_seconds = _LAST_SAVE_SECONDS if last else 0
                 retry_while_unavailable(lambda: self._writer.write(checkpoint, whole=last), patience_seconds)
+            if checkpoint and context.job.artifacts:
+                save_artifacts(context)
         except Exception as error:
             if not isinstance(error, Unusable | ShunterError | OSError):
                 log.error("checkpoint_crashed", exc_info=error)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
+from urllib.parse import urlsplit
 
 from shunter.model.failures import Category, Failure
 from shunter_worker.attempt.context import AttemptContext, Repository
@@ -103,6 +104,14 @@ def _plan(context: AttemptContext, role: Role, folder: Folder, repository: Repos
         services = repo.services
         mounts += map(Mount.in_place, repository.checkout.object_stores)
         tools = [argv for argv in (repo.setup, repo.verify) if argv]
+    if role == "agent":
+        servers = context.backend.mcp_servers.values()
+        tools += [server.argv for server in servers if server.argv]
+        for address in (_address_of(server.url) for server in servers if server.url):
+            if address.startswith("127.0.0.1:"):
+                services = [*services, address]
+            else:
+                hosts.append(address)
     rules = Rules(
         hosts=hosts,
         private_networks=sandbox.private_networks,
@@ -116,6 +125,12 @@ def _plan(context: AttemptContext, role: Role, folder: Folder, repository: Repos
         return Plan(rules, home=folder.home, mounts=mounts, tools=tools)
     writable = context.job.access != "read-only"
     return Plan(rules, writable, folder.home, folder.scratch / _AGENT_SCRATCH, mounts, tools)
+
+
+def _address_of(url: str) -> str:
+    parts = urlsplit(url)
+    host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname
+    return f"{host}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
 
 
 def _mounts_for(needs: Needs) -> list[Mount]:

@@ -11,6 +11,7 @@ from shunter_worker.attempt.continuation import Continuation, StartAgain
 from shunter_worker.attempt.running import RunningAttempt
 from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends.base import AgentOutcome
+from shunter_worker.backends.images import Image
 from shunter_worker.kinds import Answer, JobKind
 from shunter_worker.review.draft import Draft
 from shunter_worker.sandbox.needs import Needs
@@ -87,6 +88,10 @@ class AttemptContext:
     """False if there is nothing for an agent to do. Set by `answer_clean_merge`, together with `outcome`."""
     build_budget: Budget | None = None
     """For a job of a build: how its caps stood before the agent. Set by `run_agent`."""
+    files: dict[str, bytes] = field(default_factory=dict, repr=False)
+    """The job's `files`, by path. Set by `give_files`."""
+    images: tuple[Image, ...] = field(default=(), repr=False)
+    """Those of them that are to be sent with the prompt. Set by `show_new_files`."""
     needs: Needs = field(init=False, repr=False)
     """What the backend's CLI is given in a sandbox. Set by `run_agent`, if there is one."""
     refused_hosts: list[str] = field(default_factory=list)
@@ -99,6 +104,8 @@ class AttemptContext:
     """What the agent's output said. Set by `run_agent`, even if the agent fails."""
     answer: Answer = field(init=False, repr=False)
     """The answer that the kind accepted. Set by `check_answer`."""
+    artifacts: tuple[str, ...] = ()
+    """The paths of the files that were kept. Set by `keep_artifacts`."""
     checks: list[Check] = field(default_factory=list)
     """Each run of set-up and verify so far."""
     warnings: list[str] = field(default_factory=list)

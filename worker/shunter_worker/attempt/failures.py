@@ -7,6 +7,7 @@ from shunter.model.failures import Category, Failure, naming_backend
 from shunter.text import preview
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.rejection import Rejected
+from shunter_worker.sandbox.needs import UnusableSettings
 from shunter_worker.workspace import WorkspaceError
 
 log = structlog.get_logger()
@@ -38,6 +39,8 @@ def _classify(context: AttemptContext, error: Exception) -> Failure:
         return Failure.of(Category.INTERRUPTED, error.message, hint=error.hint)
     if isinstance(error, ArchiveDamaged):
         return Failure.of(Category.CONFIG, error.message, hint=error.hint)
+    if isinstance(error, UnusableSettings):
+        return Failure.of(Category.CONFIG, str(error), host_fault="backend")
     if isinstance(error, OSError):
         return Failure.of(Category.WORKSPACE, f"The worker cannot use its disk: {error}", retryable=True)
     log.error("attempt_crashed", exc_info=error)

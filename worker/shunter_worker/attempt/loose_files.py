@@ -17,7 +17,8 @@ def name_loose_files(context: AttemptContext) -> None:
     job = context.job
     if context.repository:
         return
-    written = itertools.islice(_files_in(context.folder.cwd), _MOST_COUNTED)
+    present = itertools.islice(_files_in(context.folder.cwd), _MOST_COUNTED)
+    written = set(present).difference(context.files, context.artifacts)
     context.warnings += naming("The job has no repo, so the files that it wrote were not kept", written)
     if job.access == "read-only":
         return

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from shunter.model.failures import Category
 from shunter.model.job import Job, ReviewVerdict
-from shunter.store.connection import retry_while_unavailable
 from shunter.store.parts import DRAFT
 from shunter_worker.attempt import prompt, repository
 from shunter_worker.attempt.budget import budget_warnings
 from shunter_worker.attempt.context import AttemptContext, Repository
+from shunter_worker.attempt.given_files import read_part
 from shunter_worker.backends.instructions import remove_instructions_among
 from shunter_worker.backends.steps import Step
 from shunter_worker.kinds import kind_for
@@ -32,6 +32,8 @@ _FOR_REVIEWER = {
     "pydantic_rules": None,
     "warnings": (),
     "models": {},
+    "instructions": None,
+    "effort": None,
     "agent": None,
     "after": (),
     "references": {},
@@ -70,8 +72,7 @@ def make_draft(context: AttemptContext) -> None:
 
 def load_draft(context: AttemptContext) -> None:
     """Reads the work that is to be reviewed."""
-    parts = context.services.store.parts
-    stored = retry_while_unavailable(lambda: parts.read(context.job.id, DRAFT), context.settings.lease_seconds)
+    stored = read_part(context, context.job.id, DRAFT)
     if stored is None:
         raise Rejected.of(Category.WORKSPACE, "The work that was to be reviewed is gone", hint="Submit the job again.")
     context.draft = Draft.model_validate_json(stored)

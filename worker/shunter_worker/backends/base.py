@@ -9,10 +9,12 @@ from shunter.model.failures import Failure
 from shunter.model.job import Access, Source, Usage
 from shunter.settings.sections import BackendSettings, Rule
 from shunter.store.host_files import KeptFiles
+from shunter_worker.backends.images import Image
 from shunter_worker.backends.steps import StepListener
 from shunter_worker.process.types import Command, Exit, Progress, Stream
 from shunter_worker.redaction import Redactor
 from shunter_worker.sandbox.needs import Needs
+from shunter_worker.sandbox.plan import SCRATCH
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,12 @@ class AgentRequest:
     """What the agent may change. The adapter turns it into the CLI's own permissions."""
     model: str | None = None
     """The job's choice of model, which comes before the backend's."""
+    instructions: str = ""
+    """What to add to the CLI's system prompt."""
+    effort: str | None = None
+    """One of the adapter's `efforts`, or None to leave it to the CLI."""
+    images: Sequence[Image] = ()
+    """To be sent with the prompt."""
     schema: Mapping[str, Any] | None = None
     """The answer's JSON Schema. The adapter passes it natively if its CLI can take it, and in the prompt otherwise."""
     search: bool = False
@@ -76,6 +84,11 @@ class AgentRequest:
     def seen_cwd(self) -> Path:
         """The agent's folder as the CLI names it, in its output and in its own files."""
         return self.sandbox_cwd or self.cwd.resolve()
+
+    @property
+    def seen_scratch(self) -> Path:
+        """`scratch` as the CLI names it. A sandbox renames paths in arguments, but not in files or in the prompt."""
+        return SCRATCH if self.sandbox_cwd else self.scratch
 
     @property
     def chosen_model(self) -> str | None:
@@ -216,6 +229,13 @@ class Sessions(Protocol):
 
 class Adapter(Protocol):
     """All that Shunter knows about one type of backend. It keeps no state, since all slots share it."""
+
+    efforts: tuple[str, ...] = ()
+    """The levels of effort that the CLI can be given."""
+    takes_images: bool = True
+    """Whether images can be sent with its prompt."""
+    takes_mcp_servers: bool = True
+    """Whether it can be given the backend's MCP servers."""
 
     @property
     def key_variables(self) -> tuple[str, ...]:

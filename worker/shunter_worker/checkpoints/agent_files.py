@@ -3,6 +3,7 @@
 import os
 import stat
 from pathlib import Path
+from typing import Self
 
 from shunter_worker.checkpoints.checkpoint import Unusable
 
@@ -16,6 +17,11 @@ class Allowance:
     def __init__(self, limit_bytes: int) -> None:
         self._limit_bytes = limit_bytes
         self.left_bytes = limit_bytes
+
+    @classmethod
+    def for_one_file(cls, size_bytes: int) -> Self:
+        """Room for just one entry, of up to that size."""
+        return cls(size_bytes + _ENTRY_BYTES)
 
     def spend(self, size_bytes: int) -> None:
         """Counts one entry of that size. Raises `Unusable` past the cap."""

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from shunter.cli.given_files import read_files
 from shunter.cli.job_files.rows import given_twice
 from shunter.cli.job_flags import plain_type, reader_of
 from shunter.errors import InvalidInput, did_you_mean
@@ -91,6 +92,10 @@ def _read_cell(name: str, cell: Any, folder: Path) -> dict[str, Any]:
     if isinstance(cell, str):
         cell = _json_or_text(declared, cell.strip())
 
+    if declared.option.form == "json":
+        return {name: cell}
+    if declared.option.form == "files" and isinstance(cell, str | list):
+        return {name: read_files(_entries(cell), folder)}
     if reader.flag_type == list[str] and isinstance(cell, str | list):
         return _read_repeated_flag(declared, _entries(cell))
     if not isinstance(cell, str):

@@ -18,8 +18,8 @@ NOTE = "[Moved to the archive. Upgrade Shunter to read it.]"
 
 # For each JSON field of the hash, the keys that may be large. Errors are not among them, so they always stay.
 _BULKY_KEYS = {
-    "spec": ("json_schema", "input", "pydantic_rules"),
-    "result": ("text", "data", "patch", "changed_files", "sources"),
+    "spec": ("instructions", "files", "metadata", "json_schema", "input", "pydantic_rules"),
+    "result": ("text", "data", "patch", "changed_files", "artifacts", "sources"),
     "outcome": ("stderr_tail", "stdout_tail", "patch", "feedback", "warnings"),
 }
 

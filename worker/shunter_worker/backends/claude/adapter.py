@@ -1,13 +1,15 @@
 """Runs Claude Code as `claude -p --output-format stream-json`."""
 
+import base64
 import json
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from shunter.settings.sections import BackendSettings
 from shunter.store.host_files import KeptFiles
-from shunter_worker.backends import stdin
+from shunter_worker.backends import mcp, stdin
 from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, version_check
 from shunter_worker.backends.claude.files import files_kept_for
@@ -34,6 +36,7 @@ class Claude(Adapter):
     key_variables: tuple[str, ...] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
     install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
     sessions = ClaudeSessions()
+    efforts = ("low", "medium", "high", "xhigh", "max")
 
     def command(self, request: AgentRequest) -> Command:
         defaults = {"CLAUDE_CODE_MAX_RETRIES": str(RETRIES), "DISABLE_AUTOUPDATER": "1"}
@@ -56,12 +59,16 @@ class Claude(Adapter):
             argv += ["--system-prompt-snapshot", "off"]
         if request.chosen_model:
             argv += ["--model", request.chosen_model]
+        argv += _tuning_flags(request)
         if request.max_cost_usd is not None:
             argv += ["--max-budget-usd", _positive_decimal(request.max_cost_usd)]
         if request.schema is not None and takes_schema(request.schema):
             argv += ["--json-schema", json.dumps(request.schema)]
         else:
             prompt = stdin.with_schema(prompt, request.schema)
+        if request.images:
+            argv += ["--input-format", "stream-json"]
+            prompt = _message_with_images(prompt, request)
         return Command(argv, env, request.cwd, stdin.encode(prompt))
 
     def reader(self, request: AgentRequest) -> ClaudeReader:
@@ -108,15 +115,48 @@ def takes_schema(schema: Schema) -> bool:
 
 def _permissions(request: AgentRequest) -> list[str]:
     web_tools = ["WebSearch", "WebFetch"] if request.search else []
+    allowed = [*web_tools, *(f"mcp__{name}" for name in request.backend.mcp_servers)]
     if request.access == "unsafe" or (request.access == "edit" and request.contained):
         return ["--permission-mode", "bypassPermissions"]
     if request.access == "edit":
-        return ["--permission-mode", "acceptEdits", "--allowedTools", ",".join(["Bash", *web_tools])]
+        return ["--permission-mode", "acceptEdits", "--allowedTools", ",".join(["Bash", *allowed])]
     # Naming the tools, and not only the mode, keeps a user's allow rules from letting a write through.
     flags = ["--permission-mode", "dontAsk", "--tools", ",".join(["Read", "Grep", "Glob", *web_tools])]
-    if web_tools:
-        flags += ["--allowedTools", ",".join(web_tools)]
+    if allowed:
+        flags += ["--allowedTools", ",".join(allowed)]
     return flags
+
+
+def _tuning_flags(request: AgentRequest) -> list[str]:
+    flags = []
+    if request.effort:
+        flags += ["--effort", request.effort]
+    if request.instructions:
+        instructions_file = request.scratch / "instructions.md"
+        mcp.write_private(instructions_file, request.instructions)
+        flags += ["--append-system-prompt-file", str(instructions_file)]
+    servers: dict[str, Any] = {}
+    for server in mcp.servers_for(request):
+        if server.url:
+            servers[server.name] = {"type": "http", "url": server.url, "headers": server.headers}
+        else:
+            servers[server.name] = {"command": mcp.SHELL, "args": [server.script]}
+    if servers:
+        config_file = request.scratch / "mcp.json"
+        mcp.write_private(config_file, json.dumps({"mcpServers": servers}))
+        flags += ["--mcp-config", str(config_file)]
+    return flags
+
+
+def _message_with_images(prompt: str, request: AgentRequest) -> str:
+    """The prompt as a line of `--input-format stream-json`."""
+    content: list[dict[str, Any]] = []
+    for image in request.images:
+        data = base64.b64encode(image.content).decode()
+        source = {"type": "base64", "media_type": f"image/{image.format}", "data": data}
+        content += [{"type": "text", "text": f"The image {image.path}:"}, {"type": "image", "source": source}]
+    content.append({"type": "text", "text": prompt})
+    return json.dumps({"type": "user", "message": {"role": "user", "content": content}}, ensure_ascii=False) + "\n"
 
 
 def _positive_decimal(amount: float) -> str:

@@ -114,6 +114,9 @@ class ClaudeReader(EventReader):
         match event["subtype"].text:
             case "init":
                 self.turn_ended = False
+                for server in event["mcp_servers"]:
+                    if server["status"].text in ("failed", "needs-auth"):
+                        self.warn(f"claude could not use the MCP server {server['name'].text}, and ran without it")
             case "api_retry":
                 self._on_retry(event)
             case "model_fallback":

@@ -9,7 +9,7 @@ from pathlib import Path
 from shunter.model.failures import Failure
 from shunter.settings.sections import BackendSettings
 from shunter.store.host_files import KeptFiles
-from shunter_worker.backends import stdin
+from shunter_worker.backends import images, mcp, stdin
 from shunter_worker.backends.base import Adapter, AgentOutcome, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, sandbox_check_name, version_check
 from shunter_worker.backends.cli_files import if_set, key_or_login, login_in, read_small
@@ -34,6 +34,7 @@ class Codex(Adapter):
     key_variables: tuple[str, ...] = ("CODEX_API_KEY",)
     install_hint = "Install it with `npm install -g @openai/codex`."
     sessions = CodexSessions()
+    efforts = ("low", "medium", "high", "xhigh")
 
     def command(self, request: AgentRequest) -> Command:
         temporary = request.scratch / "tmp"
@@ -42,7 +43,9 @@ class Codex(Adapter):
 
         argv = [*request.backend.command, "exec", "--json", "--sandbox", _sandbox_mode(request)]
         argv += ["--skip-git-repo-check", "--cd", str(request.cwd)]
-        for override in _config_overrides(request):
+        server_overrides, header_variables = _mcp_overrides(request)
+        env |= header_variables
+        for override in (*_config_overrides(request), *server_overrides):
             argv += ["-c", override]
         if _sandbox_mode(request) == "read-only":  # a command that a rule allows would run outside the sandbox
             home = codex_home(request.env)
@@ -56,6 +59,8 @@ class Codex(Adapter):
             argv += ["--model", request.chosen_model]
 
         prompt = instructed(request.prompt, request, loaded=_loaded_instructions(request))
+        if request.resumed and request.resumed.is_fork and request.instructions:  # it keeps its first ones
+            prompt = f"{request.instructions}\n\n{prompt}"
         native_schema = closed_copy(request.schema)
         if native_schema is not None:
             schema_file = request.scratch / "schema.json"
@@ -65,6 +70,7 @@ class Codex(Adapter):
             prompt = stdin.with_schema(prompt, request.schema)
         if request.resumed:  # after the flags, some of which `resume` does not take
             argv += ["resume", request.resumed.id]
+        argv += [f"--image={path}" for path in images.copies(request.images, request.scratch / "images")]
         argv.append("-")  # the prompt is on stdin
         return Command(argv, env, request.cwd, stdin.encode(prompt))
 
@@ -171,7 +177,37 @@ def _config_overrides(request: AgentRequest) -> list[str]:
         overrides.append("features.hooks=false")
     if request.search:
         overrides.append('web_search="live"')
+    if request.effort:
+        overrides.append(f"model_reasoning_effort={_quoted(request.effort)}")
+    if request.instructions:
+        users = _read_config(codex_home(request.env) / "config.toml")["developer_instructions"].text
+        instructions = f"{users}\n\n{request.instructions}".strip()
+        overrides.append(f"developer_instructions={_quoted(instructions)}")
     return overrides
+
+
+def _mcp_overrides(request: AgentRequest) -> tuple[list[str], dict[str, str]]:
+    """The settings for the backend's MCP servers, and the variables from which they take their headers."""
+    overrides = []
+    variables: dict[str, str] = {}
+    for server in mcp.servers_for(request):
+        entries = ["required=true", 'default_tools_approval_mode="approve"']
+        if server.script:
+            entries += [f"command={_quoted(mcp.SHELL)}", f"args=[{_quoted(server.script)}]"]
+        if server.url:
+            headers = []
+            for header, value in server.headers.items():
+                variable = f"MCP_SECRET_{len(variables)}"
+                variables[variable] = value
+                headers.append(f"{_quoted(header)}={_quoted(variable)}")
+            entries += [f"url={_quoted(server.url)}", f"env_http_headers={{{','.join(headers)}}}"]
+        overrides.append(f"mcp_servers.{server.name}={{{','.join(entries)}}}")
+    return overrides, variables
+
+
+def _quoted(text: str) -> str:
+    """As a string of TOML, which is one of JSON but for one control character."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _trust_override(folder: Path, level: str) -> str:

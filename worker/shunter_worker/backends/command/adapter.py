@@ -15,12 +15,16 @@ class AnyCommand(Adapter):
 
     key_variables: tuple[str, ...] = ()
     install_hint = ""
+    takes_images = False
+    takes_mcp_servers = False
 
     def command(self, request: AgentRequest) -> Command:
         env = {**request.env, "AGENT_ACCESS": request.access}
         if request.chosen_model:
             env["AGENT_MODEL"] = request.chosen_model
         prompt = stdin.with_schema(request.prompt, request.schema)
+        if request.instructions:  # it has no system prompt
+            prompt = f"{request.instructions}\n\n{prompt}"
         return Command(request.backend.command, env, request.cwd, stdin.encode(prompt))
 
     def reader(self, request: AgentRequest) -> CommandReader:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shunter.settings.sections import BackendSettings
 from shunter.store.host_files import KeptFiles
-from shunter_worker.backends import stdin
+from shunter_worker.backends import images, stdin
 from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, version_check
 from shunter_worker.backends.cli_files import key_or_login, login_in, read_small
@@ -14,6 +14,7 @@ from shunter_worker.backends.gemini.files import auth_method, files_kept_for, ge
 from shunter_worker.backends.gemini.needs import needs_of
 from shunter_worker.backends.gemini.policies import policy_flags
 from shunter_worker.backends.gemini.reader import GeminiReader
+from shunter_worker.backends.gemini.run_settings import EFFORTS, variables_for_run
 from shunter_worker.backends.gemini.sessions import GeminiSessions
 from shunter_worker.backends.instructions import instructed
 from shunter_worker.process.types import Command
@@ -23,6 +24,7 @@ _APPROVAL_MODE_BY_ACCESS = {"read-only": "default", "edit": "auto_edit"}
 _ASSIGNED_VARIABLE = re.compile(r"(?<![^\s\ufeff])([A-Za-z_][A-Za-z0-9_]*+)(?:\s*+=|:\s)")
 # No policy or approval mode lifts that refusal, and its wording tells the model to wait for a person.
 _BUILD_FILES_NOTE = "(Your edit tools refuse build files such as package.json. You may change those with the shell.)"
+_IMAGES = "images"
 _FILE_MENTION = re.compile(r"(?<!\\)@(?=\S)")
 
 
@@ -32,6 +34,7 @@ class Gemini(Adapter):
     key_variables: tuple[str, ...] = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     install_hint = "Install it with `npm install -g @google/gemini-cli`."
     sessions = GeminiSessions()
+    efforts = EFFORTS
 
     def command(self, request: AgentRequest) -> Command:
         temporary = request.scratch / "tmp"  # for each error it writes a report there, prompt included
@@ -46,8 +49,15 @@ class Gemini(Adapter):
             argv += ["--resume", request.resumed.id]
         if request.chosen_model:
             argv += ["--model", request.chosen_model]
-        env = _environment(request, temporary)
-        return Command(argv, env, request.cwd, stdin.encode(_prompt(request)), stdout_to_file=True)
+        env = _environment(request, temporary) | variables_for_run(request)
+
+        prompt = _prompt(request)
+        if request.images:
+            argv += ["--include-directories", str(request.scratch / _IMAGES)]
+        for image, copy in zip(request.images, images.copies(request.images, request.scratch / _IMAGES), strict=True):
+            mention = re.sub(r"[^\w/.-]", r"\\\g<0>", str(request.seen_scratch / _IMAGES / copy.name))
+            prompt += f"\n\nThe image {image.path.replace('@', ' at ')}: @{mention}"
+        return Command(argv, env, request.cwd, stdin.encode(prompt), stdout_to_file=True)
 
     def reader(self, request: AgentRequest) -> GeminiReader:
         return GeminiReader(request)

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,8 @@ def policy_flags(request: AgentRequest) -> list[str]:
     user_paths = listed_paths(request.env, "policyPaths") or [gemini_home(request.env) / "policies"]
     if request.access == "read-only":
         admin_paths = listed_paths(request.env, "adminPolicyPaths")
-        policy_file.write_text(_as_toml(_read_only_rules([*_rules_in(user_paths), *_rules_in(admin_paths)])))
+        users = [*_rules_in(user_paths), *_rules_in(admin_paths)]
+        policy_file.write_text(_as_toml(_read_only_rules(users, request.backend.mcp_servers)))
         # It ignores --admin-policy on a host with policies of its own.
         return ["--admin-policy", str(policy_file), "--policy", str(policy_file)]
 
@@ -51,10 +52,13 @@ def policy_flags(request: AgentRequest) -> list[str]:
     return flags
 
 
-def _read_only_rules(users: list[Rule]) -> list[Rule]:
+def _read_only_rules(users: list[Rule], servers: Collection[str]) -> list[Rule]:
     """A list of what is allowed. The user's rules, given from the weakest up, can shorten it but not add to it."""
     rules: list[Rule] = [{"toolName": "*", "decision": "deny"}, {"toolName": _READING_TOOLS, "decision": "allow"}]
+    rules += [{"toolName": "*", "mcpName": name, "decision": "allow"} for name in servers]
     for rule in users:
+        if rule.get("mcpName") in list(servers):
+            rules.append(rule)
         named = rule.get("toolName", [])
         if isinstance(named, str):
             named = [named]

@@ -1,5 +1,5 @@
 -- Storing new jobs, for a caller or for a schedule. A script does that at most once.
--- uses: ownership job start batches
+-- uses: parts ownership job start batches
 
 local planned = {} -- the ids that this call will store
 local planned_by_key = {} -- those jobs, by idempotency key
@@ -104,6 +104,9 @@ local function store(new)
   end
   local job = { id = new.id }
   note(job, 'submitted', new.by, fields)
+  if new.files then
+    write_part(job.id, 'files', 'with_record', new.files)
+  end
   add_to_indexes(job)
   start(job)
 end
