@@ -22,6 +22,7 @@ from tests.support.receiver import SECRET as SIGNING_SECRET
 from tests.support.receiver import Receiver
 from tests.support.redis_server import RedisServer
 from tests.support.repos import make_repo
+from tests.support.trackers import tracker_data
 from tests.support.waiting import until
 
 SECRET = "hush"
@@ -36,7 +37,13 @@ TOKENS = {
     "admin": {"role": "operator"},
 }
 
-REQUIRED = {"prompt": "task", "query": "the same search", "prd_text": "# Plan", "line": "@ba go on from $pm"}
+REQUIRED = {
+    "prompt": "task",
+    "query": "the same search",
+    "prd_text": "# Plan",
+    "line": "@ba go on from $pm",
+    "tracker": tracker_data(),
+}
 """A value for each field or parameter that some route requires."""
 ALWAYS_SENT = {"confirm": True, "every": 3600}
 """Sent to each route that takes them, since it would otherwise refuse before it could do harm."""
@@ -47,6 +54,7 @@ def path_values(world):
     return {
         "jobs/{id}": [*world.job_ids, world.job_ids[0][:8]],
         "batches/{id}": [world.batch_id, world.batch_id[:8]],
+        "builds/{id}": [world.batch_id],
         "schedules/{name}": ["deps", "given", f"{OWNER}:deps"],
         "backends/{name}": ["echo", "spent"],
         "download/{part}": ["job.json"],
@@ -175,7 +183,8 @@ def _fill(world, receiver):
     world.add_job("waiting", delay=3600)
     client.cancel(world.job_ids[-1])
     [[planned]] = world.submit("/v1/team", line=f"@pm {SECRET} plan")["stages"]
-    world.batch_id = planned["batch"]
+    build = {"tracker": REQUIRED["tracker"], "repo": REPO, "approval": "start"}
+    world.batch_id = world.callers["owner"].post("/v1/builds", json=build).json()["id"]
     world.job_ids.append(client.wait(planned["id"], 60).id)
     world.job_ids.append(world.submit("/v1/searches", query=REQUIRED["query"], queue="unserved")["id"])
     world.callers["owner"].put("/v1/schedules/deps", json={"prompt": SECRET, "every": 3600}).raise_for_status()
