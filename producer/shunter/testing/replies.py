@@ -1,0 +1,150 @@
+"""What a test can script, and the result or the failure that it stands for. Pure."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_json
+
+from shunter.json_schema.model_rules import check
+from shunter.json_schema.validation import faults
+from shunter.model.failures import Category, Failure
+from shunter.model.job import Job, Result, Source, Usage
+
+BASE_COMMIT = "0" * 40
+"""Stands for every commit, since the fake reads no repository."""
+
+# A rename has no `---` line, and a patch that was not made by git has no other.
+_PATHS_IN_PATCH = re.compile(r"^(?:diff --git a/.+ b/|--- a/|\+\+\+ b/|rename from )([^\t\n]+)", re.MULTILINE)
+_FENCED = re.compile(r"^```(?:json)?\s*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+class _Pending(Enum):
+    PENDING = "pending"
+
+
+PENDING = _Pending.PENDING
+"""The answer that leaves a job running, until it is cancelled or `FakeClient.finish` answers it."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An answer, with whatever else the attempt is to produce."""
+
+    answer: Any = "ok"
+    """Text, a JSON value or pydantic model, or a `Failure` or its `Category`."""
+    patch: str | None = None
+    """For a job with a repository: what the agent changed, as `git diff` prints it."""
+    sources: Sequence[tuple[str, str]] = ()
+    """For a search: the title and the address of each page."""
+    log: str | None = None
+    """What the agent printed, of which each line is a step. By default, the answer."""
+    input_tokens: int = 0
+    """What the attempt sent to the model."""
+    output_tokens: int = 0
+    """What the model wrote."""
+    cost_usd: float | None = None
+    """What the attempt cost."""
+
+
+_Scripted = str | float | dict[str, Any] | list[Any] | BaseModel | Reply | _Pending
+Answer = _Scripted | Callable[[Job], _Scripted]
+"""What a job gets, or a function from the job to that."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a scripted attempt ends."""
+
+    end: Result | Failure
+    log: str = ""
+    usage: Usage | None = None
+
+
+def outcome_of(job: Job, scripted: Any) -> Outcome:
+    """Judges a scripted answer as a worker would. Raises `TypeError` for one that no agent could give."""
+    reply = scripted if isinstance(scripted, Reply) else Reply(scripted)
+    usage = None
+    if reply.input_tokens or reply.output_tokens or reply.cost_usd is not None:
+        usage = Usage(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens, cost_usd=reply.cost_usd)
+
+    answer = reply.answer
+    if isinstance(answer, Category):
+        answer = Failure.of(answer, f"A scripted failure: {answer}")
+    if isinstance(answer, Failure):
+        return Outcome(answer, reply.log or "", usage)
+    text = _as_text(answer)
+    log = text if reply.log is None else reply.log
+    return Outcome(_judged(job, reply, text), log, usage)
+
+
+def _as_text(answer: Any) -> str:
+    if isinstance(answer, str):
+        return answer
+    wrong = TypeError(f"A scripted answer is text, JSON, a Reply, a Failure or PENDING, not {type(answer).__name__}")
+    if answer is None or answer is PENDING:  # None is most likely a forgotten `return`
+        raise wrong
+    try:
+        return to_json(answer, by_alias=True).decode()
+    except PydanticSerializationError:
+        raise wrong from None
+
+
+def _judged(job: Job, reply: Reply, text: str) -> Result | Failure:
+    if reply.patch and not job.repo:
+        raise TypeError(f"A patch was scripted for job {job.id}, which has no repository")
+    if not text.strip():
+        return Failure.of(Category.EMPTY_OUTPUT, "Empty response")
+
+    fields: dict[str, Any] = {"text": text.strip(), "backend": job.attempts[-1].backend}
+    if job.kind == "tracker" or job.json_schema is not None:
+        try:
+            fields |= _structured(job, text)
+        except ValueError as error:
+            return Failure.of(Category.INVALID_OUTPUT, str(error))
+    if job.require_changes and job.repo and not reply.patch:
+        return Failure.of(Category.INVALID_OUTPUT, "The agent changed nothing, and the job requires changes")
+    if job.repo:
+        fields["patch"] = reply.patch or ""
+        fields["base_commit"] = BASE_COMMIT
+        fields["changed_files"] = sorted(set(_PATHS_IN_PATCH.findall(fields["patch"])))
+    return Result(**fields, sources=tuple(Source(title=title, url=url) for title, url in reply.sources))
+
+
+def _structured(job: Job, text: str) -> dict[str, Any]:
+    """The fields of the result that come from its JSON. Raises `ValueError` if that is not valid."""
+    fenced = _FENCED.search(text)
+    try:
+        value = json.loads(fenced[1] if fenced else text)
+    except ValueError:
+        raise ValueError("The answer holds no JSON") from None
+    if job.json_schema is None:
+        return _tracker(job, value)
+    found = faults(value, job.json_schema, "pydantic" if job.pydantic_rules else "ecma")
+    if job.pydantic_rules and not found:
+        found = check.faults(value, job.pydantic_rules)
+    if found:
+        raise ValueError(f"The answer does not match the schema: {'; '.join(found)}")
+    unchecked = check.gaps(job.pydantic_rules) if job.pydantic_rules else []
+    return {"data": value, "warnings": (*job.warnings, *unchecked)}
+
+
+def _tracker(job: Job, plan: Any) -> dict[str, Any]:
+    from shunter.tracker import InvalidTracker, complete
+
+    try:
+        tracker = complete(
+            plan,
+            source=job.input["prd_source"],
+            prd_hash=job.input["prd_hash"],
+            context=job.input.get("project_context") or {},
+            created_by=job.attempts[-1].backend,
+            now=job.attempts[-1].started_at,
+        )
+    except InvalidTracker as error:
+        raise ValueError(f"The answer is not a valid tracker: {'; '.join(error.faults)}") from None
+    return {"text": tracker.to_json(), "data": tracker.model_dump(mode="json")}
