@@ -247,7 +247,7 @@ def test_a_patch_is_published_once_it_is_approved(client):
 
 def test_a_job_that_changes_nothing_has_no_patch(client):
     job = run(client, repo="api", require_changes=True)
-    assert job.error.category == "invalid_output"
+    assert job.error.category == "verify_failed"
     assert not run(client, repo="api").result.patch
 
 

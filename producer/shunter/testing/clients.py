@@ -32,7 +32,7 @@ class FakeClient(Client):
         self.answer: Answer = answer
         """It can be replaced at any time, for the attempts that start from then on."""
         self._database = MemoryDatabase(self.settings)
-        self._worker = ScriptedWorker(self._database, self._answer_to)
+        self._worker = ScriptedWorker(self.settings, self._database, self._answer_to)
         self._database.work = self._worker.work
 
     def finish(self, job_id: str, answer: Answer) -> Job:

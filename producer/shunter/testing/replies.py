@@ -65,7 +65,7 @@ class Outcome:
     usage: Usage | None = None
 
 
-def outcome_of(job: Job, scripted: Any) -> Outcome:
+def outcome_of(job: Job, scripted: Any, backend_type: str) -> Outcome:
     """Judges a scripted answer as a worker would. Raises `TypeError` for one that no agent could give."""
     reply = scripted if isinstance(scripted, Reply) else Reply(scripted)
     usage = None
@@ -79,7 +79,7 @@ def outcome_of(job: Job, scripted: Any) -> Outcome:
         return Outcome(answer, reply.log or "", usage)
     text = _as_text(answer)
     log = text if reply.log is None else reply.log
-    return Outcome(_judged(job, reply, text), log, usage)
+    return Outcome(_judged(job, reply, text, backend_type), log, usage)
 
 
 def _as_text(answer: Any) -> str:
@@ -94,7 +94,7 @@ def _as_text(answer: Any) -> str:
         raise wrong from None
 
 
-def _judged(job: Job, reply: Reply, text: str) -> Result | Failure:
+def _judged(job: Job, reply: Reply, text: str, backend_type: str) -> Result | Failure:
     if reply.patch and not job.repo:
         raise TypeError(f"A patch was scripted for job {job.id}, which has no repository")
     if not text.strip():
@@ -103,11 +103,11 @@ def _judged(job: Job, reply: Reply, text: str) -> Result | Failure:
     fields: dict[str, Any] = {"text": text.strip(), "backend": job.attempts[-1].backend}
     if job.kind == "tracker" or job.json_schema is not None:
         try:
-            fields |= _structured(job, text)
+            fields |= _structured(job, text, backend_type)
         except ValueError as error:
             return Failure.of(Category.INVALID_OUTPUT, str(error))
     if job.require_changes and job.repo and not reply.patch:
-        return Failure.of(Category.INVALID_OUTPUT, "The agent changed nothing, and the job requires changes")
+        return Failure.of(Category.VERIFY_FAILED, "The agent changed nothing, and the job requires changes")
     if job.repo:
         fields["patch"] = reply.patch or ""
         fields["base_commit"] = BASE_COMMIT
@@ -115,7 +115,7 @@ def _judged(job: Job, reply: Reply, text: str) -> Result | Failure:
     return Result(**fields, sources=tuple(Source(title=title, url=url) for title, url in reply.sources))
 
 
-def _structured(job: Job, text: str) -> dict[str, Any]:
+def _structured(job: Job, text: str, backend_type: str) -> dict[str, Any]:
     """The fields of the result that come from its JSON. Raises `ValueError` if that is not valid."""
     fenced = _FENCED.search(text)
     try:
@@ -123,7 +123,7 @@ def _structured(job: Job, text: str) -> dict[str, Any]:
     except ValueError:
         raise ValueError("The answer holds no JSON") from None
     if job.json_schema is None:
-        return _tracker(job, value)
+        return _tracker(job, value, backend_type)
     found = faults(value, job.json_schema, "pydantic" if job.pydantic_rules else "ecma")
     if job.pydantic_rules and not found:
         found = check.faults(value, job.pydantic_rules)
@@ -133,7 +133,7 @@ def _structured(job: Job, text: str) -> dict[str, Any]:
     return {"data": value, "warnings": (*job.warnings, *unchecked)}
 
 
-def _tracker(job: Job, plan: Any) -> dict[str, Any]:
+def _tracker(job: Job, plan: Any, backend_type: str) -> dict[str, Any]:
     from shunter.tracker import InvalidTracker, complete
 
     try:
@@ -142,7 +142,7 @@ def _tracker(job: Job, plan: Any) -> dict[str, Any]:
             source=job.input["prd_source"],
             prd_hash=job.input["prd_hash"],
             context=job.input.get("project_context") or {},
-            created_by=job.attempts[-1].backend,
+            created_by=backend_type,
             now=job.attempts[-1].started_at,
         )
     except InvalidTracker as error:

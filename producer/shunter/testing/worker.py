@@ -10,6 +10,7 @@ from shunter.model.build import is_last_job, merged_jobs
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Attempt, Job
 from shunter.model.publication import own_branch
+from shunter.settings.sections import Settings
 from shunter.store import counters
 from shunter.store.records import to_job
 from shunter.testing.memory.database import MemoryDatabase
@@ -23,7 +24,8 @@ _DAY_SECONDS = 86400
 class ScriptedWorker:
     """Makes one attempt at each job. A scripted failure is the job's end, as if every retry and fallback had failed."""
 
-    def __init__(self, database: MemoryDatabase, script: Callable[[Job], Any]) -> None:
+    def __init__(self, settings: Settings, database: MemoryDatabase, script: Callable[[Job], Any]) -> None:
+        self._settings = settings
         self._lock = database.lock
         self._keys = database.keys
         self._lifecycle = database.lifecycle
@@ -48,7 +50,7 @@ class ScriptedWorker:
             scripted = script(job)
             if scripted is PENDING:
                 return True
-            outcome = outcome_of(job, scripted)
+            outcome = outcome_of(job, scripted, self._settings.backends[job.attempts[-1].backend].type)
         except BaseException as error:  # the test's own fault: it is raised there, and no waiter is left to hang
             self._record(job, Outcome(Failure.of(Category.CRASHED, f"The scripted answer raised {error!r}")))
             raise

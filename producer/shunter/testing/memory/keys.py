@@ -116,13 +116,13 @@ def _set_command(name: str, scores: Mapping[str, float], arguments: tuple[Any, .
             return scores.get(member)
         case ["ZCOUNT", lowest, highest]:
             return sum(within(score, lowest, highest) for score in scores.values())
-        case ["ZRANGE", first, last]:
+        case ["ZRANGE", int(first), int(last)]:
             return in_order()[first : last + 1 or None]
-        case ["ZREVRANGE", first, last]:
+        case ["ZREVRANGE", int(first), int(last)]:
             return in_order()[::-1][first : last + 1 or None]
         case ["ZRANGEBYSCORE", lowest, highest]:
             return [member for member in in_order() if within(scores[member], lowest, highest)]
-        case ["ZRANGEBYLEX", start, _end, "LIMIT", 0, count]:  # the store sends it only to look for a prefix
+        case ["ZRANGEBYLEX", start, _end, "LIMIT", 0, int(count)]:  # the store sends it only to look for a prefix
             return sorted(member for member in scores if member.startswith(start[1:]))[:count]
     raise NotImplementedError(f"FakeClient has no stand-in for the command {name}")
 
