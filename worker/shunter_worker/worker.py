@@ -242,7 +242,8 @@ def check_chains(settings: Settings) -> None:
     for agent_name, agent in settings.agents.items():
         if agent.chain:
             chains[f"agents.{agent_name}.chain"] = agent.chain
+    known = [*settings.backends, *settings.pools]
     for setting, chain in chains.items():
         for name in chain:
-            if name not in settings.backends:
-                raise InvalidSettings(f"{setting}: {unknown_name('backend', name, settings.backends)}")
+            if name not in known:
+                raise InvalidSettings(f"{setting}: {unknown_name('backend', name, known)}")

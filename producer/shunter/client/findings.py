@@ -79,13 +79,15 @@ def findings(
     failed_webhooks: int,
     schedule_errors: Mapping[str, FiringError] | None = None,
     publishing: Sequence[Finding] = (),
+    spent_tenants: Mapping[str, str] | None = None,
 ) -> list[Finding]:
     """The worst first. `failed_webhooks` counts the jobs in `RECENT_LOST_WEBHOOKS`."""
     found = about_memory(overview.memory)
     if not workers:
         found.append(_no_workers(overview))
     found += _about_queues(overview, workers)
-    found += [_about_backend(backend) for backend in backends if backend.state != "open"]
+    found += [_about_backend(backend) for backend in backends if backend.state != "open" and not backend.members]
+    found += [_spent_tenant(tenant, limit) for tenant, limit in sorted((spent_tenants or {}).items())]
     found += [_sick_worker(worker) for worker in workers if worker.sick and not worker.draining]
     found += about_archive(overview.archive)
     found += publishing
@@ -217,6 +219,16 @@ def _about_backend(backend: BackendStatus) -> Finding:
     if backend.reason == Category.AUTH:  # the only cause that time does not cure
         return Finding(key, "bad", title, advice, backend)
     return Finding(key, "warn", title, advice, backend)
+
+
+def _spent_tenant(tenant: str, limit: str) -> Finding:
+    return Finding(
+        key=f"budget-{tenant}",
+        tone="warn",
+        title=f"The tenant {tenant} has reached {limit}",
+        advice=f"Its jobs wait until midnight UTC, or until the limit is raised under [tenants.{tenant}].",
+        filters={"state": State.WAITING, "tenant": tenant},
+    )
 
 
 def _sick_worker(worker: WorkerInfo) -> Finding:

@@ -14,12 +14,14 @@ from shunter.client.findings import (
     findings,
 )
 from shunter.client.hosts import with_health
+from shunter.client.pools import pool_status
 from shunter.client.reading import ReadingMethods
 from shunter.client.tenant_view import as_seen_by
 from shunter.client.usage import summed
 from shunter.errors import unknown_name
 from shunter.model.failures import naming_backend
 from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, UsageRow, WorkerInfo
+from shunter.model.pools import backends_of
 from shunter.model.triage import FailureGroup
 from shunter.submission.request import JobRequest
 from shunter.submission.tenant_limits import limits_of
@@ -31,24 +33,33 @@ class FleetMethods(ReadingMethods):
     """Only `pause` and `resume` change anything."""
 
     def backends(self) -> list[BackendStatus]:
-        """Every backend that a job may name, with whether it takes jobs now and why not."""
+        """Every backend that a job may name, then every pool, with whether it takes jobs now and why not."""
         known_names = self._intake.known_names.get(fresh=True)
-        return self._store.fleet.backends(known_names.backends)
+        statuses = self._store.fleet.backends(backends_of(known_names.backends, known_names.pools))
+        by_name = {status.name: status for status in statuses if status.name not in known_names.pools}
+        pools = [
+            pool_status(name, [by_name[member] for member in members])
+            for name, members in sorted(known_names.pools.items())
+        ]
+        return [*by_name.values(), *pools]
 
     def pause(self, backend: str, *, by: str | None = None) -> BackendStatus:
-        """Stops new attempts on a backend, across the fleet. Running ones go on."""
-        self._check_backend(backend)
-        self._store.fleet.pause(backend, f"Paused by {caller_name(by)}")
-        return self._store.fleet.backend(backend)
+        """Stops new attempts on a backend or on each member of a pool, across the fleet. Running ones go on."""
+        for member in self._status(backend).members or (backend,):
+            self._store.fleet.pause(member, f"Paused by {caller_name(by)}")
+        return self._status(backend)
 
     def resume(self, backend: str, *, pause_only: bool = False) -> BackendStatus:
-        """Opens a backend now, whether it was paused, or closed for the fleet or on some hosts.
+        """Opens a backend or a pool's members now, whether it was paused, or closed for the fleet or on some hosts.
 
         `pause_only` ends only a pause, so a backend that is also closed stays so until it is due to reopen.
         """
-        self._check_backend(backend)
-        self._store.fleet.resume(backend, pause_only=pause_only)
-        return self._store.fleet.backend(backend)
+        members = self._status(backend).members
+        for member in members or (backend,):
+            self._store.fleet.resume(member, pause_only=pause_only)
+        if members:
+            return self._status(backend)
+        return self._store.fleet.backend(backend)  # one that no worker names is listed only while it is paused
 
     def now(self) -> datetime:
         """The time on Redis's clock, which every time of a job is on."""
@@ -103,6 +114,7 @@ class FleetMethods(ReadingMethods):
             failures=self.failures(),
             failed_webhooks=self.count(**RECENT_LOST_WEBHOOKS).jobs,
             publishing=self._about_publishing(overview),
+            spent_tenants=self._store.fleet.spent_tenants(),
             schedule_errors=self._store.schedules.first_errors(_SCHEDULES_NAMED),
         )
 
@@ -112,7 +124,8 @@ class FleetMethods(ReadingMethods):
         oldest_pending = self._store.jobs.summaries(self.ids(waiting="publication")[-1:])
         return about_publishing(overview, failed, newest_failed, oldest_pending)
 
-    def _check_backend(self, backend: str) -> None:
-        known = [status.name for status in self.backends()]
+    def _status(self, backend: str) -> BackendStatus:
+        known = {status.name: status for status in self.backends()}
         if backend not in known:
             raise unknown_name("backend", backend, known)
+        return known[backend]

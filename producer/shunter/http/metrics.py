@@ -36,7 +36,7 @@ async def scrape(client: AsyncClient) -> bytes:
     """
     try:
         overview = await client.overview()
-        backends = await client.backends()
+        backends = [status for status in await client.backends() if not status.members]  # a pool would count twice
         workers = await client.workers()
     except ShunterError:
         return generate_latest(_Snapshot([_redis_up(False)]))

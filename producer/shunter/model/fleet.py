@@ -26,7 +26,9 @@ class KnownNames(StoredRecord):
     """The names that a job may use."""
 
     backends: tuple[str, ...]
-    """Every backend that a chain may name."""
+    """Every backend and pool that a chain may name."""
+    pools: dict[str, tuple[str, ...]] = Field(default={})
+    """The members of those that are pools."""
     chain: tuple[str, ...]
     """The chain of a job that names none."""
     repos: tuple[str, ...] = ()
@@ -130,6 +132,8 @@ class BackendStatus(Record):
     """How many jobs wait for it to open or to free a slot."""
     max_concurrency: int | None = None
     """The most attempts that it may run at once, across the fleet; null for no limit."""
+    members: tuple[str, ...] = ()
+    """For a pool, its backends. It is open while any of them is, and counts what they count."""
 
 
 class ErrorGroup(Record):

@@ -160,6 +160,13 @@ class BackendSettings(Section):
     """Gives a cost to tokens for which the CLI reports none."""
 
 
+class PoolSettings(Section):
+    """`[pools.NAME]`: a name that a chain can use for several backends, of which any will do."""
+
+    members: Annotated[tuple[Name, ...], Field(min_length=1), AtMost(32), BeforeValidator(_split_at_commas)]
+    """The backends. Their order decides only between those that have never been used."""
+
+
 class RepoSettings(Section):
     """`[repos.NAME]`: a repository that jobs may name."""
 
@@ -468,6 +475,8 @@ class Settings(Section):
     """What confines an agent."""
     backends: dict[Name, BackendSettings] = {}
     """The backends that a chain may name."""
+    pools: dict[Name, PoolSettings] = {}
+    """Names for groups of them."""
     repos: dict[Name, RepoSettings] = {}
     """The repositories that a job may name."""
     agents: dict[AgentName, AgentSettings] = Field(default=DEFAULT_AGENTS, min_length=1)
@@ -520,6 +529,11 @@ class Settings(Section):
     flower_url: _SiteUrl | None = None
     """Where operators open Flower, for links to it."""
 
+    @property
+    def pool_members(self) -> dict[str, tuple[str, ...]]:
+        """Each pool's members, by its name."""
+        return {name: pool.members for name, pool in self.pools.items()}
+
     @model_validator(mode="before")
     @classmethod
     def _complete_backends(cls, values: Any) -> Any:
@@ -543,6 +557,20 @@ class Settings(Section):
                     f"{repo.forge.token_env} holds the forge's token of repos.{name}, which must not reach an agent "
                     "or its code: take it out of pass_env, setup_pass_env and verify_pass_env"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_pools(self) -> Self:
+        for name, members in self.pool_members.items():
+            if name in self.backends:
+                raise ValueError(f"pools.{name} has the name of a backend")
+            for member in members:
+                if member in self.pools:
+                    raise ValueError(f"pools.{name}: '{member}' is a pool, and a member must be a backend")
+                if member not in self.backends:
+                    raise ValueError(f"pools.{name}: {unknown_name('backend', member, self.backends)}")
+                if members.count(member) > 1:
+                    raise ValueError(f"pools.{name} names '{member}' twice")
         return self
 
     @model_validator(mode="after")

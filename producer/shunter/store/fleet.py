@@ -122,6 +122,10 @@ class Fleet:
                 status[field] = health.get(field)
         return BackendStatus.model_validate(status)
 
+    def spent_tenants(self) -> dict[str, str]:
+        """The tenants that have reached a daily limit today, each with that limit in words."""
+        return dict(to_fields(self._database.run("spent_tenants")))
+
     def overview(self) -> Overview:
         """The fleet's figures. Jobs in a state that only a later release knows are not counted."""
         *counts, stats, lanes, webhooks, failed_webhooks = self._database.pipeline(

@@ -1,11 +1,12 @@
 """The request of a follow-up: a new prompt, with the options of the job that it follows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from shunter.errors import Conflict, InvalidInput, unknown_name
 from shunter.model.job import Job
+from shunter.model.pools import Pools, backends_of
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX
 from shunter.store.parts import FILES
 from shunter.store.records import NewJob
@@ -21,7 +22,7 @@ _FIXED = ("repo", "ref", "after", "merge")
 
 def prepare_follow_up(intake: Intake, followed: Job, prompt: str, options: Mapping[str, Any]) -> NewJob:
     """Checks a follow-up and stores nothing. `options` replace the inherited ones, and a null leaves one inherited."""
-    request = _request(followed, prompt, options)
+    request = _request(followed, prompt, options, intake.known_names.get(followed.queue).pools)
     if followed.files:  # they are copied, so that they outlive that job
         files = unpacked(intake.store.parts.read(followed.id, FILES)) | request.files
         request = request.model_copy(update={"files": JobRequest.parse({"prompt": "", "files": files}).files})
@@ -47,7 +48,7 @@ def check_option_names(options: Mapping[str, Any]) -> None:
             raise unknown_name("option", name, OPTIONS)
 
 
-def _request(followed: Job, prompt: str, options: Mapping[str, Any]) -> JobRequest:
+def _request(followed: Job, prompt: str, options: Mapping[str, Any], pools: Pools) -> JobRequest:
     if not followed.ended:
         raise Conflict(
             f"Only a job that has ended can be followed up, and the state of job {followed.id} is {followed.state}",
@@ -60,12 +61,12 @@ def _request(followed: Job, prompt: str, options: Mapping[str, Any]) -> JobReque
     if given.get("tenant", followed.tenant) != followed.tenant:
         raise InvalidInput("A follow-up has the tenant of the job that it follows, whose conversation it is given")
 
-    inherited = _options_of(followed)
+    inherited = _options_of(followed, pools)
     if "chain" in given or "policy" in given:
         del inherited["chain"]
         asked = {"prompt": "", "chain": given.get("chain"), "policy": given.get("policy")}
         chain = JobRequest.parse(asked).asked_chain or ()
-        inherited["models"] = {backend: model for backend, model in followed.models.items() if backend in chain}
+        inherited["models"] = _models_on(chain, followed, pools)
     if isinstance(given.get("model"), Mapping):
         del inherited["models"]
     if given.get("access") == "read-only":  # a question about the work changes nothing
@@ -75,12 +76,12 @@ def _request(followed: Job, prompt: str, options: Mapping[str, Any]) -> JobReque
     return JobRequest.parse({**inherited, **given, "prompt": prompt})
 
 
-def _options_of(job: Job) -> dict[str, Any]:
+def _options_of(job: Job, pools: Pools) -> dict[str, Any]:
     """All but those that concern one submission alone: its key, its delay, its deadline and what it came after."""
     options = {name: getattr(job, declared.stored_name) for name, declared in OPTIONS.items() if declared.option.copied}
     options |= {
-        "chain": _chain_of(job),
-        "models": {backend: model for backend, model in job.models.items() if backend in job.chain},
+        "chain": _chain_of(job, pools),
+        "models": _models_on(job.chain, job, pools),
         "schema": job.json_schema,
         "priority": job.priority,
         "tags": job.tags,
@@ -94,8 +95,14 @@ def _options_of(job: Job) -> dict[str, Any]:
     return options
 
 
-def _chain_of(job: Job) -> tuple[str, ...]:
+def _models_on(chain: Sequence[str], job: Job, pools: Pools) -> dict[str, str]:
+    """Those of the job's models that mean something on this chain."""
+    names = {*chain, *backends_of(chain, pools)}
+    return {name: model for name, model in job.models.items() if name in names}
+
+
+def _chain_of(job: Job, pools: Pools) -> tuple[str, ...]:
     """The backend that has the conversation comes first."""
     worked = [attempt.backend for attempt in job.authors_attempts if attempt.error is None or attempt.usage]
-    holders = [backend for backend in worked if backend in job.chain]
+    holders = [backend for backend in worked if backend in backends_of(job.chain, pools)]
     return tuple(dict.fromkeys([*holders[-1:], *job.chain]))

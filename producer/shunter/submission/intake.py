@@ -14,6 +14,7 @@ from shunter.model import clock
 from shunter.model.fleet import KnownNames
 from shunter.model.job import Job
 from shunter.model.kinds import KINDS
+from shunter.model.pools import backends_of
 from shunter.model.publication import why_not_allowed
 from shunter.model.tenants import TenantInfo
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX, YEAR_SECONDS, Settings
@@ -159,7 +160,8 @@ class Intake:
             check_webhook(request.webhook, known.webhook_hosts)
 
         features = features_of(request)
-        check_features(features, queue, self.known_names.workers)
+        pools = [f"the pool {name}" for name in request.asked_chain or () if name in known.pools]
+        check_features([*features, *pools], queue, self.known_names.workers)
 
         spec = request.copied_options()
         if features:
@@ -237,7 +239,7 @@ def _usual_chain(agent: str | None, known: KnownNames) -> Sequence[str]:
 def _models(request: JobRequest, agent: str | None, chain: Sequence[str], known: KnownNames) -> dict[str, str]:
     """The model for each backend that has one. The request's `model` beats its `models`, which beat the agent's."""
     for backend in request.models:
-        if backend not in chain:
+        if backend not in chain and backend not in backends_of(chain, known.pools):
             raise InvalidInput(f"models names {backend!r}, which is not in the chain: {', '.join(chain)}")
 
     models = {}

@@ -15,7 +15,8 @@ _FRESH_SECONDS = 1.0
 def known_names_of(settings: Settings) -> KnownNames:
     """The names that these settings define, in the form in which a worker publishes them."""
     return KnownNames(
-        backends=tuple(settings.backends),
+        backends=(*settings.backends, *settings.pools),
+        pools=settings.pool_members,
         chain=settings.chain,
         repos=tuple(settings.repos),
         publishes={name: repo.publishes for name, repo in settings.repos.items() if repo.publishes},
@@ -84,10 +85,15 @@ class KnownNamesCache:
         for known in everyone:
             for repo, ways in known.publishes.items():
                 publishes[repo] = _union([publishes.get(repo, ()), ways])
+        pools: dict[str, tuple[str, ...]] = {}
+        for known in everyone:
+            for pool, members in known.pools.items():
+                pools[pool] = _union([pools.get(pool, ()), members])
         tenants: dict[str, TenantInfo] = {}
         for known in (*reversed(published), own):  # so that ours wins, and then the first worker's
             tenants |= known.tenants
         return KnownNames(
+            pools=pools,
             tenants=tenants,
             backends=_union(known.backends for known in everyone),
             repos=_union(known.repos for known in everyone),

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 
 from shunter.model.build import BuildPart
 from shunter.model.failures import Category, Failure
+from shunter.model.pools import model_for
 from shunter_worker import policy
 from shunter_worker.attempt import confinement, given_files, homes, prompt, resuming, tuning
 from shunter_worker.attempt.build_budget import build_budget_left, sharing_build_budget
@@ -74,7 +75,7 @@ def _request(context: AttemptContext) -> AgentRequest:
         cwd=context.folder.cwd,
         scratch=context.folder.scratch,
         access=job.access,
-        model=job.models.get(context.backend_name, context.backend.model),
+        model=model_for(context.backend_name, job.models, settings.pool_members) or context.backend.model,
         schema=context.kind.schema(job),
         search=context.kind.searches,
         allow_hooks=context.repository is not None and context.repository.settings.allow_hooks,

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 
+from shunter.model.pools import backends_of
 from shunter.settings.sections import BackendSettings, Settings
 from shunter_worker import environment
 from shunter_worker.backends.registry import adapter_for
@@ -17,7 +18,7 @@ def find_program(backend: BackendSettings, env: Mapping[str, str]) -> str | None
 def no_usable_backend(settings: Settings, chain: Sequence[str]) -> str | None:
     """A warning if no backend of the chain looks usable. A login can hide in a keychain, so the job still runs."""
     troubles = []
-    for name in chain:
+    for name in backends_of(chain, settings.pool_members):
         backend = settings.backends.get(name)
         if backend is None:
             return None  # submitting the job reports an unknown name better
@@ -34,7 +35,7 @@ def no_usable_backend(settings: Settings, chain: Sequence[str]) -> str | None:
 def dropped_variables(settings: Settings, names: Iterable[str]) -> list[str]:
     """A warning for each of these backends that is installed, and does not get variables that were meant for it."""
     warnings = []
-    for name in names:
+    for name in backends_of(names, settings.pool_members):
         backend = settings.backends.get(name)
         if backend and find_program(backend, environment.for_backend(backend, os.environ)):
             warnings.append(environment.dropped(settings, name, os.environ))

@@ -17,6 +17,7 @@ from shunter.client.findings import about_archive, about_memory
 from shunter.errors import ShunterError, StoreUnavailable
 from shunter.model.backend_types import BACKEND_TYPES
 from shunter.model.fleet import RedisMemory
+from shunter.model.pools import backends_of
 from shunter.settings.loading import load_settings
 from shunter.settings.sections import BackendSettings, Settings
 from shunter.store import Store, access
@@ -61,6 +62,7 @@ def _all_checks(settings: Settings) -> list[Check]:
     groups.append(_forge_checks(settings))
     with ThreadPoolExecutor() as pool:
         checks = [check for group in pool.map(list[Check], groups) for check in group]
+    checks += [_pool_check(name, members, checks) for name, members in settings.pool_members.items()]
     checks.append(_chain_check(settings, checks))
     if settings.repos and not shutil.which("git"):
         checks.append(Check("git", "error", "not installed, and settings name repositories"))
@@ -202,14 +204,24 @@ def _prices_checks(name: str, backend: BackendSettings) -> Iterator[Check]:
         yield Check(f"{name} prices", "warning", f"{detail} Set prices under [backends.{name}].")
 
 
+def _pool_check(name: str, members: tuple[str, ...], checks: list[Check]) -> Check:
+    """Which of a pool's members run here, going by their own checks."""
+    statuses = {check.name: check.status for check in checks}
+    missing = [member for member in members if statuses.get(member) != "ok"]
+    if missing:
+        return Check(f"pool {name}", "warning", f"{', '.join(members)}: this host cannot run {', '.join(missing)}")
+    return Check(f"pool {name}", "ok", ", ".join(members))
+
+
 def _chain_check(settings: Settings, checks: list[Check]) -> Check:
     """Whether a job on the default chain could run, going by the backends' own checks."""
     chain = " → ".join(settings.chain)
-    unknown = [name for name in settings.chain if name not in settings.backends]
+    backends = backends_of(settings.chain, settings.pool_members)
+    unknown = [name for name in backends if name not in settings.backends]
     if unknown:
         return Check("chain", "error", f"{chain}: settings define no backend named {', '.join(unknown)}")
     statuses = {check.name: check.status for check in checks}
-    runnable = [name for name in settings.chain if statuses.get(name) == "ok"]
+    runnable = [name for name in backends if statuses.get(name) == "ok"]
     runnable = [name for name in runnable if statuses.get(sandbox_check_name(name)) != "warning"]
     if not runnable:
         return Check("chain", "error", f"{chain}: none of them runs here. `shunter demo` needs none.")

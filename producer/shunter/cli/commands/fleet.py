@@ -64,6 +64,8 @@ def _backend_row(status: BackendStatus) -> tuple[object, ...]:
         reason = f"{status.reason}: {preview(status.message or '')}"
     if status.closure:
         reason = f"{reason}; also closed ({status.closure.reason}) until {output.moment(status.closure.reopens_at)}"
+    elif status.members:
+        reason = f"a pool of {', '.join(status.members)}"
     return status.name, status.state, running, status.waiting, output.moment(status.reopens_at), reason
 
 

@@ -35,6 +35,10 @@ class TenantFleet(Fleet):
             closure = status.closure.model_copy(update={"message": None})
         return status.model_copy(update={"message": None, "closure": closure})
 
+    def spent_tenants(self) -> dict[str, str]:
+        """Only this one."""
+        return {tenant: limit for tenant, limit in super().spent_tenants().items() if tenant == self._tenant}
+
     def overview(self) -> Overview:
         """It is made from nothing, so a figure that is added to the fleet's is not shown until it is added here."""
         stats, webhooks, schedules = self._database.pipeline(

@@ -38,6 +38,7 @@ def test_spending_on_any_backend_holds_a_tenant_until_the_next_day(shared, limit
     waiting = shared.get(held).waiting
     assert waiting.detail == f"tenant billing has reached {words}"
     assert waiting.until.timestamp() % 86400 == 0
+    assert shared.store.fleet.spent_tenants() == {"billing": words}
 
     shared.raw.delete(*shared.raw.keys("shunter:spent:*"))
     shared.sweep()

@@ -150,4 +150,4 @@ def test_without_tenants_a_job_costs_one_message_and_no_key(shared):
     shared.add(5)
     shared.serve(5)
     assert (shared.messages, shared.claims) == (5, 5)
-    assert [name for name in shared.raw.keys() if "tenant" in name or "turns" in name] == []
+    assert shared.raw.keys("*tenant*") == shared.raw.keys("*turns*") == []

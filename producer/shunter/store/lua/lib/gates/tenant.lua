@@ -73,6 +73,10 @@ do
     end
   end
 
+  function tenant_gate.reached_daily_limit(tenant)
+    return standing_of(tenant).spent
+  end
+
   function tenant_gate.admit(job)
     if not job.tenant then
       return true
