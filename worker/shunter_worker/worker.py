@@ -38,6 +38,7 @@ from shunter_worker.broker.app import celery_queue, create_app
 from shunter_worker.broker.job_tasks import register_job_tasks
 from shunter_worker.broker.submit_task import register_submit_task
 from shunter_worker.broker.transport import Consumer, Pool, read_detours, wake_event_loop
+from shunter_worker.notifications.receivers import receivers_of
 from shunter_worker.sandbox import probe
 from shunter_worker.sandbox.container import hide_this_process
 
@@ -56,6 +57,7 @@ class Worker:
     def __init__(self, settings: Settings, *, private: bool = False) -> None:
         check_chains(settings)
         signing_key(settings.webhooks)  # refuses a missing or short secret now, and not at the first delivery
+        self._receivers = [] if private else receivers_of(settings.notify)
         self._settings = settings
         self._private = private
         self._name = f"shunter-{os.getpid()}@{socket.gethostname()}"
@@ -165,6 +167,14 @@ class Worker:
             publisher = Publisher(settings, self._store, services.workspaces, services.redactor)
             stack.callback(publisher.close)
             threads.append(Periodic("publish", min(0.25, settings.lease_seconds / 5), publisher.dispatch, ended))
+        if self._receivers:
+            from shunter_worker.background.notifier import Notifier  # it brings in the client, which is slow to import
+
+            notifier = Notifier(settings, self._store, self._receivers, services.redactor)
+            stack.callback(notifier.close)
+            threads.append(Periodic("notify", 1, notifier.look, ended))
+            for receiver in self._receivers:
+                threads.append(Periodic(f"notify {receiver.id}", 0.5, partial(notifier.deliver, receiver), ended))
         for thread in threads:
             thread.start()
             stack.callback(thread.join, timeout=1)

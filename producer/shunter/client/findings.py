@@ -14,6 +14,7 @@ from shunter.model.schedule import FiringError
 from shunter.model.summary import JobSummary
 from shunter.model.triage import FailureGroup
 from shunter.settings.sections import LOCAL_QUEUE_PREFIX
+from shunter.store.notifications import FailingReceiver
 from shunter.text import counted, preview, span
 
 RECENT = timedelta(days=2)
@@ -23,6 +24,7 @@ RECENT_FAILED_PUBLICATIONS: Filters = {"publication": "failed", "acknowledged": 
 
 _LONG_WAIT_SECONDS = 15 * 60
 _LONG_ARCHIVE_LAG_SECONDS = 60
+_LONG_RECEIVER_OUTAGE_SECONDS = 5 * 60
 _FILLING_SHARE = 0.7  # as in the alert ShunterRedisFilling
 _FULL_SHARE = 0.98  # buffers come and go, so jobs are refused now and then from about here
 
@@ -79,6 +81,7 @@ def findings(
     failed_webhooks: int,
     schedule_errors: Mapping[str, FiringError] | None = None,
     publishing: Sequence[Finding] = (),
+    failing_receivers: Sequence[FailingReceiver] = (),
     spent_tenants: Mapping[str, str] | None = None,
 ) -> list[Finding]:
     """The worst first. `failed_webhooks` counts the jobs in `RECENT_LOST_WEBHOOKS`."""
@@ -95,6 +98,7 @@ def findings(
     found += map(_failed_jobs, failures)
     if failed_webhooks:
         found.append(_failed_webhooks(failed_webhooks))
+    found += [about_receiver(one) for one in failing_receivers if one.seconds >= _LONG_RECEIVER_OUTAGE_SECONDS]
     return sorted(found, key=lambda finding: finding.tone != "bad")
 
 
@@ -149,6 +153,16 @@ def about_archive(archive: ArchiveStatus | None) -> list[Finding]:
         advice = "Check that a worker with [archive] is running, and that no worker is of an earlier release."
         return [Finding("archive", "warn", f"The archive is {span(archive.lag_seconds)} behind", f"{waiting} {advice}")]
     return []
+
+
+def about_receiver(receiver: FailingReceiver) -> Finding:
+    """For a `[notify]` URL that does not take its messages."""
+    return Finding(
+        key=f"notify-{receiver.id}",
+        tone="warn",
+        title=f"Notifications do not reach {receiver.id}",
+        advice=f"It is owed {counted(receiver.owed, 'message')}, which will be sent once it answers. {receiver.error}",
+    )
 
 
 def _about_schedules(

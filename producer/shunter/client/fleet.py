@@ -23,6 +23,7 @@ from shunter.model.failures import naming_backend
 from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, UsageRow, WorkerInfo
 from shunter.model.pools import backends_of
 from shunter.model.triage import FailureGroup
+from shunter.store.notifications import Notifications
 from shunter.submission.request import JobRequest
 from shunter.submission.tenant_limits import limits_of
 
@@ -115,6 +116,7 @@ class FleetMethods(ReadingMethods):
             failed_webhooks=self.count(**RECENT_LOST_WEBHOOKS).jobs,
             publishing=self._about_publishing(overview),
             spent_tenants=self._store.fleet.spent_tenants(),
+            failing_receivers=Notifications(self._store.database).failing(),
             schedule_errors=self._store.schedules.first_errors(_SCHEDULES_NAMED),
         )
 

@@ -13,7 +13,7 @@ import typer
 
 from shunter.cli import output
 from shunter.cli.options import AsJson
-from shunter.client.findings import about_archive, about_memory
+from shunter.client.findings import about_archive, about_memory, about_receiver
 from shunter.errors import ShunterError, StoreUnavailable
 from shunter.model.backend_types import BACKEND_TYPES
 from shunter.model.fleet import RedisMemory
@@ -22,6 +22,7 @@ from shunter.settings.loading import load_settings
 from shunter.settings.sections import BackendSettings, Settings
 from shunter.store import Store, access
 from shunter.store.connection import address
+from shunter.store.notifications import Notifications
 from shunter.text import span
 from shunter_worker import environment
 from shunter_worker.backends import adapter_for
@@ -30,6 +31,7 @@ from shunter_worker.backends.checks import credential_check_name, sandbox_check_
 from shunter_worker.backends.readiness import anchored, find_program
 from shunter_worker.broker import permissions
 from shunter_worker.cli import sandbox_checks
+from shunter_worker.notifications.receivers import Receiver
 from shunter_worker.publishing import forges
 from shunter_worker.publishing.errors import PublishFailed
 from shunter_worker.redaction import Redactor
@@ -60,6 +62,7 @@ def _all_checks(settings: Settings) -> list[Check]:
     groups += [_backend_checks(settings, name) for name in settings.backends]
     groups += [_prices_checks(name, backend) for name, backend in settings.backends.items()]
     groups.append(_forge_checks(settings))
+    groups.append(_notify_checks(settings))
     with ThreadPoolExecutor() as pool:
         checks = [check for group in pool.map(list[Check], groups) for check in group]
     checks += [_pool_check(name, members, checks) for name, members in settings.pool_members.items()]
@@ -81,6 +84,19 @@ def _forge_checks(settings: Settings) -> Iterator[Check]:
                 yield Check(f"{name} forge", "ok", f"{repo.forge.type}, with the token in {repo.forge.token_env}")
 
 
+def _notify_checks(settings: Settings) -> Iterator[Check]:
+    """Whether Apprise can use each URL. Nothing is sent."""
+    for place, url in enumerate(settings.notify.urls, 1):
+        try:
+            receiver = Receiver(url.get_secret_value(), place)
+        except ShunterError as error:
+            yield Check(f"notify {place}", "error", f"{error.message}. {error.hint}")
+        else:
+            yield Check(f"notify {place}", "ok", f"well formed, and known as {receiver.id}")
+    if settings.notify.urls and not settings.dashboard_url:
+        yield Check("notify links", "warning", "Messages have no link unless dashboard_url is set, as `up` does.")
+
+
 def _redis_checks(settings: Settings) -> Iterator[Check]:
     try:
         with closing(Store(settings)) as store:
@@ -88,6 +104,8 @@ def _redis_checks(settings: Settings) -> Iterator[Check]:
             workers, _ = store.fleet.workers()
             memory = store.fleet.memory()
             checks = [_archive_check(store), _permissions_check(store, settings), _clock_check(store)]
+            for finding in map(about_receiver, Notifications(store.database).failing()):
+                checks.append(Check("notify delivery", "warning", f"{finding.title}. {finding.advice}"))
             where = address(store.url) if settings.redis_url else f"embedded, in {settings.home}"
     except ShunterError as error:
         yield _no_redis(error)

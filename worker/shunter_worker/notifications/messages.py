@@ -44,7 +44,8 @@ def compose(notices: Sequence[Notice], at: float, dashboard_url: str | None, mas
 
     paragraphs = []
     for notice in ordered:
-        lines = [_without_mentions(mask(text)) for text in (notice.title, notice.detail) if text]
+        texts = [notice.title, notice.detail] if len(ordered) > 1 else [notice.detail]
+        lines = [_without_mentions(mask(text)) for text in texts if text]
         if dashboard_url:
             lines.append(dashboard_url + notice.page)
         paragraphs.append("\n".join(lines))
