@@ -75,9 +75,8 @@ def test_each_tenant_has_its_own_idempotency_keys(everyone, a, b):
     assert len({job.id for job in jobs}) == 3
     assert {job.idempotency_key for job in jobs} == {a.summary(jobs[1].id).idempotency_key} == {"k"}
     assert everyone.submit("0", idempotency_key="k").id == jobs[0].id
-    assert (
-        everyone.submit("1", idempotency_key="k", tenant="a").id == a.submit("1", idempotency_key="k").id == jobs[1].id
-    )
+    assert everyone.submit("1", idempotency_key="k", tenant="a").id == jobs[1].id
+    assert a.submit("1", idempotency_key="k").id == jobs[1].id
     with pytest.raises(Conflict, match=f"key 'k' already belongs to job {jobs[1].id}"):
         a.submit("other", idempotency_key="k")
     a.delete(a.cancel(jobs[1].id).id)

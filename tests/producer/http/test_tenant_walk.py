@@ -54,7 +54,8 @@ def path_values(world):
     return {
         "jobs/{id}": [*world.job_ids, world.job_ids[0][:8]],
         "batches/{id}": [world.batch_id, world.batch_id[:8]],
-        "builds/{id}": [world.batch_id],
+        "builds/{id}": [world.build_id, world.build_id[:8]],
+        "artifacts/{path}": ["out.txt"],
         "schedules/{name}": ["deps", "given", f"{OWNER}:deps"],
         "backends/{name}": ["echo", "spent"],
         "download/{part}": ["job.json"],
@@ -64,20 +65,21 @@ def path_values(world):
 
 def optional_values(world):
     """Each is tried by itself, on every route that takes it."""
-    return {
-        "ids": world.job_ids,
-        "after": world.job_ids[:1],
-        "batch": world.batch_id,
-        "text": world.job_ids[0],
-        "tenant": OWNER,
-        "repo": REPO,
-        "all": True,
-        "state": "cancelled",
-        "tag": ["nightly"],
-        "by": ["tag"],
-        "schedule": "deps",
-        "idempotency_key": "the-key",
-    }
+    return [
+        ("ids", world.job_ids),
+        ("after", world.job_ids[:1]),
+        ("batch", world.batch_id),
+        ("text", world.job_ids[0]),
+        ("tenant", OWNER),
+        ("repo", REPO),
+        ("repo", "common"),
+        ("all", True),
+        ("state", "cancelled"),
+        ("tag", ["nightly"]),
+        ("by", ["tag"]),
+        ("schedule", "deps"),
+        ("idempotency_key", "the-key"),
+    ]
 
 
 @dataclass(frozen=True)
@@ -121,11 +123,16 @@ class World:
     callers: dict
     job_ids: list = field(default_factory=list)
     batch_id: str = ""
+    build_id: str = ""
     bystander_saw: list = field(default_factory=list)
+
+    @property
+    def ids(self):
+        return [*self.job_ids, self.batch_id, self.build_id]
 
     def submit(self, path="/v1/jobs", **body):
         response = self.callers["owner"].post(path, json={"tags": ["nightly", f"{SECRET}-tag"], **body})
-        assert response.status_code == 201, response.text
+        assert response.is_success, response.text
         return response.json()
 
     def add_job(self, until_it_is, **options):
@@ -142,7 +149,7 @@ class World:
         backends = [(backend.name, backend.state) for backend in client.backends()]
         ids = client.ids(tenant=OWNER)
         jobs = [client.summary(job_id) for job_id in self.job_ids]
-        return ids, jobs, client.batch(self.batch_id), schedules, backends
+        return ids, jobs, client.batch(self.batch_id), client.batch(self.build_id), schedules, backends
 
 
 @pytest.fixture(scope="module")
@@ -151,17 +158,19 @@ def world(tmp_path_factory):
     with RedisServer() as redis, Fleet(folder / "fleet", redis) as fleet, Receiver(500) as receiver:
         backends = {
             "echo": agent(ECHO),
+            "writes": agent(f"echo {SECRET} > out.txt; {ECHO}"),
             "refuses": agent(fails(f"{SECRET}: Output blocked by content filtering policy")),
             "spent": agent(fails(f"{SECRET}: You have hit your usage limit. Try again in 3 hours.")),
             "hangs": agent(f"echo {SECRET}; {HANG}"),
         }
+        repo = {"url": str(make_repo(folder / "repo", {"a.txt": "a"}))}
         fleet.start(
             backends=backends,
             chain=["echo"],
             retry={"attempts": 1},
-            repos={REPO: {"url": str(make_repo(folder / "repo", {"a.txt": SECRET}))}},
+            repos={REPO: repo, "common": repo},
             webhooks={"allowed_hosts": [receiver.host], "secret": SIGNING_SECRET, "attempts": 1},
-            tenants={OWNER: {"weight": 2}, "second": {"repos": []}, "third": {"repos": []}},
+            tenants={OWNER: {"weight": 2}, "second": {"repos": ["common"]}, "third": {"repos": []}},
             tokens={name: {"token": f"made-up-{name}", **token} for name, token in TOKENS.items()},
         )
         server = serve(fleet)
@@ -176,17 +185,17 @@ def _fill(world, receiver):
     """Gives the owner something for every route to act on."""
     client = world.fleet.client
     before = world.bystanders_view()
-    world.add_job("succeeded", repo=REPO, idempotency_key="the-key")
+    world.add_job("succeeded", chain=["writes"], repo=REPO, artifacts=["out.txt"], idempotency_key="the-key")
     world.add_job("failed", chain=["refuses"])
     world.add_job(lambda job: job.webhook.state == "failed", webhook=receiver.url)
     world.add_job("waiting", approval="start")
     world.add_job("waiting", delay=3600)
     client.cancel(world.job_ids[-1])
     [[planned]] = world.submit("/v1/team", line=f"@pm {SECRET} plan")["stages"]
-    build = {"tracker": REQUIRED["tracker"], "repo": REPO, "approval": "start"}
-    world.batch_id = world.callers["owner"].post("/v1/builds", json=build).json()["id"]
+    world.batch_id = planned["batch"]
     world.job_ids.append(client.wait(planned["id"], 60).id)
     world.job_ids.append(world.submit("/v1/searches", query=REQUIRED["query"], queue="unserved")["id"])
+    world.build_id = world.submit("/v1/builds", tracker=REQUIRED["tracker"], repo="common", delay=3600)["id"]
     world.callers["owner"].put("/v1/schedules/deps", json={"prompt": SECRET, "every": 3600}).raise_for_status()
     client.schedule("given", SECRET, every=3600, tenant=OWNER)
     until(lambda: not client.workers()[0].running, 60)
@@ -214,7 +223,7 @@ def tries(route, world):
     for values in product(*(known[name] for name in parameters)):
         paths.append(re.sub(r"\{[^}]+\}", "{}", route.path).format(*values))
     yield from ((path, usual) for path in paths)
-    for name, value in optional_values(world).items():
+    for name, value in optional_values(world):
         if name in route.optional:
             yield paths[0], {**usual, name: value}
 
@@ -247,9 +256,9 @@ def leaks(world, path, fields, answer):
     for echoed in (OWNER, REPO):
         if echoed in said:
             answer = answer.replace(echoed, "")
-    starts = [whole_id[:8] for whole_id in (*world.job_ids, world.batch_id)]
+    starts = [whole_id[:8] for whole_id in world.ids]
     found = [secret for secret in (SECRET, *starts) if secret in answer and (secret == SECRET or secret not in said)]
-    return found + [whole_id for whole_id in world.job_ids if whole_id in answer and whole_id not in said]
+    return found + [whole_id for whole_id in world.ids if whole_id in answer and whole_id not in said]
 
 
 def swapping_ids(world, value, *, back=False):
@@ -259,7 +268,7 @@ def swapping_ids(world, value, *, back=False):
     if isinstance(value, list):
         return [swapping_ids(world, each) for each in value]
     if isinstance(value, str):
-        for number, whole_id in enumerate([*world.job_ids, world.batch_id]):
+        for number, whole_id in enumerate(world.ids):
             real, made_up = whole_id[:8], f"abcdef{number:02}"
             value = value.replace(made_up, real) if back else value.replace(real, made_up)
     return value
@@ -330,12 +339,12 @@ def test_a_tenant_sees_its_own_figures_and_the_filter_gives_the_same(world):
     for path in ("/v1/usage", "/v1/count", "/v1/summaries"):
         assert owner.get(path).json() == admin.get(path, params={"tenant": OWNER}).json()
     attempts = {row["backend"]: row["attempts"] for row in owner.get("/v1/usage").json()["usage"]}
-    assert attempts == {"echo": 3, "refuses": 1, "spent": 1}
+    assert attempts == {"echo": 2, "writes": 1, "refuses": 1, "spent": 1}
     assert {group["backend"] for group in owner.get("/v1/errors").json()["errors"]} == {"refuses", "spent"}
     assert world.job_ids[1] in {group["example"]["id"] for group in owner.get("/v1/failures").json()["failures"]}
     for metrics in (owner.get("/metrics").text, admin.get("/metrics", params={"tenant": OWNER}).text):
         assert 'shunter_jobs{state="succeeded"} 3.0' in metrics
-        assert 'shunter_attempts_total{backend="echo",category="ok"} 3.0' in metrics
+        assert 'shunter_attempts_total{backend="echo",category="ok"} 2.0' in metrics
         assert 'shunter_queue_depth{queue="unserved"} 1.0' in metrics
         assert "shunter_approvals_pending 1.0" in metrics
         assert "shunter_webhooks_failed 1.0" in metrics
