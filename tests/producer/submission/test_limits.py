@@ -20,7 +20,7 @@ MANY = list(range(200_000))
 MANY_KEYS = dict.fromkeys(map(str, MANY), 1)
 
 # Their limits depend on settings or belong to `Client`, so the schema cannot state them. They are tried below.
-LIMITED_BY_CODE = {"prompt", "schema", "prd_text", "query", "line", "limit", "context"}
+LIMITED_BY_CODE = {"files", "metadata", "prompt", "schema", "prd_text", "query", "line", "limit", "context"}
 
 
 def request_models():

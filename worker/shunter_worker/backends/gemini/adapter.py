@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shunter.settings.sections import BackendSettings
 from shunter.store.host_files import KeptFiles
-from shunter_worker.backends import images, stdin
+from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend
 from shunter_worker.backends.checks import credential_check, version_check
 from shunter_worker.backends.cli_files import key_or_login, login_in, read_small
@@ -14,7 +14,7 @@ from shunter_worker.backends.gemini.files import auth_method, files_kept_for, ge
 from shunter_worker.backends.gemini.needs import needs_of
 from shunter_worker.backends.gemini.policies import policy_flags
 from shunter_worker.backends.gemini.reader import GeminiReader
-from shunter_worker.backends.gemini.run_settings import EFFORTS, variables_for_run
+from shunter_worker.backends.gemini.run_settings import EFFORTS, IMAGES_COMMAND, IMAGES_FOLDER, variables_for_run
 from shunter_worker.backends.gemini.sessions import GeminiSessions
 from shunter_worker.backends.instructions import instructed
 from shunter_worker.process.types import Command
@@ -24,7 +24,6 @@ _APPROVAL_MODE_BY_ACCESS = {"read-only": "default", "edit": "auto_edit"}
 _ASSIGNED_VARIABLE = re.compile(r"(?<![^\s\ufeff])([A-Za-z_][A-Za-z0-9_]*+)(?:\s*+=|:\s)")
 # No policy or approval mode lifts that refusal, and its wording tells the model to wait for a person.
 _BUILD_FILES_NOTE = "(Your edit tools refuse build files such as package.json. You may change those with the shell.)"
-_IMAGES = "images"
 _FILE_MENTION = re.compile(r"(?<!\\)@(?=\S)")
 
 
@@ -52,11 +51,11 @@ class Gemini(Adapter):
         env = _environment(request, temporary) | variables_for_run(request)
 
         prompt = _prompt(request)
-        if request.images:
-            argv += ["--include-directories", str(request.scratch / _IMAGES)]
-        for image, copy in zip(request.images, images.copies(request.images, request.scratch / _IMAGES), strict=True):
-            mention = re.sub(r"[^\w/.-]", r"\\\g<0>", str(request.seen_scratch / _IMAGES / copy.name))
-            prompt += f"\n\nThe image {image.path.replace('@', ' at ')}: @{mention}"
+        if request.images:  # what follows a command is passed on as it is, at signs included
+            argv += ["--include-directories", str(request.scratch / IMAGES_FOLDER)]
+            prompt = f"/{IMAGES_COMMAND} \n{prompt}"
+        else:
+            prompt = _without_file_mentions(prompt, request.cwd)
         return Command(argv, env, request.cwd, stdin.encode(prompt), stdout_to_file=True)
 
     def reader(self, request: AgentRequest) -> GeminiReader:
@@ -111,12 +110,15 @@ def _project_variables(folder: Path) -> set[str]:
 
 
 def _prompt(request: AgentRequest) -> str:
-    """gemini swaps `@word` for any file in its folder with that word in its name, unless the @ is escaped."""
     prompt = instructed(stdin.not_a_command(request.prompt), request, loaded=("GEMINI.md",))
     if request.contained and request.access != "read-only" and any(request.cwd.iterdir()):
         prompt += f"\n\n{_BUILD_FILES_NOTE}"
-    prompt = stdin.with_schema(prompt, request.schema)
-    if not _FILE_MENTION.search(prompt) or not any(request.cwd.glob("*")):
+    return stdin.with_schema(prompt, request.schema)
+
+
+def _without_file_mentions(prompt: str, folder: Path) -> str:
+    """gemini swaps `@word` for any file in its folder with that word in its name, unless the @ is escaped."""
+    if not _FILE_MENTION.search(prompt) or not any(folder.glob("*")):
         return prompt
     escaped = _FILE_MENTION.sub(r"\\@", prompt)
     return f"{escaped}\n\n(A backslash was put before each at sign above, for transport. Read the text without it.)"

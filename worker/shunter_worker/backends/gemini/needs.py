@@ -67,7 +67,7 @@ def needs_of(given: Mapping[str, str]) -> Needs:
         unneeded_hosts=("play.googleapis.com",),
         written={f"{_FOLDER}/settings.json": json.dumps(settings)},
         copied=entries_of(folder, _FOLDER, "GEMINI.md", "policies", "google_accounts.json"),
-        shown=entries_of(folder, _FOLDER, "agents", "commands", "skills"),
+        shown=entries_of(folder, _FOLDER, "agents", "skills"),
         logins=logins,
         system_paths=(Path("/etc/gemini-cli"), *filter(Path.is_absolute, named_files)),
     )

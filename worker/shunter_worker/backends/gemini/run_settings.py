@@ -1,10 +1,12 @@
-"""Giving one run of gemini its instructions, effort and MCP servers, which it takes only from files in its home."""
+"""Giving one run of gemini its instructions, effort, images and MCP servers, which it takes only from its home."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-from shunter_worker.backends import mcp
+import tomli_w
+
+from shunter_worker.backends import images, mcp
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.cli_files import read_json_settings, read_small
 from shunter_worker.backends.gemini.files import gemini_home
@@ -12,11 +14,15 @@ from shunter_worker.backends.reading.value import Value
 
 _THINKING_BUDGETS = {"low": 1024, "medium": 8192, "high": 24576}  # every 2.5 model takes these
 EFFORTS = tuple(_THINKING_BUDGETS)
+IMAGES_COMMAND = "task-with-images"
+"""A custom command that sends the run's images. `@path` in a prompt sends text files only."""
+IMAGES_FOLDER = "images"
+"""Where in the scratch folder their copies are."""
 
 
 def variables_for_run(request: AgentRequest) -> dict[str, str]:
     """Writes those files, and returns the variables that lead gemini to them. Raises `UnusableSettings`."""
-    if not (request.instructions or request.effort or request.backend.mcp_servers):
+    if not (request.instructions or request.effort or request.images or request.backend.mcp_servers):
         return {}
     usual = gemini_home(request.env)
     settings = read_json_settings(usual / "settings.json")
@@ -34,7 +40,16 @@ def variables_for_run(request: AgentRequest) -> dict[str, str]:
         folder = _view_of(usual, request.scratch / "gemini-home" / usual.name)
     mcp.write_private(folder / "settings.json", json.dumps(settings))
     mcp.write_private(folder / "GEMINI.md", memory)
+    if request.images:
+        mcp.write_private(folder / "commands" / f"{IMAGES_COMMAND}.toml", _images_command(request))
     return {"GEMINI_CLI_HOME": str(folder.parent)}
+
+
+def _images_command(request: AgentRequest) -> str:
+    """It holds none of a caller's words, since gemini would run any `!{...}` among them."""
+    copies = images.copies(request.images, request.scratch / IMAGES_FOLDER)
+    injections = [f"@{{{request.seen_scratch / IMAGES_FOLDER / copy.name}}}" for copy in copies]
+    return tomli_w.dumps({"prompt": "\n".join(["The images among the task's files, in their order:", *injections])})
 
 
 def _view_of(usual: Path, view: Path) -> Path:
@@ -42,7 +57,8 @@ def _view_of(usual: Path, view: Path) -> Path:
     view.mkdir(parents=True, exist_ok=True)
     (usual / "tmp").mkdir(parents=True, exist_ok=True)  # or gemini would make it in the view, where no reader looks
     for entry in usual.iterdir():
-        if not (view / entry.name).exists() and not entry.name.endswith(".lock"):
+        is_shared = entry.name != "commands" and not entry.name.endswith(".lock")
+        if is_shared and not (view / entry.name).exists():
             (view / entry.name).symlink_to(entry.absolute())
     return view
 
