@@ -26,6 +26,7 @@ AGENT = f"""case "$(cat)" in
 *HANG*) {HANG};;
 *FLAKE*) if [ "$JOB_ATTEMPT" = 1 ]; then {REFUSED}; fi; echo ok;;
 *REFUSE*) {REFUSED};;
+*REPORT*) mkdir -p out/deep; echo sum > out/deep/r.md; echo x > out/x.log; echo ok;;
 *COUNT*) echo '{{"count": 3}}';;
 *PLAN*) echo '{PLAN}';;
 *EDIT*|*Stamps*) echo hello > new.txt; echo ok;;
@@ -38,6 +39,8 @@ def scripted(job):
         return PENDING
     if "REFUSE" in job.prompt or ("FLAKE" in job.prompt and len(job.attempts) == 1):
         return Category.REFUSED
+    if "REPORT" in job.prompt:
+        return Reply(artifacts={"out/deep/r.md": "sum\n", "out/x.log": b"x\n"})
     if "COUNT" in job.prompt:
         return {"count": 3}
     if "PLAN" in job.prompt:
@@ -249,6 +252,25 @@ def test_a_job_that_changes_nothing_has_no_patch(client):
     job = run(client, repo="api", require_changes=True)
     assert job.error.category == "verify_failed"
     assert not run(client, repo="api").result.patch
+
+
+def test_files_go_in_and_artifacts_come_out(client):
+    options = {"files": {"in.bin": b"\0"}, "artifacts": ["out/**/*.md", "*.log"], "metadata": {"row": 1}}
+    job = run(client, "REPORT", **options)
+    assert (job.files, job.metadata, job.result.artifacts) == (("in.bin",), {"row": 1}, ("out/deep/r.md",))
+    assert "No file matches the artifact pattern *.log" in job.result.warnings
+    assert client.artifact(job.id, "out/deep/r.md") == b"sum\n"
+    with pytest.raises(JobNotFound):
+        client.artifact(job.id, "out/x.log")
+    assert client.follow_up(job.id, "more").files == ("in.bin",)
+
+
+def test_a_lock_is_held_by_one_job_at_a_time(client, own):
+    holder = running(client, lock=own)
+    second = client.submit("task", lock=own)
+    assert (second.state, second.waiting.reason) == ("waiting", "lock")
+    client.cancel(holder.id)
+    assert client.wait(second.id, SECONDS).state == "succeeded"
 
 
 def test_a_follow_up_inherits_from_a_job_that_has_ended(client, own):

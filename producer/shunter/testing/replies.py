@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
+from fnmatch import fnmatchcase
 from typing import Any
 
 from pydantic import BaseModel
@@ -39,6 +40,8 @@ class Reply:
     """Text, a JSON value or pydantic model, or a `Failure` or its `Category`."""
     patch: str | None = None
     """For a job with a repository: what the agent changed, as `git diff` prints it."""
+    artifacts: Mapping[str, str | bytes] = field(default_factory=dict)
+    """Files that the agent wrote, by path. Those that match the job's `artifacts` are kept."""
     sources: Sequence[tuple[str, str]] = ()
     """For a search: the title and the address of each page."""
     log: str | None = None
@@ -63,6 +66,7 @@ class Outcome:
     end: Result | Failure
     log: str = ""
     usage: Usage | None = None
+    artifacts: Mapping[str, bytes] = field(default_factory=dict)
 
 
 def outcome_of(job: Job, scripted: Any, backend_type: str) -> Outcome:
@@ -79,7 +83,35 @@ def outcome_of(job: Job, scripted: Any, backend_type: str) -> Outcome:
         return Outcome(answer, reply.log or "", usage)
     text = _as_text(answer)
     log = text if reply.log is None else reply.log
-    return Outcome(_judged(job, reply, text, backend_type), log, usage)
+    end = _judged(job, reply, text, backend_type)
+    if isinstance(end, Failure):
+        return Outcome(end, log, usage)
+    artifacts, warnings = _kept(job.artifacts, reply.artifacts)
+    result = end.model_copy(update={"artifacts": tuple(sorted(artifacts)), "warnings": (*end.warnings, *warnings)})
+    return Outcome(result, log, usage, artifacts)
+
+
+def _kept(patterns: Sequence[str], written: Mapping[str, str | bytes]) -> tuple[dict[str, bytes], list[str]]:
+    """The files that match, and a warning for each pattern that none does."""
+    kept = {}
+    warnings = []
+    for pattern in patterns:
+        paths = [path for path in written if _matches(path.split("/"), pattern.split("/"))]
+        if not paths:
+            warnings.append(f"No file matches the artifact pattern {pattern}")
+        for path in paths:
+            content = written[path]
+            kept[path] = content.encode() if isinstance(content, str) else content
+    return kept, warnings
+
+
+def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
+    """`**` stands for any number of folders, and a folder that matches brings all that is in it."""
+    if not pattern:
+        return True
+    if pattern[0] == "**":
+        return any(_matches(names[skipped:], pattern[1:]) for skipped in range(len(names)))
+    return bool(names) and fnmatchcase(names[0], pattern[0]) and _matches(names[1:], pattern[1:])
 
 
 def _as_text(answer: Any) -> str:

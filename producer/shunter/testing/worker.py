@@ -12,6 +12,7 @@ from shunter.model.job import Attempt, Job
 from shunter.model.publication import own_branch
 from shunter.settings.sections import Settings
 from shunter.store import counters
+from shunter.store.parts import artifact_part
 from shunter.store.records import to_job
 from shunter.testing.memory.database import MemoryDatabase
 from shunter.testing.memory.keys import Hash
@@ -98,6 +99,8 @@ class ScriptedWorker:
                 self._lifecycle.fail(record, failure, attempt.backend)
                 return True
             record["result"] = outcome.end.model_dump_json()
+            for path, content in outcome.artifacts.items():
+                self._keys.parts[job.id][artifact_part(path).name] = content
             if job.repo:
                 record["base_commit"] = BASE_COMMIT
             if job.publish:

@@ -22,6 +22,7 @@ REPOS = Settings.model_validate({"repos": {"api": {"url": "unused"}}})
 WORKERS_SCRIPTS = {
     *("announce", "leave_queue", "check_access", "write_even_when_full", "write_part", "drop_part"),
     *("claim_erasures", "settle_erasure", "label", "mend_failures"),
+    *("notify_look", "notify_record", "notify_claim", "notify_settle"),
 }
 
 

@@ -20,6 +20,8 @@ class Keys:
         """By id, oldest first."""
         self.schedules: dict[str, Hash] = {}
         """By name."""
+        self.parts: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+        """By a job's id, its parts by name."""
         self.strings: dict[str, str] = {}
         self.hashes: defaultdict[str, Hash] = defaultdict(dict)
         self.sets: defaultdict[str, dict[str, float]] = defaultdict(dict)

@@ -7,6 +7,7 @@ from typing import Any
 from shunter.model.failures import Category, Failure
 from shunter.model.fleet import WorkerInfo
 from shunter.settings.sections import Settings
+from shunter.store.parts import FILES
 from shunter.submission.features import supported_features
 from shunter.submission.known_names import known_names_of
 from shunter.testing.memory.keys import Hash, Keys, labels_of, spec_of, within
@@ -68,6 +69,8 @@ class JobScripts:
         if repo and repo.require_approval:
             job["approval"] = f"{job.get('approval', '')},{repo.require_approval}"
         self._jobs[job["id"]] = job
+        if "files" in job:
+            self._keys.parts[job["id"]][FILES.name] = job.pop("files").encode()
         if "key" in job:
             self._keys.strings[f"key:{job['key']}"] = job["id"]
         batch = new.get("batch")
@@ -144,6 +147,7 @@ class JobScripts:
 
     def _remove(self, job: Hash) -> None:
         del self._jobs[job["id"]]
+        self._keys.parts.pop(job["id"], None)
         self._keys.strings.pop(f"key:{job.get('key')}", None)
         batch_id = spec_of(job).get("batch")
         if batch_id and not self._keys.command("ZCARD", f"index:batch:{batch_id}"):
@@ -185,9 +189,11 @@ class ReadingScripts(JobScripts):
     def read_steps(self, job_id: str, attempt: int, place: int) -> list[Any]:
         return ["log", *self.read_log(job_id, attempt, place)]
 
-    def read_part(self, *_: object) -> list[bytes]:
-        """A scripted attempt stores no part."""
-        return [b"", b""]
+    def read_part(self, job_id: str, name: str, offset: int) -> list[bytes]:
+        content = self._keys.parts[job_id].get(name)
+        if content is None:
+            return [b"", b""]
+        return [b"redis", content[offset:]]
 
     def read_batch(self, batch_id: str, after: str, limit: int) -> list[Any]:
         ids = self._keys.command("ZRANGEBYSCORE", f"index:batch:{batch_id}", f"({after}", "+inf")
@@ -281,6 +287,9 @@ class Scripts(ReadingScripts):
         if last_job:
             schedule["last_state"] = last_job["state"]
         return _flat(schedule)
+
+    def notify_failing(self) -> list[Any]:
+        return []
 
     def unlabelled(self) -> list[str]:
         return [""]
