@@ -77,6 +77,7 @@ def real(tmp_path_factory):
     with RedisServer() as redis, Fleet(folder / "fleet", redis) as fleet:
         fleet.start(
             backends={"main": agent(AGENT), "spare": agent(AGENT)},
+            pools={"either": {"members": ["spare", "main"]}},
             chain=["main"],
             retry={"attempts": 1},
             repos={"api": {"url": str(folder / "api"), "allow_publish": True}},
@@ -232,6 +233,7 @@ def test_a_delay_an_approval_and_a_pause_each_hold_a_job(client):
 
     assert client.pause("spare").state == "paused"
     assert run(client, chain=["spare", "main"]).result.backend == "main"
+    assert run(client, chain="either").result.backend == "main"
     paused = client.submit("task", chain=["spare"])
     assert until(lambda: client.get(paused.id).waiting, SECONDS).reason == "backend_closed"
     assert client.resume("spare").state == "open"

@@ -36,7 +36,7 @@ class MemoryDatabase(Database):
         self.url = "memory://"
         self.lock = threading.RLock()
         self.keys = Keys()
-        self.lifecycle = Lifecycle(self.keys)
+        self.lifecycle = Lifecycle(self.keys, settings.pool_members)
         self.work: Callable[[], None] = lambda: None
         """Called around each call, since the clock or the call may have made a job ready."""
         self.redis: Any = _Server(self.keys)

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from shunter.model.failures import Category, Failure
+from shunter.model.pools import Pools, backends_of
 from shunter.testing.memory.keys import Hash, Keys, listed, spec_of
 
 _HOUR_SECONDS = 3600
@@ -12,7 +13,8 @@ _HOUR_SECONDS = 3600
 class Lifecycle:
     """Nothing happens by itself: `settle` moves each job on as far as the clock and the other jobs allow."""
 
-    def __init__(self, keys: Keys) -> None:
+    def __init__(self, keys: Keys, pools: Pools) -> None:
+        self._pools = pools
         self._keys = keys
         self.unfinished: dict[str, Hash] = {}
 
@@ -69,7 +71,8 @@ class Lifecycle:
 
     def open_backends(self, job: Hash) -> list[str]:
         """Those of the job's chain that are not paused."""
-        return [name for name in listed(job, "chain") if "paused" not in self._keys.hashes[f"backend:{name}"]]
+        backends = backends_of(listed(job, "chain"), self._pools)
+        return [name for name in backends if "paused" not in self._keys.hashes[f"backend:{name}"]]
 
     def failed_dependency(self, job: Hash) -> tuple[str, str] | None:
         """The job because of which this one cannot run, and how that ended."""

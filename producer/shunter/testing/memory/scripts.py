@@ -288,8 +288,11 @@ class Scripts(ReadingScripts):
             schedule["last_state"] = last_job["state"]
         return _flat(schedule)
 
-    def notify_failing(self) -> list[Any]:
+    def _no_rows(self) -> list[Any]:
+        """No notification is sent, and no tenant's spending is limited."""
         return []
+
+    notify_failing = spent_tenants = _no_rows
 
     def unlabelled(self) -> list[str]:
         return [""]
