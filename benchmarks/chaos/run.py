@@ -111,12 +111,13 @@ def run(
         redis = stack.enter_context(RedisServer("--appendfsync", "always"))
         link = stack.enter_context(Link(redis))
         fleet = stack.enter_context(Fleet(folder / "fleet", redis, tools=["flock"]))
-        settings = workload.settings(folder, slots, lease_seconds)
+        settings = workload.settings(folder, jobs, slots, lease_seconds)
         fleet.configure(**settings, archive=archive.settings | {"after_seconds": 1})
         saboteur, producer = Saboteur(fleet, archive, link, workers, chance), Producer(fleet.client, plans)
         for worker in saboteur.workers:
             worker.await_text("worker_ready")
         fleet.client.schedule(_SCHEDULE, "tick", every=1, overlap="allow", missed="all", chain="clock")
+        fleet.client.submit_many([plan.request(None) for plan in workload.thrifty_plans(jobs)])
         _storm(saboteur, producer, jobs, pause_seconds)
         unsettled = _settle(fleet, saboteur)
         strays = _strays(fleet, saboteur)
@@ -126,7 +127,8 @@ def run(
         found.violations["orphan"] += strays
         found.violations["never recovered"] = unsettled
         found.violations["worker crashed"] = [worker.log_path.name for worker in saboteur.casualties()]
-        known = {*producer.ids.values(), *(job.id for job in evidence.ticks), *fleet.client.ids(tag="probe")}
+        unplanned = [job.id for job in (*evidence.ticks, *evidence.thrifty)]
+        known = {*producer.ids.values(), *unplanned, *fleet.client.ids(tag="probe")}
         found.violations["stored twice"] = sorted(set(fleet.client.ids()) - known)
     unprovoked = _unprovoked(evidence.jobs.values(), saboteur.struck_pids)
     return Report(found, saboteur.dealt, unprovoked, time.monotonic() - started)
@@ -157,6 +159,8 @@ def _settle(fleet: Fleet, saboteur: Saboteur) -> list[str]:
     client = fleet.client
     saboteur.relent()
     retry_while_unavailable(partial(client.pause_schedule, _SCHEDULE), 30)
+    for job_id in client.ids(tenant=workload.THRIFTY):
+        client.cancel(job_id, wait=False)
 
     def remote_is_well() -> bool:
         remote = [worker for worker in client.workers() if worker.name.startswith(f"shunter-{saboteur.remote.pid}@")]
@@ -195,6 +199,7 @@ def _evidence(client: Client, plans: Sequence[workload.Plan], producer: Producer
         log_digests={name: digest(_last_log(client, job)) for name, job in of_kind("large").items()},
         checkpoint_writers=_checkpoint_writers(client, of_kind("resumable")),
         ticks=list(client.get_each(client.ids(schedule=_SCHEDULE))),
+        thrifty=list(client.get_each(client.ids(tenant=workload.THRIFTY))),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from tests.support.agents import agent
 from tests.support.repos import make_repo
-from tests.support.resumable_agent import resumable_agent
+from tests.support.resumable_agent import TOKENS_A_CALL, resumable_agent
 
 Kind = Literal["plain", "large", "resumable"]
 
@@ -17,12 +17,18 @@ EDITS = 4
 """How many steps a resumable job has. Each makes one file."""
 MAX_CONCURRENCY = {"second": 8}
 """By backend."""
+MAX_RUNNING = {"big": 8, "small": 3}
+"""By tenant."""
+THRIFTY = "thrifty"
+"""A tenant whose daily tokens pay for half of its jobs. They run one by one, so each start has a known bill."""
 
 _KINDS = {"plain": 85, "large": 10, "resumable": 5}
 _FAULTS = {"crash": 10, "overloaded": 10, "empty": 10, "hang": 2, "quota": 1}
 _ENDINGS = {"ok": 92, "detach": 4, "slow": 3, "refuse": 1}
 _RESUMABLE_FAULTS = {"crash": 1, "limited": 1}
 _RESUMABLE_ENDINGS = {"ok": 2, "slow": 1}
+_TENANTS = {None: 70, "big": 22, "small": 8}
+_LOCKS = {None: 94, "a": 3, "b": 3}
 _PROMPT_BYTES = 20_000
 _LOG_BYTES = 600_000
 _PATCH_BYTES = 50_000
@@ -38,6 +44,8 @@ class Plan:
     has_repo: bool = False
     after: str | None = None
     delay_seconds: float = 0
+    tenant: str | None = None
+    lock: str | None = None
 
     @property
     def prompt(self) -> str:
@@ -48,6 +56,7 @@ class Plan:
 
     def request(self, after_id: str | None) -> dict[str, object]:
         request = {"prompt": self.prompt, "idempotency_key": self.name, "after": after_id, "delay": self.delay_seconds}
+        request |= {"tenant": self.tenant, "lock": self.lock}
         if self.kind != "plain":
             request["access"] = "edit"
         if self.kind == "resumable":
@@ -61,7 +70,25 @@ def plans(count: int, chance: random.Random) -> list[Plan]:
     """Every hundred jobs hold each kind in its exact share."""
     kinds = [kind for kind, share in _KINDS.items() for _ in range(share)]
     chance.shuffle(kinds)
-    return [_plan(number, kinds[number % len(kinds)], chance) for number in range(count)]
+    made: dict[str, Plan] = {}
+    for number in range(count):
+        plan = _plan(number, kinds[number % len(kinds)], chance)
+        [tenant] = chance.choices(list(_TENANTS), list(_TENANTS.values()))
+        [lock] = chance.choices(list(_LOCKS), list(_LOCKS.values()))
+        if plan.after:
+            tenant = made[plan.after].tenant
+        made[plan.name] = replace(plan, tenant=tenant, lock=lock)
+    return list(made.values())
+
+
+def thrifty_plans(jobs: int) -> list[Plan]:
+    """They come on top of a run's `jobs`, since half of them are held until they are cancelled."""
+    return [Plan(f"thrifty-{number}", ("ok",), "resumable", tenant=THRIFTY) for number in range(4 + jobs // 200)]
+
+
+def daily_tokens(jobs: int) -> int:
+    """The thrifty tenant's limit."""
+    return len(thrifty_plans(jobs)) // 2 * (EDITS + 1) * TOKENS_A_CALL
 
 
 def _plan(number: int, kind: Kind, chance: random.Random) -> Plan:
@@ -113,7 +140,7 @@ def prepare(folder: Path) -> None:
     make_repo(folder / "repo", {"README": "text\n"})
 
 
-def settings(folder: Path, slots: int, lease_seconds: int) -> dict[str, object]:
+def settings(folder: Path, jobs: int, slots: int, lease_seconds: int) -> dict[str, object]:
     """Every wait is short, so that a run of minutes meets as many faults as a fleet does in months."""
 
     def script(name: str) -> list[str]:
@@ -129,6 +156,11 @@ def settings(folder: Path, slots: int, lease_seconds: int) -> dict[str, object]:
         },
         "chain": ["first", "second"],
         "repos": {"r": {"url": str(folder / "repo")}},
+        "tenants": {
+            "big": {"weight": 3, "max_running": MAX_RUNNING["big"]},
+            "small": {"max_running": MAX_RUNNING["small"]},
+            THRIFTY: {"max_running": 1, "daily_tokens": daily_tokens(jobs)},
+        },
         "concurrency": slots,
         "lease_seconds": lease_seconds,
         "drain_seconds": 1,

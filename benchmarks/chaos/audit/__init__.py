@@ -9,6 +9,7 @@ _CHECKS = (
     work.check_large_jobs,
     work.check_resumed_jobs,
     turns.check_limits,
+    turns.check_spending,
     turns.check_ticks,
 )
 

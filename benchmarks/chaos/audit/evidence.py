@@ -47,6 +47,8 @@ class Evidence:
     """The attempt that wrote the checkpoint which each resumable job has at the end."""
     ticks: Sequence[Job] = ()
     """The jobs that the schedule made."""
+    thrifty: Sequence[Job] = ()
+    """The jobs of the tenant that has a daily limit."""
 
     @cached_property
     def entries(self) -> Mapping[str, list[Entry]]:

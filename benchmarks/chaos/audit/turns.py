@@ -1,9 +1,9 @@
-"""Jobs run only when they may: within every limit, and once a tick."""
+"""Jobs run only when they may: one to a lock, within every limit, and once a tick."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import date, timedelta
 from itertools import pairwise
 
 from benchmarks.chaos import workload
@@ -29,7 +29,20 @@ def check_limits(evidence: Evidence, found: Audit) -> None:
         ([run for run in runs if run.attempt.backend == backend], most)
         for backend, most in workload.MAX_CONCURRENCY.items()
     ]
-    for rule, groups in {"started past a limit": limited}.items():
+    limited += [
+        ([run for run in runs if run.plan.tenant == tenant], most) for tenant, most in workload.MAX_RUNNING.items()
+    ]
+    holders = defaultdict(list)
+    for run in runs:
+        if run.plan.lock:
+            holders[run.plan.tenant, run.plan.lock].append(run)
+    locked = [(group, 1) for group in holders.values()]
+    found.seen["runs under a lock"] = sum(map(len, holders.values()))
+    found.seen["runs that took the last slot of a limit"] = sum(
+        len(list(_crowding(group, most - 1))) for group, most in limited
+    )
+
+    for rule, groups in {"started past a limit": limited, "lock held twice": locked}.items():
         in_all = [name for group, most in groups for name in _crowding(group, most)]
         under_lease = [name for group, most in groups for name in _crowding(_while_leased(group), most)]
         found.violations[rule] = under_lease
@@ -62,6 +75,19 @@ def _crowding(runs: Iterable[_Run], most: int) -> Iterator[str]:
         if len(running) >= most:
             yield run.plan.name
         running.append(run)
+
+
+def check_spending(evidence: Evidence, found: Audit) -> None:
+    """An attempt may take its tenant past the limit, but none may start after that on the same day."""
+    limit = workload.daily_tokens(len(evidence.plans))
+    starts = [(attempt, job.id) for job in evidence.thrifty for attempt in job.attempts]
+    spent: Counter[date] = Counter()
+    for attempt, job_id in sorted(starts, key=lambda start: start[0].started_at):
+        if spent[attempt.started_at.date()] >= limit:
+            found.violations["started past a limit"].append(job_id)
+        if attempt.usage:
+            spent[attempt.started_at.date()] += attempt.usage.total_tokens
+    found.seen["jobs that a daily limit held to the end"] = sum(not job.attempts for job in evidence.thrifty)
 
 
 def check_ticks(evidence: Evidence, found: Audit) -> None:

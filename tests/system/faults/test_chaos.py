@@ -12,5 +12,5 @@ def test_a_small_chaos_run_is_clean(tmp_path):
     assert report.audit.clean, report.audit.violations
     assert len(report.faults) == 10
     assert report.audit.outcomes["succeeded"] > 70
-    for exercised in ("jobs of real size read back", "attempts that resumed", "ticks"):
+    for exercised in ("jobs of real size read back", "attempts that resumed", "runs under a lock", "ticks"):
         assert report.audit.seen[exercised], exercised

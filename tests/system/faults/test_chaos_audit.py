@@ -75,6 +75,11 @@ def ticking(*seconds):
     return replace(plain(), ticks=[succeeded("tick", scheduled_for=at(second)) for second in seconds])
 
 
+def spending(*tokens):
+    attempts = [attempt(1, start, start + 1, usage={"input_tokens": spent}) for start, spent in enumerate(tokens)]
+    return replace(plain(), thrifty=[succeeded("done", each) for each in attempts])
+
+
 def with_line(evidence, line):
     return replace(evidence, ledger=[*evidence.ledger, *read_ledger(line)])
 
@@ -94,12 +99,18 @@ def cut_short(text):
 
 
 SLOTS = workload.MAX_CONCURRENCY["second"]
+RUNNING = workload.MAX_RUNNING["small"]
+TOKENS = workload.daily_tokens(1)
 HONEST = {
     "plain": plain(),
     "large": large(),
     "resumed": resumed(),
     "ticks": ticking(1, 2, 3),
     "a full backend": crowd(SLOTS, backend="second"),
+    "a tenant at its limit": crowd(RUNNING, tenant="small"),
+    "a last start within the budget": spending(TOKENS - 1, TOKENS),
+    "a lock that is handed on": together(plain("j", 1, 2, lock="a"), plain("k", 3, 4, lock="a")),
+    "two locks": together(plain("j", lock="a"), plain("k", lock="b")),
 }
 DOCTORED = [
     ("lost", replace(plain(), jobs={})),
@@ -116,6 +127,10 @@ DOCTORED = [
     ("checkpoint from a stale lease", resumed(writer=1)),
     ("started past a limit", crowd(SLOTS + 1, backend="second")),
     ("started past a limit", together(crowd(SLOTS, backend="second"), cut_off("c", 6, "second"))),
+    ("started past a limit", crowd(RUNNING + 1, tenant="small")),
+    ("started past a limit", spending(TOKENS, 1)),
+    ("lock held twice", crowd(2, lock="a")),
+    ("lock held twice", together(crowd(1, lock="a"), cut_off("c", 6, lock="a"))),
     ("tick fired twice", ticking(1, 2, 2, 3)),
     ("tick skipped", ticking(1, 3)),
 ]
@@ -140,6 +155,6 @@ def test_every_rule_has_a_doctored_case():
 
 
 def test_an_agent_that_outlives_its_lease_is_counted_apart():
-    found = audit(together(crowd(SLOTS, backend="second"), cut_off("c", 2, "second")))
+    found = audit(together(crowd(1, lock="a"), cut_off("c", 2, lock="a")))
     assert found.clean
-    assert found.seen["started past a limit, beside an agent that had lost its lease"] == 1
+    assert found.seen["lock held twice, beside an agent that had lost its lease"] == 1
