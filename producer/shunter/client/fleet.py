@@ -108,6 +108,9 @@ class FleetMethods(ReadingMethods):
     def findings(self) -> list[Finding]:
         """What needs an operator's attention, the worst first, each with advice. Empty when all is well."""
         overview = self.overview()
+        failing_receivers = {}
+        if self._tenant is None:  # notifications go to the fleet's operator
+            failing_receivers = Notifications(self._store.database).failing()
         return findings(
             overview,
             self.workers(),
@@ -116,7 +119,7 @@ class FleetMethods(ReadingMethods):
             failed_webhooks=self.count(**RECENT_LOST_WEBHOOKS).jobs,
             publishing=self._about_publishing(overview),
             spent_tenants=self._store.fleet.spent_tenants(),
-            failing_receivers=Notifications(self._store.database).failing(),
+            failing_receivers=failing_receivers,
             schedule_errors=self._store.schedules.first_errors(_SCHEDULES_NAMED),
         )
 

@@ -3,6 +3,8 @@
 from shunter.errors import unknown_name
 from shunter.model.failures import Category
 from shunter.settings.sections import RepoSettings
+from shunter.submission.known_names import known_names_of
+from shunter.submission.tenant_limits import limits_of, may_use
 from shunter_worker.attempt import merging, setup, starting_point
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.rejection import Rejected
@@ -32,6 +34,7 @@ def settings_of(context: AttemptContext) -> RepoSettings:
     name = context.job.repo or ""
     repos = context.settings.repos
     if name not in repos:
-        message = unknown_name("repo", name, repos).message
+        limits = limits_of(context.job.tenant, known_names_of(context.settings))
+        message = unknown_name("repo", name, [known for known in repos if may_use(limits, known)]).message
         raise Rejected.of(Category.WORKSPACE, message, hint="Give all of a queue's workers the same repos.")
     return repos[name]
