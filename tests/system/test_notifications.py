@@ -41,7 +41,7 @@ def test_an_outage_seen_by_three_workers_is_one_message_and_its_end_another(flee
     script = f"{everyone_has_begun}; do sleep 0.05; done; if [ -e {mended} ]; then {ANSWER}; else {outage}; fi"
     with Receiver() as receiver:
         backends = {"a": agent(script), "b": agent(ANSWER)}
-        client = configure(fleet, receiver, backends=backends, concurrency=1)
+        client = configure(fleet, receiver, settle_seconds=3, backends=backends, concurrency=1)
         workers = [fleet.spawn("worker") for _ in range(3)]
         for worker in workers:
             worker.await_text("worker_ready")
