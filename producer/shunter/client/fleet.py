@@ -108,7 +108,7 @@ class FleetMethods(ReadingMethods):
     def findings(self) -> list[Finding]:
         """What needs an operator's attention, the worst first, each with advice. Empty when all is well."""
         overview = self.overview()
-        failing_receivers = {}
+        failing_receivers = []
         if self._tenant is None:  # notifications go to the fleet's operator
             failing_receivers = Notifications(self._store.database).failing()
         return findings(
