@@ -7,6 +7,7 @@ SCRIPTS = {
     "second": "sleep 1; echo ok",
     "spent": "sleep 0.3; echo 'You have hit your usage limit. Try again in 3 hours.' >&2; exit 1",
     "idle": "exec sleep 600",
+    "gated": 'read -r name folder; echo "$name" >> "$folder/starts"; read -r _ < "$folder/gate"; echo ok',
 }
 
 
