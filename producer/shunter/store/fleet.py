@@ -27,6 +27,7 @@ from shunter.store.records import to_fields
 
 _HOUR_SECONDS = 3600
 _DAY_SECONDS = 86400
+_TENANTS_FROM = 10**15  # the scores of tenants' jobs in a line, as in turns.lua
 _PRIORITY_SEPARATOR = "\x06\x16"  # in the name of a lane, as kombu writes it
 
 
@@ -144,11 +145,15 @@ class Fleet:
         depths: Counter[str] = Counter()
         next_in_line = []
         for lane in lanes:
-            depth, first_ids = self._database.pipeline(("ZCARD", f"sent:{lane}"), ("ZRANGE", f"sent:{lane}", 0, 0))
+            depth, first_ids, first_of_tenants = self._database.pipeline(
+                ("ZCARD", f"sent:{lane}"),
+                ("ZRANGE", f"sent:{lane}", 0, 0),
+                ("ZRANGEBYSCORE", f"sent:{lane}", _TENANTS_FROM, "+inf", "LIMIT", 0, 1),
+            )
             queue, _, _priority = lane.removeprefix("shunter.").partition(_PRIORITY_SEPARATOR)
             if depth:
                 depths[queue] += depth
-            next_in_line += first_ids
+            next_in_line += [*first_ids, *first_of_tenants]
         return Overview(
             jobs=dict(zip(State, counts, strict=True)),
             queues=dict(depths),

@@ -95,6 +95,8 @@ def test_a_tenants_lost_message_is_noticed_and_a_backlog_is_not(shared):
     soon = shared.store.fleet.clock_seconds() + 60
     assert shared.raw.zrangebyscore("shunter:due", 0, soon) == [lost]
     assert shared.store.fleet.overview().queues == {"default": len(behind)}
+    shared.raw.hset(f"shunter:job:{behind[0]}", "queued", 1)
+    assert shared.store.fleet.overview().oldest_queued_seconds > 86400
 
 
 def pass_the_slot_on(shared, lease, count):

@@ -6,6 +6,9 @@ local pools = {}
 -- The job's route as steps, each a list of backends that are as good as one another: a pool's members, or one backend.
 -- Once an attempt has started, the route names members, and the chain still tells which belong together.
 function pools.steps_of(job)
+  if job.steps then
+    return job.steps
+  end
   local chain = split(job.reviewing or job.chain)
   local stored = redis.call('HMGET', key('pools'), unpack(chain))
   local members, named_by = {}, {}
@@ -30,6 +33,7 @@ function pools.steps_of(job)
       end
     end
   end
+  job.steps = steps
   return steps
 end
 
