@@ -27,6 +27,7 @@ from typing import Literal
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Attempt, Job
+from shunter.model.pools import backends_of
 from shunter.model.verdicts import Closure, Verdict
 from shunter.settings.sections import Backoff, Settings
 
@@ -122,7 +123,7 @@ def decide(
     """
     failure = history[-1].error
     if failure is None:
-        return replace(_after_good_work(job, history), healthy=True)
+        return replace(_after_good_work(job, history, settings), healthy=True)
     if failure.excused:
         return _hand_on(job, history, route)
 
@@ -170,17 +171,20 @@ def current_turn(history: Sequence[Attempt]) -> Sequence[Attempt]:
     return history[start:]
 
 
-def _after_good_work(job: Job, history: Sequence[Attempt]) -> Verdict:
+def _after_good_work(job: Job, history: Sequence[Attempt], settings: Settings) -> Verdict:
     latest = history[-1]
     if latest.without_agent:  # there is nothing new to review, and no news of the backend
         return Verdict("succeed")
     if job.review is None or (latest.verdict and latest.verdict.approved):
         return Verdict("succeed")
     overspent = over_budget(job, history)
+    author = latest.backend if latest.verdict is None else job.authors_attempts[-1].backend
+    authors = tuple(name for name in job.chain if author in backends_of([name], settings.pool_members))
+    others = tuple(name for name in job.chain if name not in authors)
 
     if latest.verdict is None:
         # Another model is likelier to see what the author's missed, so that one is the last resort.
-        reviewers = job.review.chain or tuple(sorted(job.chain, key=lambda name: name == latest.backend))
+        reviewers = job.review.chain or (*others, *authors)
         if overspent:
             return Verdict("fail", error=_unreviewed(Failure.of(Category.LIMIT, overspent)), reviewers=reviewers)
         return Verdict("resend", "for review", reviewers, reviewers=reviewers)
@@ -190,9 +194,7 @@ def _after_good_work(job: Job, history: Sequence[Attempt]) -> Verdict:
         return Verdict("fail", error=Failure.of(Category.VERIFY_FAILED, objections, hint=_OBJECTED_HINT))
     if overspent:
         return Verdict("fail", error=Failure.of(Category.LIMIT, f"{overspent}. {objections}"))
-    author = job.authors_attempts[-1].backend  # it has the conversation
-    route = tuple(sorted(job.chain, key=lambda name: name != author))
-    return Verdict("resend", "to answer the objections", route, errors_so_far=objections)
+    return Verdict("resend", "to answer the objections", (*authors, *others), errors_so_far=objections)
 
 
 def _unreviewed(failure: Failure) -> Failure:

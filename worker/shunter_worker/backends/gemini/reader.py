@@ -128,6 +128,8 @@ class GeminiReader(EventReader):
             self._on_document(find_document(printed))
         if not self.answered and exited and exit.code:
             self._on_document(find_error_document(self.stderr.text))
+        if self.request.backend.mcp_servers and "MCP issues detected" in self.stderr.text:
+            self.warn("gemini could not use one of the MCP servers, and does not say which")
         if not self.started:  # a document names no calls
             for tool in _REFUSED_TOOL.findall(self.stderr.text):
                 self.warn_denied(tool)
