@@ -14,7 +14,7 @@ COPIED = [declared for declared in OPTIONS.values() if declared.option.copied]
 
 @pytest.fixture
 def intake():
-    store_without_workers = SimpleNamespace(fleet=SimpleNamespace(workers=lambda: ([], None)))
+    store_without_workers = SimpleNamespace(tenant=None, fleet=SimpleNamespace(workers=lambda: ([], None)))
     return Intake(Settings(repos={"billing": {"url": "/billing.git"}}), store_without_workers)
 
 
