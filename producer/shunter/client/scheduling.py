@@ -11,7 +11,7 @@ from shunter.scheduling.jobs import ScheduledJobs
 from shunter.scheduling.request import ScheduleOptions, checked_name, parse_schedule
 from shunter.scheduling.ticks import ticks_of
 from shunter.store.schedules import StoredSchedule
-from shunter.submission.tenant_limits import attributed, check_tenant
+from shunter.submission.tenant_limits import check_tenant
 
 _NO_WORKER = "No live worker fires schedules, so nothing runs until `shunter worker` or `shunter up` is started"
 _ONLY_OLD_WORKERS = "The live workers are of a release that ignores schedules, so nothing runs until one is upgraded"
@@ -30,7 +30,11 @@ class SchedulingMethods(BaseClient):
         request, job = parse_schedule({"prompt": prompt, **options})
         owner = name.rpartition(":")[0] or None
         check_tenant(self._tenant, owner)
-        job = attributed(job, owner)
+        if owner and owner != (self._tenant or job.tenant):
+            raise InvalidInput(
+                f"Not a schedule's name: {name!r}",
+                hint=f"A name has no ':', unless it is that of a schedule with tenant={owner!r}.",
+            )
         template = ScheduledJobs(self.settings, self._store).template(job)
         saved = self._shown(self._store.schedules.save(name, request.timing, request.rules, template))
         for warning in saved.warnings:

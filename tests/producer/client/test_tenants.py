@@ -151,6 +151,10 @@ def test_each_tenant_has_its_own_names_for_schedules(everyone, a, b):
     assert [each.name for each in everyone.schedules()] == ["b:deps", "deps"]
     with pytest.raises(Forbidden):
         a.schedule("b:deps", "mine now", every=3600)
+    with pytest.raises(InvalidInput, match="Not a schedule's name"):
+        everyone.schedule("b:deps", "of no tenant", every=3600)
+    everyone.schedule("b:deps", "changed", every=3600, tenant="b")
+    assert b.get_schedule("deps").prompt_preview == "changed"
 
 
 @pytest.mark.filterwarnings("ignore:No live worker")

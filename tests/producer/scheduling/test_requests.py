@@ -46,7 +46,7 @@ def test_a_bad_schedule_is_refused_with_its_cause(options, cause):
     assert cause in f"{raised.value.message} {raised.value.hint}"
 
 
-@pytest.mark.parametrize("name", ["", "a b", "a:b", "a/b", "-a", "a\n", "x" * 65, None, 7])
+@pytest.mark.parametrize("name", ["", "a b", "a:b:c", ":b", "a/b", "-a", "a\n", "x" * 65, None, 7])
 def test_a_name_that_is_unsafe_in_a_key_or_a_path_is_refused(name):
     with pytest.raises(InvalidInput, match="Not a schedule's name"):
         checked_name(name)
