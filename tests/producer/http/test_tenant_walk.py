@@ -59,7 +59,6 @@ def path_values(world):
         "schedules/{name}": ["deps", "given", f"{OWNER}:deps"],
         "backends/{name}": ["echo", "spent"],
         "download/{part}": ["job.json"],
-        "artifacts/{path}": ["report.md"],
         "static/{name}": ["dashboard.css"],
     }
 
