@@ -50,7 +50,9 @@ def test_given_files_stay_out_of_the_patch_and_ignored_artifacts_are_kept(fleet)
 
 def test_whatever_is_not_kept_or_not_honoured_is_named(fleet):
     (fleet.folder / "canary").write_text("private")
-    makes = f"ln -s {fleet.folder} up; ln -s up/canary link; echo $MY_TOKEN > leak; printf %999s x > big; echo 1 > ok; cat"
+    makes = (
+        f"ln -s {fleet.folder} up; ln -s up/canary link; echo $MY_TOKEN > leak; printf %999s x > big; echo 1 > ok; cat"
+    )
     backend = agent(makes, pass_env=["MY_TOKEN"], instructions="First.", mcp_servers={"facts": {"command": "true"}})
     start(fleet, {"makes": backend}, chain=["makes"], limits={"artifact_bytes": 100})
     options = {"effort": "high", "instructions": "Second.", "files": {"a.gif": b"GIF89a"}}

@@ -32,7 +32,7 @@ def missing_part(error: ModuleNotFoundError, command: str) -> InvalidInput | Non
     if package == WORKER_PACKAGE:
         return InvalidInput(
             f"`{command}` needs the worker, and only shunter-client is installed",
-            hint="Install 'shunter' in its place, or set SHUNTER_REDIS_URL to submit jobs to a fleet.",
+            hint="Install 'shunter' in its place. The client alone only uses a fleet, at SHUNTER_REDIS_URL.",
             code="missing_extra",
         )
     for extra, modules in _MODULES_BY_EXTRA.items():
