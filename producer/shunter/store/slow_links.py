@@ -18,6 +18,10 @@ def patient(connection_class: Any) -> Any:
     class Connection(connection_class):  # type: ignore[misc]
         _unanswered_bytes = 0
 
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options)
+            self.socket_timeout = options.get("socket_timeout")  # redis-py 5.0 drops it for a Unix socket
+
         def send_packed_command(self, command: Iterable[bytes], check_health: bool = True) -> None:
             """A socket's timeout covers a whole `sendall`, so a large value goes in pieces."""
             pieces = list(_in_pieces(command))
