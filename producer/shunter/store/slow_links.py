@@ -20,7 +20,7 @@ def patient(connection_class: Any) -> Any:
 
         def __init__(self, **options: Any) -> None:
             super().__init__(**options)
-            self.socket_timeout = options.get("socket_timeout")  # redis-py 5.0 drops it for a Unix socket
+            self.socket_timeout: Any = options.get("socket_timeout")  # redis-py 5.0 drops it for a Unix socket
 
         def send_packed_command(self, command: Iterable[bytes], check_health: bool = True) -> None:
             """A socket's timeout covers a whole `sendall`, so a large value goes in pieces."""
