@@ -23,7 +23,7 @@ LOOK_UP = {
 LOW_EFFORT = {"codex": '"effort": "low"', "claude": '"effort": "low"', "gemini": '"thinkingBudget": 1024'}
 
 
-@pytest.mark.parametrize(("sandbox", "access"), [(False, "read-only"), (False, "edit"), (True, "read-only")])
+@pytest.mark.parametrize(("sandbox", "access"), [(False, "edit"), (True, "read-only")])
 def test_each_cli_gets_them_all_and_so_does_a_follow_up(fleet, sandbox, access):
     (fleet.bin / "bwrap").symlink_to(program("bwrap"))
     with ExitStack() as stack:
@@ -50,8 +50,6 @@ def test_each_cli_gets_them_all_and_so_does_a_follow_up(fleet, sandbox, access):
             assert (name, [words for words in wanted if words not in sent]) == (name, [])
         logs = [chunk.text for job in jobs for chunk in fleet.client.logs(job.id)]
         assert TOKEN not in "".join([*logs, worker.text])
-        if access == "edit":
-            return
 
         more = {"files": {"next.png": base64.b64decode(OTHER_PIXEL)}, "instructions": "Say nay."}
         follow_ups = [fleet.client.follow_up(job.id, "Again", **more) for job in jobs]

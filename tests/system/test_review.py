@@ -151,5 +151,5 @@ def test_real_clis_review_in_the_sandbox_and_the_author_answers_in_its_conversat
     assert (job.attempts[2].resumed_from, job.result.text) == (1, "Second.")
     assert job.result.patch.endswith("+one\n+two\n")
     assert any("Read-only file system" in (step.output or "") for step in fleet.client.steps(job.id))
-    assert {row.backend for row in fleet.client.usage().rows if row.output_tokens} == {"claude", "codex"}
+    assert {row.backend for row in fleet.client.usage() if row.output_tokens} == {"claude", "codex"}
     assert "resumed" in [line.event for line in followed.history]
