@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support import mcp_server
+from tests.support.fleet import categories
 from tests.support.mock_apis import claude, codex, gemini
 from tests.support.real_clis import BACKENDS, MOCKS, SAY
 from tests.support.tools import program
@@ -59,3 +60,13 @@ def test_each_cli_gets_them_all_and_so_does_a_follow_up(fleet, sandbox, access):
             sent = json.dumps(api.requests[-1])
             wanted = ["Say nay.", LOW_EFFORT[name], PIXEL, OTHER_PIXEL]
             assert (name, [words for words in wanted if words not in sent]) == (name, [])
+
+
+def test_a_server_that_does_not_start_is_named_and_is_no_fault_of_the_provider(fleet):
+    broken = {"mcp_servers": {"bad": {"command": "no-such-server"}}}
+    with MOCKS["codex"]([SAY["codex"]("Done.")]) as first, MOCKS["claude"]([SAY["claude"]("Done.")]) as second:
+        apis = {"codex": first, "claude": second}
+        fleet.start(backends={name: BACKENDS[name](api, fleet.folder) | broken for name, api in apis.items()})
+        job = fleet.run(chain=list(apis))
+    assert categories(job) == [("codex", "config"), ("claude", None)]
+    assert job.result.warnings == ("claude could not use the MCP server bad, and ran without it",)

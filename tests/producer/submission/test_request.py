@@ -14,7 +14,7 @@ COPIED = [declared for declared in OPTIONS.values() if declared.option.copied]
 
 @pytest.fixture
 def intake():
-    store_without_workers = SimpleNamespace(tenant=None, fleet=SimpleNamespace(workers=lambda: ([], None)))
+    store_without_workers = SimpleNamespace(tenant=None, jobs=None, fleet=SimpleNamespace(workers=lambda: ([], None)))
     store_without_workers.for_tenant = lambda _: store_without_workers
     return Intake(Settings(repos={"billing": {"url": "/billing.git"}}), store_without_workers)
 

@@ -1,12 +1,13 @@
 """Runs codex as `codex exec --json`."""
 
 import json
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from shunter.model.failures import Failure
+from shunter.model.failures import Category, Failure
 from shunter.settings.sections import BackendSettings
 from shunter.store.host_files import KeptFiles
 from shunter_worker.backends import images, mcp, stdin
@@ -24,6 +25,7 @@ from shunter_worker.backends.reading.value import Value
 from shunter_worker.process.types import Command
 from shunter_worker.sandbox.needs import Needs
 
+_MCP_CLIENT = re.compile(r"rmcp_client|required MCP server")
 _NO_SANDBOX = "danger-full-access"
 _SANDBOX_BY_ACCESS = {"read-only": "read-only", "edit": "workspace-write", "unsafe": _NO_SANDBOX}
 
@@ -85,7 +87,7 @@ class Codex(Adapter):
 
     def review(self, request: AgentRequest, outcome: AgentOutcome) -> AgentOutcome:
         if outcome.failure:
-            return outcome
+            return replace(outcome, failure=_blaming_mcp_server(request, outcome.failure))
         mode = _sandbox_mode(request)
         if outcome.failed_command is not None and mode != _NO_SANDBOX:
             failure = sandbox.failure_after_run(request, mode, outcome.failed_command)
@@ -203,6 +205,14 @@ def _mcp_overrides(request: AgentRequest) -> tuple[list[str], dict[str, str]]:
             entries += [f"url={_quoted(server.url)}", f"env_http_headers={{{','.join(headers)}}}"]
         overrides.append(f"mcp_servers.{server.name}={{{','.join(entries)}}}")
     return overrides, variables
+
+
+def _blaming_mcp_server(request: AgentRequest, failure: Failure) -> Failure:
+    """A server that does not start reads like a fault of the provider's network."""
+    if not request.backend.mcp_servers or not _MCP_CLIENT.search(failure.message):
+        return failure
+    hint = f"Check mcp_servers under [backends.{request.name}]."
+    return Failure.of(Category.CONFIG, f"codex could not use an MCP server: {failure.message}", hint=hint)
 
 
 def _quoted(text: str) -> str:
