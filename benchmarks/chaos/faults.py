@@ -169,7 +169,7 @@ class Saboteur:
             self._redis.raw.rpush(lane, message)
         return len(messages)
 
-    _FAULTS = {  # noqa: RUF012
+    _FAULTS = {
         "workers killed": _kill_worker,
         "workers stopped": _stop_worker,
         "workers frozen": _freeze_worker,

@@ -4,7 +4,7 @@ import pytest
 
 from shunter import InvalidInput, Settings
 from shunter.errors import InvalidSettings
-from shunter.settings.sections import WebhookSettings
+from shunter.settings.messages import WebhookSettings
 from shunter.store import Store
 from shunter.store.worker_side.outbox import Outbox
 from shunter_worker.background.webhooks import Fault, next_try_seconds, signing_key

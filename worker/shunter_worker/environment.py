@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 
 from shunter.model.backend_types import BACKEND_TYPES
-from shunter.settings.sections import BackendSettings, Settings
+from shunter.settings.backends import BackendSettings
+from shunter.settings.sections import Settings
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 # What any program needs to find its tools, speak the right language and reach the network.

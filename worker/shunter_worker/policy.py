@@ -29,7 +29,8 @@ from shunter.model.failures import Category, Failure
 from shunter.model.job import Attempt, Job
 from shunter.model.pools import backends_of
 from shunter.model.verdicts import Closure, Verdict
-from shunter.settings.sections import Backoff, Settings
+from shunter.settings.retry import Backoff
+from shunter.settings.sections import Settings
 
 LONGEST_COUNTDOWN_SECONDS = 60
 """A longer backoff is kept in the store, and a longer stated wait moves the job to its next backend."""

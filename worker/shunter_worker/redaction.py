@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import unquote
 
-from shunter.settings.sections import RepoSettings, Settings
+from shunter.settings.repos import RepoSettings
+from shunter.settings.sections import Settings
 from shunter_worker import environment
 
 MASK = "[redacted]"

@@ -18,7 +18,8 @@ from shunter.errors import InvalidSettings, StoreUnavailable, unknown_name
 from shunter.model import clock
 from shunter.model.failures import Category, Failure
 from shunter.model.fleet import WorkerInfo
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
+from shunter.settings.sections import Settings
+from shunter.settings.values import LOCAL_QUEUE_PREFIX
 from shunter.store import Store
 from shunter.submission.features import supported_features
 from shunter.submission.known_names import known_names_of

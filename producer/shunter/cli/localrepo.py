@@ -4,7 +4,8 @@ import subprocess
 from pathlib import Path
 
 from shunter.errors import InvalidInput
-from shunter.settings.sections import RepoSettings, Settings
+from shunter.settings.repos import RepoSettings
+from shunter.settings.sections import Settings
 
 
 def git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:

@@ -22,7 +22,8 @@ from shunter.client.sync import Client
 from shunter.errors import ShunterError
 from shunter.model.job import Job
 from shunter.settings.loading import load_settings
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX, Settings
+from shunter.settings.sections import Settings
+from shunter.settings.values import LOCAL_QUEUE_PREFIX
 from shunter.store.local_redis.server import find_server
 
 _WORKER_CHECK_SECONDS = 1.0

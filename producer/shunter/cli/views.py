@@ -13,7 +13,7 @@ from shunter.model.job import Attempt, Check, Event, Job, State, Usage, Waiting
 from shunter.model.kinds import KINDS
 from shunter.model.publication import Publication
 from shunter.model.summary import JobSummary
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX
+from shunter.settings.values import LOCAL_QUEUE_PREFIX
 from shunter.team import AgentStatus
 from shunter.text import preview, rough_span
 

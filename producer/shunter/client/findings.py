@@ -13,7 +13,7 @@ from shunter.model.job import State
 from shunter.model.schedule import FiringError
 from shunter.model.summary import JobSummary
 from shunter.model.triage import FailureGroup
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX
+from shunter.settings.values import LOCAL_QUEUE_PREFIX
 from shunter.store.notifications import FailingReceiver
 from shunter.text import counted, preview, span
 

@@ -11,7 +11,8 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from shunter.errors import InvalidSettings
 from shunter.http.problems import Refusal
-from shunter.settings.sections import Settings, TokenSettings
+from shunter.settings.callers import TokenSettings
+from shunter.settings.sections import Settings
 
 _PRINTABLE_ASCII = re.compile("[ -~]+")
 

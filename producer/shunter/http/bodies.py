@@ -13,7 +13,7 @@ from shunter.errors import InvalidInput, describe
 from shunter.http.dependencies import SharedClient
 from shunter.http.problems import Refusal
 from shunter.model.bounds import AtMost, BoundedRequest
-from shunter.settings.sections import Chain
+from shunter.settings.values import Chain
 from shunter.submission.request import OPTIONS, JobRequest, Line
 from shunter.submission.tracker_input import MOST_CONTEXT_ENTRIES, FileTree
 

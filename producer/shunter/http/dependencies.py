@@ -8,7 +8,7 @@ from fastapi import Depends, Path, Query, Request
 
 from shunter.client.aio import AsyncClient
 from shunter.http.auth import AnyCaller
-from shunter.settings.sections import Name
+from shunter.settings.values import Name
 
 
 async def _client(request: Request, caller: AnyCaller) -> AsyncClient:

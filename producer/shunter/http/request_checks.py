@@ -8,7 +8,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shunter.http.addresses import is_loopback
 from shunter.http.problems import Refusal, body_too_large
-from shunter.settings.sections import KIB, Limits
+from shunter.settings.limits import Limits
+from shunter.settings.values import KIB
 
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
 _PORT = re.compile(r":\d*$")

@@ -14,7 +14,7 @@ from pydantic import BaseModel, PydanticUserError
 from shunter.errors import InvalidInput
 from shunter.json_schema.dialect import Dialect
 from shunter.json_schema.validation import describe_fault, draft_of
-from shunter.settings.sections import Limits
+from shunter.settings.limits import Limits
 from shunter.text import preview
 
 # How many subschemas may apply to one value. A few `$ref`s that double each other's work would hold a worker for days.

@@ -13,7 +13,7 @@ from shunter.errors import InvalidInput, describe, did_you_mean
 from shunter.model.bounds import BoundedRequest, ShortText
 from shunter.model.schedule import Missed, Overlap, RepeatedHour, SkippedHour, TickRules, Timing
 from shunter.scheduling.ticks import ticks_of
-from shunter.settings.sections import Name
+from shunter.settings.values import Name
 from shunter.submission.request import OPTIONS, Duration, JobOptions, JobRequest
 from shunter.text import preview
 

@@ -24,7 +24,7 @@ from typing import Any
 from shunter.model.failures import naming_backend
 from shunter.model.fleet import ErrorGroup, Histogram, Totals, UsageRow
 from shunter.model.job import Attempt, Usage
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter.store.records import Fields, to_failure
 
 Periods = Mapping[datetime, Fields]

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from shunter.json_schema.vetting import check_schema
 from shunter.json_schema.wrappers import CHECKS_NOTHING, checks_nothing, unwrapped
-from shunter.settings.sections import Limits
+from shunter.settings.limits import Limits
 
 
 def schema_fields(given: dict[str, Any], model: type[BaseModel] | None, limits: Limits) -> dict[str, Any]:

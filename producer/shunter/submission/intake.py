@@ -17,7 +17,8 @@ from shunter.model.kinds import KINDS
 from shunter.model.pools import backends_of
 from shunter.model.publication import why_not_allowed
 from shunter.model.tenants import TenantInfo
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX, YEAR_SECONDS, Settings
+from shunter.settings.sections import Settings
+from shunter.settings.values import LOCAL_QUEUE_PREFIX, YEAR_SECONDS
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.index import own_labels

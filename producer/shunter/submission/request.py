@@ -28,7 +28,7 @@ from shunter.json_schema.vetting import schema_of
 from shunter.model.bounds import AtMost, BoundedRequest, Instructions, ShortText
 from shunter.model.job import EFFORTS, Access, Effort
 from shunter.model.publication import ApprovalStep, PublishAs
-from shunter.settings.sections import POLICIES, YEAR_SECONDS, Chain, Name
+from shunter.settings.values import POLICIES, YEAR_SECONDS, Chain, Name
 from shunter.submission.files import Files, Metadata, Patterns
 from shunter.submission.option import Option
 from shunter.submission.review import AskedReview, ReviewOptions

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 
 from shunter.model.bounds import BoundedRequest, Instructions
 from shunter.model.job import Review
-from shunter.settings.sections import Chain
+from shunter.settings.values import Chain
 
 
 class ReviewRequest(BoundedRequest):

@@ -2,7 +2,7 @@ import pytest
 
 from shunter.json_schema.validation import faults
 from shunter.json_schema.vetting import check_schema
-from shunter.settings.sections import Limits
+from shunter.settings.limits import Limits
 
 
 def is_valid(value, schema):

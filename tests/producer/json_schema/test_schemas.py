@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from shunter.errors import InvalidInput
 from shunter.json_schema.validation import MAX_FAULTS, faults
 from shunter.json_schema.vetting import check_schema
-from shunter.settings.sections import Limits
+from shunter.settings.limits import Limits
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"

@@ -1,6 +1,6 @@
 import psutil
 
-from shunter.settings.sections import MIB
+from shunter.settings.values import MIB
 from tests.support.agents import ANSWER, agent
 from tests.support.fleet import categories
 from tests.support.waiting import until

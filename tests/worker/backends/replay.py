@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.process.types import Ending, Exit

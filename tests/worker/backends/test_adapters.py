@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.claude.adapter import takes_schema as claude_takes
 from shunter_worker.backends.codex.sandbox import probe

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shunter.model.backend_types import BACKEND_TYPES
-from shunter.settings.sections import Rule
+from shunter.settings.backends import Rule
 from shunter_worker.backends import adapter_for, key_variables
 from shunter_worker.backends.base import InstalledBackend
 from shunter_worker.process.types import Ending, Exit

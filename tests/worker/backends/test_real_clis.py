@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.codex.sandbox import probe

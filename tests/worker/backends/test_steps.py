@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.codex.denials import sandbox_denial

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.claude.sessions import ClaudeSessions
 from shunter_worker.checkpoints.agent_files import Allowance

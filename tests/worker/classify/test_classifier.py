@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shunter.model.failures import Category
-from shunter.settings.sections import Rule
+from shunter.settings.backends import Rule
 from shunter_worker.classify import classify
 from tests.worker.backends.replay import category, failing, read
 

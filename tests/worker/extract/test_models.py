@@ -23,7 +23,7 @@ from typing_extensions import TypedDict
 from shunter.json_schema.model_rules.check import gaps
 from shunter.json_schema.vetting import schema_of
 from shunter.model.job import Result
-from shunter.settings.sections import Limits
+from shunter.settings.limits import Limits
 from shunter.submission.answer_schema import schema_fields
 from shunter_worker.extract import Rejected, extract, find_valid
 

@@ -8,7 +8,7 @@ from shunter.json_schema import validation, vetting
 from shunter.model.failures import Category
 from shunter.model.job import Source
 from shunter.model.kinds import KINDS
-from shunter.settings.sections import Limits
+from shunter.settings.limits import Limits
 from shunter_worker.backends.base import AgentOutcome
 from shunter_worker.kinds import Answer, Rejected, kind_for
 from tests.support.trackers import PRD, feature, job, plan, tracker_data

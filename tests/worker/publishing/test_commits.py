@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from shunter import Settings
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter_worker.process import Supervisor
 from shunter_worker.publishing.errors import TryLater
 from shunter_worker.publishing.plan import Plan, PlannedCommit

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from shunter import Settings
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter_worker.backends import adapter_for
 from shunter_worker.sandbox import probe
 from shunter_worker.sandbox.needs import UnusableSettings

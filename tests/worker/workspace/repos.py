@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter_worker.workspace import AGENT_GIT_ENV
 from tests.support.tools import program
 

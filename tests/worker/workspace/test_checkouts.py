@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter_worker.workspace import AGENT_GIT_ENV, WorkspaceError, WorkspaceStopped
 from shunter_worker.workspace.errors import is_transient, redact
 from tests.support.tools import program

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter_worker.workspace import WorkspaceError
 from tests.support.tools import program
 from tests.worker.workspace.repos import Source, contents, never, sh

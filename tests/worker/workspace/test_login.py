@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter_worker.workspace.login import login_config
 
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter_worker.workspace.merging.ancestry import Work
 from shunter_worker.workspace.merging.merger import Merger
 from shunter_worker.workspace.start_patch import patched_tree

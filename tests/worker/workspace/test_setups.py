@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from shunter.settings.sections import RepoSettings, Settings
+from shunter.settings.repos import RepoSettings
+from shunter.settings.sections import Settings
 from shunter_worker.process import Supervisor
 from shunter_worker.workspace import WorkspaceError, Workspaces
 from shunter_worker.workspace.host_cache import HostCache

@@ -2,7 +2,7 @@
 
 from shunter.model.build import MERGED_BEFORE, PUBLISHED_BEFORE, BuildPart, is_last_job, merged_jobs, missing_features
 from shunter.model.job import Job, State
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter.store.connection import retry_while_unavailable
 from shunter.text import counted
 from shunter_worker.attempt.context import AttemptContext

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Check, CheckName
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter.text import preview
 from shunter_worker import environment
 from shunter_worker.attempt import homes

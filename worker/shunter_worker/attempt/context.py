@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from shunter.model.failures import Failure
 from shunter.model.job import Attempt, Check, Job, Result, ReviewVerdict
-from shunter.settings.sections import BackendSettings, RepoSettings, Settings
+from shunter.settings.backends import BackendSettings
+from shunter.settings.repos import RepoSettings
+from shunter.settings.sections import Settings
 from shunter.store.builds import Budget
 from shunter_worker.attempt.continuation import Continuation, StartAgain
 from shunter_worker.attempt.running import RunningAttempt

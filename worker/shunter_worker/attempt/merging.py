@@ -7,7 +7,7 @@ from functools import partial
 from shunter.model.build import merged_jobs
 from shunter.model.failures import Category
 from shunter.model.job import Job
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter.store.connection import retry_while_unavailable
 from shunter.text import preview
 from shunter_worker.attempt import builds

@@ -7,7 +7,7 @@ from shunter.model.build import merged_jobs
 from shunter.model.failures import Category
 from shunter.model.job import Job, State
 from shunter.model.publication import Publication, own_branch
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.worker_side.publications import Publications
 from shunter_worker.attempt.builds import published_before

@@ -2,7 +2,7 @@
 
 from shunter.errors import unknown_name
 from shunter.model.failures import Category
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter.submission.known_names import known_names_of
 from shunter.submission.tenant_limits import limits_of, may_use
 from shunter_worker.attempt import merging, setup, starting_point

@@ -4,7 +4,8 @@ import os
 from dataclasses import dataclass
 from typing import Self
 
-from shunter.settings.sections import BackendSettings, Settings
+from shunter.settings.backends import BackendSettings
+from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.store.worker_side.checkpoints import StoredCheckpoints
 from shunter.store.worker_side.leases import Leases

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from shunter.model.failures import Category, Failure
 from shunter.model.job import CheckName
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter_worker.attempt import checks
 from shunter_worker.attempt.checks import Tree
 from shunter_worker.attempt.confinement import is_sandboxed

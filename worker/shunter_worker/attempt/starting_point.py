@@ -2,7 +2,7 @@
 
 from shunter.model.build import BuildPart
 from shunter.model.job import Result
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter.store.connection import retry_while_unavailable
 from shunter_worker.attempt import builds, merging
 from shunter_worker.attempt.context import AttemptContext

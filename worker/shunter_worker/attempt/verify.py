@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from shunter.model.failures import Category
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter.text import preview
 from shunter_worker.attempt import baseline, checks
 from shunter_worker.attempt.checks import Tree

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 from shunter.model.failures import Failure
 from shunter.model.job import Access, Source, Usage
-from shunter.settings.sections import BackendSettings, Rule
+from shunter.settings.backends import BackendSettings, Rule
 from shunter.store.host_files import KeptFiles
 from shunter_worker.backends.images import Image
 from shunter_worker.backends.steps import StepListener

@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 
 from shunter.model.pools import backends_of
-from shunter.settings.sections import BackendSettings, Settings
+from shunter.settings.backends import BackendSettings
+from shunter.settings.sections import Settings
 from shunter_worker import environment
 from shunter_worker.backends.registry import adapter_for
 

@@ -12,7 +12,9 @@ from shunter.model.build import is_last_job
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Job
 from shunter.model.publication import Publication
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX, RepoSettings, Settings
+from shunter.settings.repos import RepoSettings
+from shunter.settings.sections import Settings
+from shunter.settings.values import LOCAL_QUEUE_PREFIX
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.worker_side.publications import Line, PublicationLease, Publications

@@ -14,7 +14,8 @@ from pydantic_core import to_json
 
 from shunter.errors import InvalidInput, InvalidSettings, StoreUnavailable
 from shunter.model import clock
-from shunter.settings.sections import Settings, WebhookSettings
+from shunter.settings.messages import WebhookSettings
+from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.worker_side.outbox import DueWebhook, Outbox

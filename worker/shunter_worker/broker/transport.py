@@ -29,7 +29,7 @@ from kombu.transport import redis, virtual
 from kombu.utils.json import dumps
 from redis import OutOfMemoryError, Redis
 
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX
+from shunter.settings.values import LOCAL_QUEUE_PREFIX
 from shunter.store.connection import make_pool
 from shunter.store.database import PREFIX, Database
 from shunter_worker.broker.task_events import job_id_of

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from shunter.model.failures import Category, Failure
-from shunter.settings.sections import Rule
+from shunter.settings.backends import Rule
 from shunter.text import PREVIEW_CHARS, preview, strip_escapes
 from shunter_worker.classify.doubts import CLI_ADVICE, INTERCEPTED, LOGIN_WORDS, WEB_PAGE, instead_of_auth
 from shunter_worker.classify.resets import reset_time

@@ -18,8 +18,9 @@ from shunter.errors import ShunterError, StoreUnavailable
 from shunter.model.backend_types import BACKEND_TYPES
 from shunter.model.fleet import RedisMemory
 from shunter.model.pools import backends_of
+from shunter.settings.backends import BackendSettings
 from shunter.settings.loading import load_settings
-from shunter.settings.sections import BackendSettings, Settings
+from shunter.settings.sections import Settings
 from shunter.store import Store, access
 from shunter.store.connection import address
 from shunter.store.notifications import Notifications

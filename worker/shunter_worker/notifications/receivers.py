@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from urllib.parse import unquote
 
 from shunter.errors import InvalidSettings
-from shunter.settings.sections import NotifySettings
+from shunter.settings.messages import NotifySettings
 from shunter.text import preview
 from shunter_worker.notifications.messages import Message
 from shunter_worker.redaction import Redactor

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, replace
 
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter_worker.publishing.commits import Committer
 from shunter_worker.publishing.errors import PublishFailed, TryLater
 from shunter_worker.publishing.large_files import LargeFiles

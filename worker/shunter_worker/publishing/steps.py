@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from shunter.model.publication import Publication, own_branch, why_not_allowed
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter_worker.publishing import forges
 from shunter_worker.publishing.errors import PublishFailed
 from shunter_worker.publishing.forges import Forge, PullRequest

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from shunter.model.failures import Category, Failure
-from shunter.settings.sections import SandboxSettings
+from shunter.settings.sandbox import SandboxSettings
 
 _BLOCK_BYTES = 512
 _LEAST_DISK_PAUSE_SECONDS = 0.5

@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 
 # Git runs this in a shell, which reads the token from the worker's environment: it is in no argument and no file.
 # Every forge takes a token as the password of any user. `set` drops the white space that a secret file may add.

@@ -10,7 +10,8 @@ from dataclasses import replace
 from typing import Self
 
 from shunter.model.job import Result
-from shunter.settings.sections import RepoSettings, Settings
+from shunter.settings.repos import RepoSettings
+from shunter.settings.sections import Settings
 from shunter_worker.process import Supervisor, remove_tree
 from shunter_worker.workspace.bare import BareRepository
 from shunter_worker.workspace.checkout import Checkout

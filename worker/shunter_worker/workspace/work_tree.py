@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from shunter.settings.sections import RepoSettings
+from shunter.settings.repos import RepoSettings
 from shunter_worker.workspace import lfs
 from shunter_worker.workspace.errors import WorkspaceError, WorkspaceStopped
 from shunter_worker.workspace.git import Git, hash_name

@@ -14,7 +14,7 @@ from shunter.client.sync import Client
 from shunter.errors import InvalidInput
 from shunter.model.summary import JobSummary
 from shunter.model.triage import JobCount
-from shunter.settings.sections import LOCAL_QUEUE_PREFIX
+from shunter.settings.values import LOCAL_QUEUE_PREFIX
 from shunter.text import counted
 
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Jobs by id; or choose them with filters.")]

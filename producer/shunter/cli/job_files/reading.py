@@ -10,7 +10,7 @@ from shunter.cli.job_files.from_yaml import YamlReader
 from shunter.cli.job_files.rows import MARKDOWN_SUFFIXES, Row, as_text, unreadable
 from shunter.cli.options import piped_input
 from shunter.errors import InvalidInput
-from shunter.settings.sections import Limits
+from shunter.settings.limits import Limits
 from shunter.text import read_bytes, read_stream
 
 _FORMATS_BY_SUFFIX = {

@@ -15,7 +15,7 @@ from shunter.http.dependencies import JobId, SharedClient
 from shunter.http.routes.jobs import JobFilters
 from shunter.model.bounds import ShortText
 from shunter.model.summary import JobSummary
-from shunter.settings.sections import Chain
+from shunter.settings.values import Chain
 
 _MOST_IDS = 10_000
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from shunter.model.failures import Category, HostFault
 from shunter.model.job import Attempt, Job, Result, State
 from shunter.model.verdicts import Verdict
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter.store import counters
 from shunter.store.database import Database
 from shunter.store.records import Fields, archived_fields, to_fields, to_job

@@ -9,7 +9,7 @@ import pytest
 
 from shunter import InvalidInput
 from shunter.cli.job_files import read_jobs
-from shunter.settings.sections import Limits
+from shunter.settings.limits import Limits
 from shunter.submission.request import OPTIONS, JobRequest
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from shunter.model.job import Usage
-from shunter.settings.sections import Prices
+from shunter.settings.backends import Prices
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.cli_files import home
 from shunter_worker.backends.reading.session_file import SessionFile, predates

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shunter.model.failures import Category, Failure
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter.store.host_files import KeptFiles
 from shunter_worker.backends import images, mcp, stdin
 from shunter_worker.backends.base import Adapter, AgentOutcome, AgentRequest, Check, Credential, InstalledBackend

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from shunter.model.failures import Category, Failure
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter.text import preview
 from shunter_worker.backends.base import AgentRequest
 

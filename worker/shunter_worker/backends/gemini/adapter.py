@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from shunter.settings.sections import BackendSettings
+from shunter.settings.backends import BackendSettings
 from shunter.store.host_files import KeptFiles
 from shunter_worker.backends import stdin
 from shunter_worker.backends.base import Adapter, AgentRequest, Check, Credential, InstalledBackend

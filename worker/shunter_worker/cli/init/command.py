@@ -10,7 +10,8 @@ from shunter.cli import localrepo, output
 from shunter.errors import InvalidInput
 from shunter.model.backend_types import BACKEND_TYPES
 from shunter.settings.loading import load_settings
-from shunter.settings.sections import SandboxSettings, Settings
+from shunter.settings.sandbox import SandboxSettings
+from shunter.settings.sections import Settings
 from shunter_worker.cli.init.projects import Files, Project, projects_in
 from shunter_worker.cli.init.settings_file import Findings, render
 
