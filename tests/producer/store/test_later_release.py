@@ -28,7 +28,7 @@ WORKER = {
     "started_at": "2030-01-01T00:00:00Z",
     "features": ["publish"],
     "region": "eu",
-    "catalog": {"backends": ["codex"], "chain": ["codex"], "agents": {"pm": {"effort": "high"}}, "pools": ["any"]},
+    "catalog": {"backends": ["codex"], "chain": ["codex"], "agents": {"pm": {"effort": "high"}}, "zones": ["any"]},
 }
 
 
@@ -44,7 +44,7 @@ class LaterRelease:
         """The id of a job of an unknown kind and access level, with unknown fields."""
         job_id = self.client.submit("task", chain=["codex"]).id
         spec = json.dumps({"access": "network", "metadata": {"ticket": 7}})
-        self.write(job_id, **{"kind": "review", "spec": spec, "tenant": "billing", "state": state, **fields})
+        self.write(job_id, **{"kind": "review", "spec": spec, "region": "europe", "state": state, **fields})
         created = self.raw.zscore("shunter:index:all", job_id)
         self.raw.zrem("shunter:index:state:queued", job_id)
         self.raw.zadd(f"shunter:index:state:{state}", {job_id: created})
@@ -182,7 +182,7 @@ def test_input_stays_strict(later):
 
 def test_every_write_keeps_what_it_does_not_know(later):
     job_id = later.failed_job()
-    fields = ("kind", "spec", "tenant", "attempt:1", "outcome:1", "event:1")
+    fields = ("kind", "spec", "region", "attempt:1", "outcome:1", "event:1")
     before = {field: later.read(job_id)[field] for field in fields}
 
     later.client.retry(job_id)
