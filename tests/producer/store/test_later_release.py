@@ -43,7 +43,7 @@ class LaterRelease:
     def job(self, state="queued", **fields):
         """The id of a job of an unknown kind and access level, with unknown fields."""
         job_id = self.client.submit("task", chain=["codex"]).id
-        spec = json.dumps({"access": "network", "metadata": {"ticket": 7}})
+        spec = json.dumps({"access": "network", "annotations": {"ticket": 7}})
         self.write(job_id, **{"kind": "review", "spec": spec, "region": "europe", "state": state, **fields})
         created = self.raw.zscore("shunter:index:all", job_id)
         self.raw.zrem("shunter:index:state:queued", job_id)
@@ -109,7 +109,7 @@ def test_the_client_shows_unknown_values_and_fields(later):
     assert {job.id for job in client.list()} == set(ids.values())
 
     failed = client.get(ids["failed"])
-    assert (failed.kind, failed.access, failed.model_extra) == ("review", "network", {"metadata": {"ticket": 7}})
+    assert (failed.kind, failed.access, failed.model_extra) == ("review", "network", {"annotations": {"ticket": 7}})
     assert (failed.error.category, failed.error.category.known) == ("over_budget", False)
     assert "later release" in failed.error.hint
     [attempt] = failed.model_dump(mode="json")["attempts"]
@@ -133,7 +133,7 @@ def test_the_command_line_shows_them(fleet, later):
     ids = later.fill()
     expected = {
         ("list",): ["publishing", *(job_id[:8] for job_id in ids.values())],
-        ("list", "--json"): ["review", "moonrise", "metadata"],
+        ("list", "--json"): ["review", "moonrise", "annotations"],
         ("show", ids["failed"]): ["over_budget", "sandbox_broken"],
         ("show", ids["publishing"]): ["publishing", "muted"],
         ("backends",): ["maintenance"],
