@@ -34,6 +34,7 @@ class Database:
         return self._evaluate(script, args, raw=True)
 
     def _evaluate(self, script: str, args: tuple[str | bytes | float, ...], *, raw: bool) -> Any:
+        """Not by redis-py's script objects: they need SCRIPT LOAD, which an ACL that suits 7963fd4 may not allow."""
         with translated(self.url):
             try:
                 return self._call("EVALSHA", _digest(script), 0, *args, raw=raw)
