@@ -17,7 +17,8 @@ def test_the_wheel_holds_every_file_of_both_packages_and_runs_a_job(bare_laptop)
     def files(folder):
         return {path.relative_to(folder) for path in folder.rglob("*.*") if path.is_file() and path.suffix != ".pyc"}
 
-    assert files(ROOT / "producer") | files(ROOT / "worker") <= files(site)
+    for package in (ROOT / "producer" / "shunter", ROOT / "worker" / "shunter_worker"):
+        assert files(package) <= files(site / package.name)
     env = bare_laptop.env | {"PYTHONPATH": str(site)}
     where = subprocess.check_output(
         [sys.executable, "-c", "import shunter; print(shunter.__file__)"], env=env, text=True

@@ -51,7 +51,7 @@ def ids(fleet):
         ended_state=ended(state="archived"),
     )
     spec = json.loads(raw.hget(f"shunter:job:{ids.field}", "spec"))
-    raw.hset(f"shunter:job:{ids.field}", "spec", json.dumps(spec | {"metadata": {"<b>": True}}))
+    raw.hset(f"shunter:job:{ids.field}", "spec", json.dumps(spec | {"weather": {"<b>": True}}))
     raw.zadd("shunter:index:state:failed", {ids.category: raw.zscore("shunter:index:all", ids.category)})
     errors = {"count|sandbox_denied|codex": 1, "example|sandbox_denied|codex": f"{ids.category}|{FAILURE}"}
     hour = int(time.time() // 3600)
@@ -67,7 +67,7 @@ def test_the_api_lists_every_job_with_its_values_as_they_were_stored(api, ids):
     assert jobs[ids.kind]["kind"] == "review"
     assert jobs[ids.state]["state"] == "publishing"
     assert jobs[ids.reason]["waiting"]["reason"] == "moonrise"
-    assert jobs[ids.field]["metadata"] == {"<b>": True}
+    assert jobs[ids.field]["weather"] == {"<b>": True}
     assert (jobs[ids.category]["error"]["category"], jobs[ids.category]["error"]["rule"]) == ("sandbox_denied", 7)
     for job_id, job in jobs.items():
         assert api.get(f"/v1/jobs/{job_id}").json() == job
@@ -111,7 +111,7 @@ def test_the_front_page_shows_every_job_and_has_no_link_that_fails(api, ids):
         ("state", ">publishing</span>"),
         ("reason", "Waiting:</b> moonrise"),
         ("category", "sandbox_denied: No route to the host"),
-        ("field", "<dt>metadata</dt><dd>{&#34;&lt;b&gt;&#34;: true}</dd>"),
+        ("field", "<dt>weather</dt><dd>{&#34;&lt;b&gt;&#34;: true}</dd>"),
     ],
 )
 def test_a_jobs_page_shows_what_is_unknown_by_its_stored_name(api, ids, job, words):

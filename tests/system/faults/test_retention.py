@@ -4,7 +4,8 @@ from tests.system.faults.scenes import stored_keys
 
 # What a fleet with no jobs keeps. None of it grows with the number of jobs.
 LASTING = {
-    f"shunter:{name}" for name in ("format", "created", "position", "stats", "catalog", "workers", "alive", "retention")
+    f"shunter:{name}"
+    for name in ("format", "created", "position", "stats", "catalog", "causes", "workers", "alive", "retention")
 }
 # Counts by the hour and by the day, which go one retention period after theirs has ended.
 PERIODIC = ("shunter:periods", "shunter:errors:", "shunter:usage:")
