@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from markupsafe import Markup
 
 from shunter import text
-from shunter.http.dashboard import chart, formats
+from shunter.http.dashboard import chart, formats, navigation
 
 _ASSET_MEDIA_TYPES = {"dashboard.css": "text/css", "dashboard.js": "text/javascript"}
 
@@ -59,6 +59,7 @@ _TEMPLATES.filters |= {
     "span": text.span,
 }
 _TEMPLATES.globals["colours"] = chart.COLOURS
+_TEMPLATES.globals["site_pages"] = navigation.PAGES
 _TEMPLATES.tests["web_address"] = formats.is_web_address
 
 
