@@ -110,6 +110,16 @@ class AsyncClient:
     findings = _threaded(Client.findings)
     close = _threaded(Client.close)
 
+    # For the dashboard alone.
+    _batch_page = _threaded(Client._batch_page)
+    _batch_graph = _threaded(Client._batch_graph)
+    _pipeline_graph = _threaded(Client._pipeline_graph)
+    _pipeline_ids = _threaded(Client._pipeline_ids)
+    _build_ids = _threaded(Client._build_ids)
+    _schedule_page = _threaded(Client._schedule_page)
+    _running_jobs = _threaded(Client._running_jobs)
+    _unmet_needs = _threaded(Client._unmet_needs)
+
     def _for_tenant(self, tenant: str | None) -> Self:
         """See `Client._for_tenant`."""
         narrowed = copy.copy(self)

@@ -58,7 +58,7 @@ class BatchMethods(BaseClient):
         """The newest batches, without their jobs' ids."""
         if not 1 <= limit <= MOST_BATCHES:
             raise InvalidInput(f"A list holds 1 to {MOST_BATCHES} batches, not {limit}")
-        return [BatchSummary(**dict(batch)) for batch in self._store.batches.recent(limit)]
+        return self._store.batches.recent(limit)
 
     def wait_batch(self, batch_id: str, timeout: float | timedelta | None = None) -> Batch:
         """Returns the batch once all of its jobs have ended, however they ended. Raises `TimeoutError` otherwise."""

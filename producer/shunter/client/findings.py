@@ -27,6 +27,16 @@ _LONG_ARCHIVE_LAG_SECONDS = 60
 _LONG_RECEIVER_OUTAGE_SECONDS = 5 * 60
 _FILLING_SHARE = 0.7  # as in the alert ShunterRedisFilling
 _FULL_SHARE = 0.98  # buffers come and go, so jobs are refused now and then from about here
+_PAGES = {
+    "approvals": "/approvals",
+    "archive": "/storage",
+    "eviction": "/storage",
+    "memory": "/storage",
+    "queue": "/workers",
+    "schedules": "/schedules",
+    "worker": "/workers",
+    "workers": "/workers",
+}
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,12 @@ class QueueRow:
     name: str
     depth: int
     workers: int
+
+
+def page_of(finding: Finding) -> str | None:
+    """The path of the dashboard's page that says more about it than the overview does, if one does."""
+    family, _, _subject = finding.key.partition("-")
+    return _PAGES.get(family)
 
 
 def queue_rows(overview: Overview, workers: Sequence[WorkerInfo]) -> list[QueueRow]:

@@ -32,6 +32,21 @@ def troubles_of(worker: WorkerInfo) -> list[Withheld]:
     return [withheld for withheld in worker.withheld if withheld.in_use]
 
 
+def withheld_by_all(workers: Sequence[WorkerInfo]) -> Iterator[tuple[str, Withheld]]:
+    """Each queue with each thing that none of its workers can serve. A draining one takes no job, so it is no help."""
+    working = [worker for worker in workers if not worker.draining]
+    for queue in sorted({queue for worker in working for queue in worker.queues}):
+        lacks = [{_need(each): each for each in worker.withheld} for worker in working if queue in worker.queues]
+        shared: dict[_Need, Withheld] = {}
+        for lack in lacks:
+            for need, withheld in lack.items():
+                # A host that can serve nothing lacks this too.
+                if all(need in other or ("host", None) in other for other in lacks):
+                    shared.setdefault(need, withheld)
+        for withheld in shared.values():
+            yield queue, withheld
+
+
 def _need(withheld: Withheld) -> _Need:
     return withheld.scope, withheld.name
 

@@ -46,6 +46,12 @@ class SchedulingMethods(BaseClient):
         fleet_warnings = self._schedule_warnings()
         return [_to_schedule(stored, fleet_warnings) for stored in self._store.schedules.all()]
 
+    def _schedule_page(self, start: int, limit: int) -> tuple[list[Schedule], int]:
+        """For the dashboard alone: some of `schedules`, and how many there are in all."""
+        fleet_warnings = self._schedule_warnings()
+        page, total = self._store.schedules.page(start, limit)
+        return [_to_schedule(stored, fleet_warnings) for stored in page], total
+
     def get_schedule(self, name: str) -> Schedule:
         """One schedule, with the whole `request` of its jobs."""
         return self._shown(self._store.schedules.get(checked_name(name)))

@@ -6,11 +6,13 @@ from shunter.client.batches import BatchMethods
 from shunter.client.building import BuildingMethods
 from shunter.client.deleting import DeletingMethods
 from shunter.client.fleet import FleetMethods
+from shunter.client.graphs import GraphMethods
 from shunter.client.managing import ManagingMethods
 from shunter.client.reading import ReadingMethods
 from shunter.client.scheduling import SchedulingMethods
 from shunter.client.submitting import SubmittingMethods
 from shunter.client.webhooks import WebhookMethods
+from shunter.client.workload import WorkloadMethods
 
 
 class Client(
@@ -21,9 +23,11 @@ class Client(
     DeletingMethods,
     SchedulingMethods,
     WebhookMethods,
+    WorkloadMethods,
     FleetMethods,
     ArtifactMethods,
     BatchMethods,
+    GraphMethods,
     ReadingMethods,
 ):
     """Submits and manages jobs. It connects on first use, and is safe to share between threads.

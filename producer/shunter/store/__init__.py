@@ -10,6 +10,7 @@ from shunter.store.builds import Builds
 from shunter.store.changes import ChangeListener
 from shunter.store.database import Database
 from shunter.store.fleet import Fleet
+from shunter.store.graphs import Graphs
 from shunter.store.host_files import HostFiles
 from shunter.store.index import Index
 from shunter.store.jobs import Jobs
@@ -21,7 +22,7 @@ from shunter.store.removal import Removal
 from shunter.store.schedules import Schedules
 from shunter.store.steps import Steps
 from shunter.store.tenants.fleet import TenantFleet
-from shunter.store.tenants.jobs import TenantBatches, TenantIndex, TenantJobs, TenantRemoval
+from shunter.store.tenants.jobs import TenantBatches, TenantGraphs, TenantIndex, TenantJobs, TenantRemoval
 from shunter.store.tenants.schedules import TenantSchedules
 
 
@@ -49,7 +50,8 @@ class Store:
         self.parts = Parts(self.database, self.archive)
         self.steps = Steps(self.database, self.archive)
         self.batches = Batches(self.database)
-        self.builds = Builds(self.database)
+        self.builds = Builds(self.database, self.jobs)
+        self.graphs = Graphs(self.database)
         self.host_files = HostFiles(settings.home, self.database)
         self.removal = Removal(self.database, self.archive, self.host_files)
         self.fleet = Fleet(self.database)
@@ -69,6 +71,7 @@ class Store:
         narrowed.jobs = TenantJobs(self.database, self.archive, self._remembered, tenant)
         narrowed.index = TenantIndex(self.database, tenant)
         narrowed.batches = TenantBatches(self.database, tenant)
+        narrowed.graphs = TenantGraphs(self.database, tenant)
         narrowed.removal = TenantRemoval(self.database, self.archive, self.host_files, tenant)
         narrowed.fleet = TenantFleet(self.database, tenant)
         narrowed.schedules = TenantSchedules(self.database, narrowed.jobs, tenant)

@@ -11,13 +11,13 @@ A batch's hash:
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from shunter.errors import InvalidInput, JobNotFound
-from shunter.model.batch import Batch
+from shunter.model.batch import Batch, BatchSummary
 from shunter.model.job import State, Usage
 from shunter.store.database import Database
 from shunter.store.records import Fields, to_fields
@@ -28,6 +28,8 @@ ID_CHARS = 24
 
 _JOBS_PER_CALL = 250  # so that no call holds Redis up
 _JOBS_PER_GLANCE = 10  # a waiter nearly always stops at the first
+_MOST_SCANNED = 1000  # batches that one page looks through
+_SCANNED_PER_CALL = 100
 
 
 class _Member(NamedTuple):
@@ -35,6 +37,16 @@ class _Member(NamedTuple):
     created: str
     state: str
     has_ended: int | None
+
+
+class BatchPage(NamedTuple):
+    """Some of the batches, newest first."""
+
+    batches: list[BatchSummary]
+    schedule_runs: int
+    """How many runs of schedules stand among them, and were left out."""
+    next_start: int | None
+    """Where the next page starts; None at the end."""
 
 
 class Batches:
@@ -72,28 +84,65 @@ class Batches:
             raise _not_found(id_or_prefix)
 
         ended = not is_filling and all(member.has_ended for member in members)
-        counts = {state.value: 0 for state in State} | Counter(member.state for member in members)
-        return Batch(
-            id=batch_id,
-            kind=fields["kind"],
-            name=fields["name"] or None,
-            created_at=datetime.fromtimestamp(float(fields["created"]), UTC),
-            total=len(members),
-            counts=counts,
-            usage=_usage(fields),
-            ended=ended,
-            succeeded=ended and counts[State.SUCCEEDED] == len(members),
-            job_ids=tuple(member.id for member in members),
-        )
+        summary = _to_summary(batch_id, fields, Counter(member.state for member in members), ended)
+        return Batch(**dict(summary), job_ids=tuple(member.id for member in members))
 
-    def recent(self, limit: int) -> list[Batch]:
+    def summary(self, id_or_prefix: str) -> BatchSummary:
+        """Like `get`, without the jobs' ids, and so one small read however large the batch is."""
+        batch_id = self.whole_id(id_or_prefix)
+        if batch_id is None:
+            raise _not_found(id_or_prefix)
+        record, is_unfinished, counted = self._database.run("count_batch", batch_id)
+        if not record or not counted:
+            raise _not_found(id_or_prefix)
+        counts = dict(zip(counted[::2], counted[1::2], strict=True))
+        return _to_summary(batch_id, to_fields(record), counts, not is_unfinished)
+
+    def recent(self, limit: int) -> list[BatchSummary]:
         """The newest batches."""
-        [ids] = self._database.pipeline(("ZREVRANGE", f"{self._key_prefix}batches", 0, limit - 1))
+        return self._summaries(self._newest_ids(0, limit))
+
+    def page(self, start: int, limit: int) -> BatchPage:
+        """Up to `limit` of the batches after the newest `start`, less schedules' runs, which would bury the others."""
+        ids: list[str] = []
+        schedule_runs = 0
+        for first in range(start, start + _MOST_SCANNED, _SCANNED_PER_CALL):
+            scanned = self._newest_ids(first, _SCANNED_PER_CALL)
+            kinds = self._database.pipeline(*(("HGET", f"batch:{batch_id}", "kind") for batch_id in scanned))
+            for place, (batch_id, kind) in enumerate(zip(scanned, kinds, strict=True), first):
+                if kind == "schedule":
+                    schedule_runs += 1
+                elif len(ids) == limit:
+                    return BatchPage(self._summaries(ids), schedule_runs, place)
+                else:
+                    ids.append(batch_id)
+            if len(scanned) < _SCANNED_PER_CALL:
+                return BatchPage(self._summaries(ids), schedule_runs, None)
+        return BatchPage(self._summaries(ids), schedule_runs, start + _MOST_SCANNED)
+
+    def _newest_ids(self, start: int, count: int) -> list[str]:
+        [ids] = self._database.pipeline(("ZREVRANGE", f"{self._key_prefix}batches", start, start + count - 1))
+        return list(ids)
+
+    def _summaries(self, ids: Sequence[str]) -> list[BatchSummary]:
         batches = []
         for batch_id in ids:
             with suppress(JobNotFound):
-                batches.append(self.get(batch_id))
+                batches.append(self.summary(batch_id))
         return batches
+
+    def job_ids(self, batch_id: str, first: int, last: int) -> list[str]:
+        """The jobs from one place to another in the order of submission, where 0 is the first and -1 the last."""
+        [ids] = self._database.pipeline(("ZRANGE", f"index:batch:{batch_id}", first, last))
+        return list(ids)
+
+    def place_of(self, batch_id: str, job_id: str) -> int:
+        """How many jobs stand before this one; 0 if it is not in the batch."""
+        [created] = self._database.pipeline(("ZSCORE", f"index:batch:{batch_id}", job_id))
+        if created is None:
+            return 0
+        [place] = self._database.pipeline(("ZCOUNT", f"index:batch:{batch_id}", "-inf", f"({created:.0f}"))
+        return int(place)
 
     def of_keys(self, idempotency_keys: Sequence[str]) -> str | None:
         """The batch that a job with one of these keys, as they are stored, is in already."""
@@ -145,6 +194,21 @@ class BatchEnd:
             return batch
         self._place = "0"  # a job that had ended was retried
         return None
+
+
+def _to_summary(batch_id: str, fields: Fields, counts: Mapping[str, int], ended: bool) -> BatchSummary:
+    total = sum(counts.values())
+    return BatchSummary(
+        id=batch_id,
+        kind=fields["kind"],
+        name=fields["name"] or None,
+        created_at=datetime.fromtimestamp(float(fields["created"]), UTC),
+        total=total,
+        counts={state.value: 0 for state in State} | dict(counts),
+        usage=_usage(fields),
+        ended=ended,
+        succeeded=ended and counts.get(State.SUCCEEDED) == total,
+    )
 
 
 def _usage(fields: Fields) -> Usage:

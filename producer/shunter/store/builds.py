@@ -4,13 +4,18 @@ max_tokens, max_cost_usd   the caps on all of them together
 base:ROUND                 the commit that the jobs of one round start from
 """
 
+import functools
 import json
 from dataclasses import dataclass, replace
 from typing import Self
 
+from shunter.model.build import BuildPart, PlannedFeature
 from shunter.model.job import Usage
 from shunter.store.database import Database
 from shunter.store.index import NO_LIMIT, Index, Query
+from shunter.store.jobs import Jobs
+
+_PLANS_KEPT = 32
 
 
 @dataclass(frozen=True)
@@ -32,8 +37,15 @@ class Budget:
 class Builds:
     """Each method takes the whole id of the build's batch."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, jobs: Jobs) -> None:
         self._database = database
+        self._jobs = jobs
+        self.plan = functools.lru_cache(_PLANS_KEPT)(self._read_plan)
+        """The features of a run, by the id of its last job. They never change, and come with that job's patch."""
+
+    def _read_plan(self, last_job_id: str) -> tuple[PlannedFeature, ...]:
+        part = BuildPart.of(self._jobs.get(last_job_id)) or BuildPart()
+        return part.features
 
     def set_caps(self, batch_id: str, max_tokens: int | None, max_cost_usd: float | None) -> None:
         """A cap that is not given stays as it was, so that forgetting a flag lifts none."""

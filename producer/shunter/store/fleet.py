@@ -35,6 +35,7 @@ class Fleet:
     """What workers publish about themselves, and what operators read and change."""
 
     _key_prefix = ""
+    _line_suffix = ""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -126,6 +127,15 @@ class Fleet:
     def spent_tenants(self) -> dict[str, str]:
         """The tenants that have reached a daily limit today, each with that limit in words."""
         return dict(to_fields(self._database.run("spent_tenants")))
+
+    def unsupported(self) -> list[tuple[int, str]]:
+        """For each line of jobs that wait for a worker with their features: how many, and the id of the first."""
+        [lines] = self._database.pipeline(("SMEMBERS", "unsupported"))
+        commands: list[tuple[str | float, ...]] = []
+        for line in sorted(lines):
+            commands += [("ZCARD", line + self._line_suffix), ("ZRANGE", line + self._line_suffix, 0, 0)]
+        replies = self._database.pipeline(*commands)
+        return [(count, ids[0]) for count, ids in zip(replies[::2], replies[1::2], strict=True) if count and ids]
 
     def overview(self) -> Overview:
         """The fleet's figures. Jobs in a state that only a later release knows are not counted."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from shunter.errors import Conflict, InvalidInput, JobNotFound, StoreUnavailable
 from shunter.model.fleet import LogChunk
-from shunter.model.job import Job
+from shunter.model.job import Attempt, Job
 from shunter.model.summary import JobSummary
 from shunter.store.archive.objects import Archive
 from shunter.store.database import Database
@@ -106,6 +106,17 @@ class Jobs:
             records = self._database.run("summaries", *wanted, *ids[start : start + _SUMMARIES_PER_CALL])
             summaries += [to_summary(to_fields(record)) for record in records]
         return summaries
+
+    def latest_starts(self, ids: Sequence[str]) -> dict[str, Attempt]:
+        """By id, the latest attempt of each job that has had one, as it was at its start. The ids must be whole."""
+        counts = self._database.pipeline(*(("HGET", f"job:{job_id}", "attempts") for job_id in ids))
+        numbers = dict(zip(ids, counts, strict=True))
+        starts = self._database.pipeline(*(("HGET", f"job:{job_id}", f"attempt:{numbers[job_id]}") for job_id in ids))
+        return {
+            job_id: Attempt.model_validate({"number": numbers[job_id], **json.loads(start)})
+            for job_id, start in zip(ids, starts, strict=True)
+            if start
+        }
 
     def _record(self, prefix: str, without: Sequence[str]) -> Fields:
         status, *matches = self._database.run("get", prefix, *without)

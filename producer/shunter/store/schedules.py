@@ -158,6 +158,12 @@ class Schedules:
         """Every schedule, by name, without its job."""
         return self._listed(self._names())
 
+    def page(self, start: int, limit: int) -> tuple[list[StoredSchedule], int]:
+        """Up to `limit` of those after the first `start`, and how many there are in all."""
+        key = self._names_key
+        names, total = self._database.pipeline(("ZRANGE", key, start, start + limit - 1), ("ZCARD", key))
+        return list(self._listed(names)), total
+
     def first_errors(self, count: int) -> dict[str, FiringError]:
         """By name, the errors of the first few schedules whose latest firing failed."""
         [failing] = self._database.pipeline(("SMEMBERS", "schedules:failing"))

@@ -19,6 +19,7 @@ class TenantFleet(Fleet):
         super().__init__(database)
         self._tenant = tenant
         self._key_prefix = f"tenant:{tenant}:"
+        self._line_suffix = f"@{tenant}"
         self._index = TenantIndex(database, tenant)
 
     def _switch(self, backend: str, pause_reason: str, *, pause_only: bool = False) -> None:

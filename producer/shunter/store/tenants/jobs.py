@@ -9,6 +9,7 @@ from shunter.model.summary import JobSummary
 from shunter.store.archive.objects import Archive
 from shunter.store.batches import Batches
 from shunter.store.database import Database
+from shunter.store.graphs import Graphs
 from shunter.store.host_files import HostFiles
 from shunter.store.index import NO_LIMIT, Found, Index, Query
 from shunter.store.jobs import Jobs
@@ -71,6 +72,17 @@ class TenantBatches(Batches):
     def __init__(self, database: Database, tenant: str) -> None:
         super().__init__(database)
         self._key_prefix = f"tenant:{tenant}:"
+
+
+class TenantGraphs(Graphs):
+    """A tenant's job comes only after that tenant's, but a job of no tenant may come after it."""
+
+    def __init__(self, database: Database, tenant: str) -> None:
+        super().__init__(database)
+        self._tenant = tenant
+
+    def _visible(self, ids: list[str]) -> list[str]:
+        return owned(self._database, self._tenant, ids)
 
 
 class TenantRemoval(Removal):

@@ -1,16 +1,19 @@
 """A method for each Lua script that a client runs. The script of the same name says what it takes and returns."""
 
 import json
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
 from shunter.model.failures import Category, Failure
 from shunter.model.fleet import WorkerInfo
+from shunter.model.graph import Spent
 from shunter.settings.sections import Settings
 from shunter.store.parts import FILES
+from shunter.store.records import to_job
 from shunter.submission.features import supported_features
 from shunter.submission.known_names import known_names_of
-from shunter.testing.memory.keys import Hash, Keys, labels_of, spec_of, within
+from shunter.testing.memory.keys import Hash, Keys, labels_of, listed, spec_of, within
 from shunter.testing.memory.lifecycle import Lifecycle
 from shunter.text import folded
 
@@ -200,6 +203,36 @@ class ReadingScripts(JobScripts):
         members = [self._jobs[job_id] for job_id in ids[:limit]]
         rows = [[job["id"], job["created"], job["state"], "ended" in job] for job in members]
         return [_flat(self._keys.hashes.get(f"batch:{batch_id}")), False, rows]
+
+    def count_batch(self, batch_id: str) -> list[Any]:
+        record, _, rows = self.read_batch(batch_id, "0", len(self._jobs))
+        counts = Counter(state for _, _, state, _ in rows)
+        return [record, not all(ended for *_, ended in rows), [word for pair in counts.items() for word in pair]]
+
+    def read_links(self, *ids: str) -> list[Any]:
+        rows = []
+        for job in map(self._jobs.__getitem__, ids):
+            upstream = dict.fromkeys([*listed(job, "after"), *listed(job, "references")])
+            others = [job_id for job_id in upstream if job_id not in ids]
+            rows.append([[ids.index(job_id) for job_id in upstream if job_id in ids], len(others), others[:3]])
+        return rows
+
+    def trace_failures(self, *ids: str) -> list[str]:
+        """One step at a time, as its caller asks again."""
+        reached = []
+        for job_id in ids:
+            job = self._jobs.get(job_id, {})
+            obstacle = "publishing" not in job and self._lifecycle.failed_dependency(job)
+            reached.append(obstacle[0] if obstacle else job.get("id", ""))
+        return reached
+
+    def read_spending(self, *ids: str) -> list[Any]:
+        rows = []
+        for job in map(self._jobs.__getitem__, ids):
+            usages = [attempt.usage for attempt in to_job(job).attempts if attempt.usage]
+            spent = Spent.together(Spent(usage.total_tokens, usage.cost_usd) for usage in usages)
+            rows.append([spent.tokens, "" if spent.cost_usd is None else str(spent.cost_usd)])
+        return rows
 
     def batch_of_keys(self, *idempotency_keys: str) -> str | None:
         for key in idempotency_keys:
