@@ -73,6 +73,7 @@ class AsyncClient:
     summaries = _threaded(Client.summaries)
     summary_page = _threaded(Client.summary_page)
     step_page = _threaded(Client.step_page)
+    given_prompt = _threaded(Client.given_prompt)
     artifact = _threaded(Client.artifact)
     batch = _threaded(Client.batch)
     batches = _threaded(Client.batches)
@@ -111,6 +112,8 @@ class AsyncClient:
     close = _threaded(Client.close)
 
     # For the dashboard alone.
+    _steps_up_to = _threaded(Client._steps_up_to)
+    _surroundings = _threaded(Client._surroundings)
     _batch_page = _threaded(Client._batch_page)
     _batch_graph = _threaded(Client._batch_graph)
     _pipeline_graph = _threaded(Client._pipeline_graph)
@@ -216,7 +219,9 @@ class AsyncClient:
                 # Outside the `suppress`, because its own `TimeoutError` ends the wait.
                 pause_seconds = watch.pause_seconds()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(woken.wait(), pause_seconds)
+                    # Not `wait_for`: before Python 3.12 it swallows a cancellation that comes with a wake-up.
+                    async with asyncio.timeout(pause_seconds):
+                        await woken.wait()
 
     async def logs(self, job_id: str, *, follow: bool = False, after: str | None = None) -> AsyncIterator[LogChunk]:
         """See `Client.logs`."""

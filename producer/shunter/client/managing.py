@@ -171,11 +171,15 @@ class ManagingMethods(FleetMethods):
         if new_chain:
             check_chain(new_chain, self._intake.known_names.get(job.queue, fresh=True))
             detail += f", on {', '.join(new_chain)}"
+        self._check_can_run_again(job)
+        return self._store.jobs.retry(job, detail, new_chain, replace(terms, tenant=self._tenant))
+
+    def _check_can_run_again(self, job: Job | JobSummary) -> None:
+        """Whether the fleet still takes such a job. Its state and the jobs before it are for the store to judge."""
         self._check_tenant_limits(job)
         self._check_repo_is_served(job)
         if job.features:
             check_features(job.features, job.queue, self.workers())
-        return self._store.jobs.retry(job, detail, new_chain, replace(terms, tenant=self._tenant))
 
     def _check_tenant_limits(self, job: Job | JobSummary) -> None:
         """They may have been lowered since it was submitted. That is a `Conflict`, so a bulk retry skips the job."""
@@ -183,7 +187,9 @@ class ManagingMethods(FleetMethods):
             return
         limits = limits_of(job.tenant, self._intake.known_names.get(job.queue))
         access = None
-        if limits.max_access:  # a summary does not have it
+        if isinstance(job, Job):
+            access = job.access
+        elif limits.max_access:  # a summary does not have it
             access = self.get(job.id).access
         try:
             check_limits(job.tenant, limits, access=access, priority=job.priority, repo=job.repo)

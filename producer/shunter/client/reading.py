@@ -14,14 +14,16 @@ from typing import Unpack
 from shunter.client.base import BaseClient
 from shunter.client.filters import Filters, bulk_ids, to_query
 from shunter.client.watching import JobWatch
-from shunter.errors import InvalidInput, JobNotFound
+from shunter.errors import Conflict, InvalidInput, JobNotFound
 from shunter.model.fleet import LogChunk
-from shunter.model.job import Job, Page
+from shunter.model.given_prompt import GivenPrompt, is_always_extended, latest_given_the_task
+from shunter.model.job import Job, Page, check_attempt
 from shunter.model.steps import Step
 from shunter.model.summary import JobSummary, SummaryPage
 from shunter.model.triage import JobCount
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.index import NO_LIMIT, Found, Query
+from shunter.store.parts import GIVEN_PROMPT
 
 LOG_POLL_SECONDS = 0.25
 """How often a followed log is read again."""
@@ -111,6 +113,28 @@ class ReadingMethods(BaseClient):
         """The job is read first, so if it has ended, no step can come after these."""
         job = self.summary(job_id)
         return job, self._store.steps.page(job, after, limit)
+
+    def given_prompt(self, job_id: str, attempt: int | None = None) -> GivenPrompt:
+        """What an attempt's agent was told. The default is the latest attempt that was told the whole task.
+
+        Raises `Conflict` if no attempt has started, or if something must have been added that was not recorded.
+        """
+        job = self.get(job_id)
+        chosen = latest_given_the_task(job.attempts)
+        if attempt is not None:
+            check_attempt(job.id, attempt, len(job.attempts))
+            chosen = job.attempts[attempt - 1]
+        if chosen is None:
+            raise Conflict(f"Job {job.id} has had no attempt, so no agent has been told anything")
+        if not chosen.prompt_extended and not is_always_extended(job, chosen):
+            return GivenPrompt(attempt=chosen.number, text=job.prompt)
+        stored = self._store.parts.read(job.id, GIVEN_PROMPT.of(chosen.number))
+        if stored is None:
+            raise Conflict(
+                f"There is no record of what attempt {chosen.number} of job {job.id} was told",
+                hint="It has not started an agent, or its worker was of an older release.",
+            )
+        return GivenPrompt.unpacked(stored)
 
     def list(self, *, limit: int = 50, **filters: Unpack[Filters]) -> builtins.list[Job]:
         """The newest jobs that match."""

@@ -10,6 +10,7 @@ from shunter.client.graphs import GraphMethods
 from shunter.client.managing import ManagingMethods
 from shunter.client.reading import ReadingMethods
 from shunter.client.scheduling import SchedulingMethods
+from shunter.client.story import StoryMethods
 from shunter.client.submitting import SubmittingMethods
 from shunter.client.webhooks import WebhookMethods
 from shunter.client.workload import WorkloadMethods
@@ -18,6 +19,7 @@ from shunter.client.workload import WorkloadMethods
 class Client(
     SubmittingMethods,
     BuildingMethods,
+    StoryMethods,
     ManagingMethods,
     AcknowledgingMethods,
     DeletingMethods,

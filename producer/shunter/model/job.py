@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from shunter.errors import InvalidInput
 from shunter.model.failures import Failure
 from shunter.model.kinds import KindName
 from shunter.model.publication import ApprovalStep, Publication, PublishAs
@@ -219,6 +220,8 @@ class Attempt(StoredRecord):
     """What was wrong with the answer, as told to the next attempt."""
     resumed_from: int | None = None
     """The number of the attempt whose conversation it went on with; null if it began one, or is a follow-up's first."""
+    prompt_extended: bool = False
+    """Its agent was told more than the job's prompt, or something else. `Client.given_prompt` has the words."""
     checkpoint_error: str | None = None
     """Why its latest checkpoint could not be saved. A later attempt then starts from an earlier one, or afresh."""
     without_agent: bool = False
@@ -418,6 +421,12 @@ class Job(StoredRecord):
         """The jobs that this one comes after, refers to or follows."""
         referenced = [job_id for job_id in (*self.references.values(), self.follows) if job_id]
         return [*self.after, *referenced]
+
+
+def check_attempt(job_id: str, number: int, attempt_count: int) -> None:
+    """Refuses the number of an attempt that the job has not had."""
+    if not 1 <= number <= attempt_count:
+        raise InvalidInput(f"Job {job_id} has no attempt {number}: it has had {attempt_count}")
 
 
 class Page(Record):

@@ -23,15 +23,15 @@ class Graphs:
         """One page of jobs, with their links to each other."""
         ids = [job.id for job in jobs]
         links = self._database.run("read_links", *ids)
-        to_retry = self._to_retry([job.id for job in jobs if job.error])
+        to_retry = self.to_retry([job.id for job in jobs if job.error])
         nodes = []
         for job, (places, others, named), spent in zip(jobs, links, self.spent(ids), strict=True):
             after = tuple(ids[place] for place in places)
             nodes.append(Node(job, after, others, tuple(named), to_retry.get(job.id), spent))
         return nodes
 
-    def _to_retry(self, ids: Sequence[str]) -> dict[str, str]:
-        """A job that leads to a removed one is left out."""
+    def to_retry(self, ids: Sequence[str]) -> dict[str, str]:
+        """For each job, the one to retry so that it can run. A job that leads to a removed one is left out."""
         reached = {job_id: job_id for job_id in ids}
         while reached:
             asked = list(dict.fromkeys(reached.values()))
@@ -40,6 +40,11 @@ class Graphs:
                 break
             reached = {job_id: further[last] for job_id, last in reached.items() if further[last]}
         return reached
+
+    def dependents(self, job_id: str, most: int) -> list[str]:
+        """Some of the jobs that wait or waited for this one, and the same ones for as long as none is added."""
+        [(_, ids)] = self._database.pipeline(("SSCAN", f"dependents:{job_id}", 0, "COUNT", 2 * most))
+        return self._visible(sorted(ids))[:most]
 
     def spent(self, ids: Sequence[str]) -> list[Spent]:
         """What each job has used so far."""

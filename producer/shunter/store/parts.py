@@ -35,6 +35,8 @@ DRAFT = Part("draft", moves="with_record")
 """The result that a job will have if its reviewer approves. `lua/lib/reviews.lua` writes and drops it."""
 FILES = Part("files", moves="with_record")
 """The files that a job is given, as JSON (see `submission/files.py`). It is written with the job."""
+GIVEN_PROMPT = Part("given")
+"""For each attempt that has `prompt_extended`: its `GivenPrompt`, packed."""
 
 
 def artifact_part(path: str) -> Part:

@@ -83,7 +83,7 @@ def test_a_job_whose_session_is_gone_is_continued_by_handover(shared):
     first = shared.run("First", repo="r", access="edit")
     shared.redis.raw.delete(*checkpoint_keys(shared, first))
     job = follow(shared, first)
-    assert continuations(job) == [("handed_over", f"from job {first.id}, as its session is gone")]
+    assert continuations(job) == [("handed_over", f"from job {first.id}, without the conversation: none was kept")]
     assert (seen(job)["history"], "Its task:\nFirst" in seen(job)["prompt"]) == ([], True)
     assert set(job.result.changed_files) == {first.id, job.id}
 

@@ -10,6 +10,7 @@ from shunter_worker.attempt import confinement, given_files, homes, prompt, resu
 from shunter_worker.attempt.build_budget import build_budget_left, sharing_build_budget
 from shunter_worker.attempt.checkpointing import Checkpointer
 from shunter_worker.attempt.context import AttemptContext
+from shunter_worker.attempt.given_prompt import keep_given_prompt
 from shunter_worker.attempt.launcher import launch
 from shunter_worker.attempt.read_only import discarding_changes_if_read_only
 from shunter_worker.backends import adapter_for
@@ -30,6 +31,7 @@ def run_agent(context: AttemptContext) -> None:
         raise Rejected(obstacle)
     _confirm_lease(context)  # first, since restoring a session replaces any copy of it in this home
     request = resuming.continued(context, request, adapter.sessions)
+    keep_given_prompt(context, request)
     command = homes.for_agent(context, adapter.command(request))
 
     reader = adapter.reader(request)

@@ -165,6 +165,7 @@ class AttemptContext:
                 "verdict": self.verdict,
                 "feedback": self.feedback,
                 "resumed_from": progress.get("resumed_from"),
+                "prompt_extended": bool(progress.get("prompt_extended")),
                 "checkpoint_error": progress.get("checkpoint_error"),
                 "warnings": self.failure_warnings,
                 "without_agent": not self.needs_agent,

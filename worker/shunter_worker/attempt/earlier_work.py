@@ -66,7 +66,7 @@ def _resume_or_take_over(context: AttemptContext, manifest: Manifest) -> Checkpo
         except Unusable as unusable:
             if not job.handover:
                 raise
-            source += f", as {unusable}"
+            source += f", without the conversation: {unusable}"
         else:
             context.running.progress.update(resumed_from=manifest.attempt, session_id=_session_id(manifest))
             _tell(context, "resumed", source)
@@ -85,14 +85,14 @@ def _inherit(context: AttemptContext, continuation: Continuation) -> None:
         if manifest or job.result:  # otherwise it ended before it had done anything
             break
     source = f"from job {job.id}"
-    reason = "its session is gone"
+    reason = "none was kept"
     if manifest and _could_converse(context, manifest) and not continuation.own:
         try:
             continuation.inherited = _with_session(context, job, manifest)
         except Unusable as unusable:
             reason = str(unusable)
     elif manifest and manifest.session:
-        reason = f"its session is {manifest.backend_type}'s" if context.job.resume else "resume is off"
+        reason = f"only {manifest.backend_type} can continue it" if context.job.resume else "resume is off"
     files_are_usable = context.setback is None or context.setback.files_are_usable
     if manifest and files_are_usable and not continuation.inherited:
         with suppress(Unusable):
@@ -105,7 +105,7 @@ def _inherit(context: AttemptContext, continuation: Continuation) -> None:
     if continuation.has_session:
         _tell(context, "resumed", source)
     else:
-        _tell(context, "handed_over", f"{source}, as {reason}")
+        _tell(context, "handed_over", f"{source}, without the conversation: {reason}")
 
 
 def _lineage(context: AttemptContext) -> tuple[Job, ...]:

@@ -11,7 +11,8 @@ from shunter.cli.options import AsJson, JobId
 from shunter.cli.step_view import StepPrinter
 from shunter.client.sync import Client
 from shunter.errors import Conflict, InvalidInput
-from shunter.model.job import Job
+from shunter.model.given_prompt import GivenPrompt
+from shunter.model.job import Job, check_attempt
 from shunter.text import printable
 
 AttemptNumber = Annotated[int | None, typer.Option("--attempt", metavar="N", help="Take attempt N's partial patch.")]
@@ -20,11 +21,19 @@ AttemptNumber = Annotated[int | None, typer.Option("--attempt", metavar="N", hel
 def show(
     job_id: JobId,
     patch: Annotated[bool, typer.Option("--patch", help="Print only the patch, for `git apply`.")] = False,
+    prompt: Annotated[
+        bool, typer.Option("--prompt", help="Print only what the agent was told; with --attempt, that attempt's.")
+    ] = False,
     attempt: AttemptNumber = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a job: its state, attempts, history and answer."""
+    if patch and prompt:
+        raise InvalidInput("Give --patch or --prompt, not both")
     with Client() as client:
+        if prompt:
+            _print_given_prompt(client.given_prompt(job_id, attempt), as_json=as_json)
+            return
         job = client.get(job_id)
     if as_json:
         output.print_json(job)
@@ -32,6 +41,16 @@ def show(
         _print_patch(job, attempt)
     else:
         views.job_page(job)
+
+
+def _print_given_prompt(given: GivenPrompt, *, as_json: bool) -> None:
+    if as_json:
+        output.print_json(given)
+        return
+    if given.instructions:
+        output.note(f"--- added to the system prompt ---\n{given.instructions}")
+    output.note(f"--- told to attempt {given.attempt} ---")
+    output.say(given.text)
 
 
 def _print_patch(job: Job, attempt: int | None) -> None:
@@ -45,8 +64,8 @@ def _print_patch(job: Job, attempt: int | None) -> None:
 
 def patch_of(job: Job, attempt: int | None) -> str:
     """The partial patch of a failed attempt, or else the job's own. Raises `Conflict`, saying why, if there is none."""
-    if attempt is not None and not 1 <= attempt <= len(job.attempts):
-        raise InvalidInput(f"Job {job.id} has no attempt {attempt}: it has had {len(job.attempts)}")
+    if attempt is not None:
+        check_attempt(job.id, attempt, len(job.attempts))
 
     if attempt is not None and (job.attempts[attempt - 1].error or job.attempts[attempt - 1].patch):
         patch = job.attempts[attempt - 1].patch

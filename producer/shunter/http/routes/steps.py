@@ -1,4 +1,4 @@
-"""A job's steps, a page at a time or as server-sent events."""
+"""What a job's agents were told, and their steps, a page at a time or as server-sent events."""
 
 import asyncio
 import time
@@ -17,6 +17,7 @@ from shunter.http import problems
 from shunter.http.auth import require_caller
 from shunter.http.dependencies import JobId, SharedClient, stopping
 from shunter.http.routes.events import stream_content
+from shunter.model.given_prompt import GivenPrompt
 from shunter.model.steps import Step
 
 After = Annotated[str | None, Query(description="The `cursor` of the last step that the caller has.")]
@@ -37,6 +38,18 @@ class StepPage(BaseModel):
 
     steps: list[Step] = Field(description="Oldest first. It is empty only if there are no more yet.")
     next_cursor: str | None = Field(description="Pass it as `after` to get the steps that follow.")
+
+
+@router.get("/jobs/{id}/prompt", responses=problems.documented(409))
+async def get_given_prompt(
+    job_id: JobId,
+    client: SharedClient,
+    attempt: Annotated[
+        int | None, Query(ge=1, description="By default, the latest attempt that was told the whole task.")
+    ] = None,
+) -> GivenPrompt:
+    """What an attempt's agent was told: the job's prompt, with whatever was added to it."""
+    return await client.given_prompt(job_id, attempt)
 
 
 @router.get("/jobs/{id}/steps")
@@ -71,6 +84,8 @@ class _StepStream:
                 async for step in self.client.steps(job.id, after=self.cursor):
                     self.cursor = step.cursor
                     yield _event("step", self.cursor, step)
+                    if self.stopping.is_set():  # an agent can make steps faster than the caller takes them
+                        return
                 if job.ended:
                     yield _event("end", self.cursor + _END_SUFFIX, job)
                     return
