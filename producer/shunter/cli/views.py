@@ -104,7 +104,7 @@ def explain(job: Job) -> None:
         if job.publication and job.state is State.SUCCEEDED:
             output.note(_publication_text(job.publication))
         elif job.result.patch:
-            count = len(job.result.changed_files)
+            count = job.result.changed_file_count
             name = short(job.id)
             output.note(f"{count} changed file(s): see `shunter show {name} --patch`, then `shunter apply {name}`.")
         elif job.repo and job.access == "read-only":

@@ -100,6 +100,12 @@ class Source(StoredRecord):
     """The page's address."""
 
 
+def _count_changed_files(result: dict[str, Any]) -> int:
+    # Every line of a file's own starts with a sign, so none is taken for a rename.
+    renames = (result.get("patch") or "").count("\nrename from ")
+    return max(0, len(result.get("changed_files", ())) - renames)
+
+
 class Result(StoredRecord):
     """What a job that succeeded produced."""
 
@@ -114,7 +120,9 @@ class Result(StoredRecord):
     base_commit: str | None = None
     """The commit that `patch` applies to."""
     changed_files: tuple[str, ...] = ()
-    """The paths that `patch` touches."""
+    """The paths that `patch` touches. A renamed file is here under both of its names."""
+    changed_file_count: int = Field(default_factory=_count_changed_files)
+    """How many files `patch` changes. A renamed file counts once."""
     artifacts: tuple[str, ...] = ()
     """The paths of the files that were kept, which `Client.artifact` reads."""
     sources: tuple[Source, ...] = ()

@@ -66,7 +66,7 @@ def _asked(job: Job, result: Result) -> str:
 
 def _changed(job: Job, result: Result) -> str:
     names = "\n".join(result.changed_files)
-    parts = [f"{counted(len(result.changed_files), 'file')}:", inert.code_block(names, _LIST_CHARS)]
+    parts = [f"{counted(result.changed_file_count, 'file')}:", inert.code_block(names, _LIST_CHARS)]
     if result.text.strip():
         parts += ["The agent said:", inert.code_block(result.text, _PROSE_CHARS)]
     return "\n\n".join(parts)
