@@ -12,7 +12,16 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from shunter.client.aio import AsyncClient
-from shunter.errors import Conflict, Forbidden, InvalidSettings, JobNotFound, ShunterError, StoreUnavailable
+from shunter.errors import (
+    ArchiveDamaged,
+    ArchiveUnavailable,
+    Conflict,
+    Forbidden,
+    InvalidSettings,
+    JobNotFound,
+    ShunterError,
+    StoreUnavailable,
+)
 from shunter.http.auth import Tokens
 from shunter.http.dashboard import rendering, sessions
 from shunter.text import preview
@@ -32,6 +41,8 @@ _SECURITY_HEADERS = {
 
 # Each error's status and title. The first match counts.
 _ERROR_PAGES: tuple[tuple[type[ShunterError], int, str], ...] = (
+    (ArchiveUnavailable, 503, "The archive is unavailable"),
+    (ArchiveDamaged, 500, "The archive is damaged"),
     (StoreUnavailable, 503, "Redis is unavailable"),
     (InvalidSettings, 503, "Shunter is misconfigured"),
     (JobNotFound, 404, "Not found"),
