@@ -27,7 +27,11 @@ async def get_artifact(
     job_id: JobId, path: Annotated[str, Path(description="One of the job's `result.artifacts`.")], client: SharedClient
 ) -> Response:
     """The file's bytes, always as a download: an agent wrote it, so no browser may show or run it."""
-    content = await client.artifact(job_id, path)
+    return as_download(path, await client.artifact(job_id, path))
+
+
+def as_download(path: str, content: bytes) -> Response:
+    """A kept file, with the headers that make a browser save it."""
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(PurePosixPath(path).name, safe='')}",
         "Content-Security-Policy": "default-src 'none'; sandbox",
