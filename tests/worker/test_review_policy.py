@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from shunter import Attempt, Job, Result, Settings
+from shunter.model.failures import Category, Failure
 from shunter_worker import policy
 from shunter_worker.publishing import description
 
@@ -46,3 +47,9 @@ def test_the_pull_request_has_each_verdict_as_inert_text():
     body = description.body(job_with(turns), Result(text="Done", backend="claude"))
     assert "### Review\n\nA second agent, on the backend codex, approved" in body
     assert ("and close" in body, "@ann" in body, "#1" in body) == (True, False, False)
+
+
+@pytest.mark.parametrize("error", [None, Failure.of(Category.VERIFY_FAILED, "The merged work fails its tests")])
+def test_a_merge_that_called_no_agent_does_not_reopen_its_backend(error):
+    history = [attempt("codex").model_copy(update={"without_agent": True, "error": error})]
+    assert not policy.decide(job_with(history), history, ["codex"], SETTINGS, NOW, 0).healthy

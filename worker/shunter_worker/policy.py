@@ -123,8 +123,9 @@ def decide(
     a session that is now given up. The backend is then owed a fresh start, even if that takes one try more.
     """
     failure = history[-1].error
+    was_called = not history[-1].without_agent
     if failure is None:
-        return replace(_after_good_work(job, history, settings), healthy=True)
+        return replace(_after_good_work(job, history, settings), healthy=was_called)
     if failure.excused:
         return _hand_on(job, history, route)
 
@@ -159,7 +160,7 @@ def decide(
         verdict = Verdict("fail", error=Failure.of(Category.LIMIT, f"{overspent}. {errors_so_far}"))
     if verdict.error and history[-1].role == "reviewer":
         verdict = replace(verdict, error=_unreviewed(verdict.error))
-    healthy = failure.category in _SERVED and not failure.host_fault
+    healthy = was_called and failure.category in _SERVED and not failure.host_fault
     return replace(verdict, errors_so_far=errors_so_far, closure=closure, healthy=healthy)
 
 
@@ -174,7 +175,7 @@ def current_turn(history: Sequence[Attempt]) -> Sequence[Attempt]:
 
 def _after_good_work(job: Job, history: Sequence[Attempt], settings: Settings) -> Verdict:
     latest = history[-1]
-    if latest.without_agent:  # there is nothing new to review, and no news of the backend
+    if latest.without_agent:  # there is nothing new to review
         return Verdict("succeed")
     if job.review is None or (latest.verdict and latest.verdict.approved):
         return Verdict("succeed")

@@ -28,7 +28,8 @@ def _unpriced_backends(attempts: list[Attempt]) -> list[str]:
     """The backends on which these attempts did work that has no cost."""
     names = []
     for attempt in attempts:
-        has_worked = attempt.usage is not None or attempt.error is None
+        has_answered = attempt.error is None and not attempt.without_agent
+        has_worked = has_answered or attempt.usage is not None
         has_cost = attempt.usage is not None and attempt.usage.cost_usd is not None
         if has_worked and not has_cost and attempt.backend not in names:
             names.append(attempt.backend)
