@@ -93,6 +93,15 @@ def repositories(log):
             {"a": ""},
             {"setup": sh(f"echo >> {log}/held.runs; until [ -e {log}/go ]; do sleep 0.05; done; :> made")},
         ),
+        "exclusive": (
+            {"code": "", "base.lock": ""},
+            {
+                "setup": sh("test ! -e a.lock || test ! -e b.lock; cat *.lock code > installed || :"),
+                "setup_inputs": ["*.lock"],
+                "verify": sh("! grep -q bad code"),
+                "require_green_base": True,
+            },
+        ),
         "broken": ({"a": ""}, {"setup": sh("echo no such package; exit 3")}),
         "red": ({"a": ""}, {"verify": sh(f"test -s a || echo >> {log}/red.runs; echo 1 test failed; exit 1")}),
         "green": ({"a": ""}, {"verify": sh(f"test -e {log}/green.ok"), "require_green_base": True}),
@@ -225,6 +234,28 @@ def test_a_waiting_job_takes_over_a_set_up_whose_job_is_cancelled_or_whose_worke
 
     assert "made" in fleet.client.wait(last.id, 60).result.text
     assert fleet.client.wait(cancelled.id, 60).state == "cancelled"
+
+
+def test_an_agent_gets_to_mend_a_merge_on_which_set_up_fails(fleet):
+    sides = [submit(fleet, "exclusive", f"echo {name} > {name}.lock") for name in "ab"]
+    job = run(fleet, "exclusive", "rm b.lock", after=sides, merge=True)
+    assert (job.error, job.result and job.result.changed_files) == (None, ("a.lock",))
+    assert checks(job.attempts[0])[:2] == [("setup", False, False), ("setup", True, True)]
+    assert job.result.warnings[0].startswith("Set-up failed on the work that this job started from")
+
+
+def test_a_conflict_in_the_code_does_not_cost_its_agent_the_merged_dependencies(fleet):
+    sides = [submit(fleet, "exclusive", script) for script in ("echo dep > c.lock; echo 1 > code", "echo 2 > code")]
+    job = run(fleet, "exclusive", "head -1 installed > code", after=sides, merge=True)
+    assert job.result.patch.count("+dep") == 2
+
+
+@pytest.mark.parametrize("mistake", ["echo bad > code", "touch a.lock b.lock"], ids=["verify", "set-up"])
+def test_a_follow_up_gets_to_mend_what_failed(fleet, mistake):
+    failed = run(fleet, "exclusive", mistake)
+    assert failed.error.category == "verify_failed"
+    job = fleet.client.wait(fleet.client.follow_up(failed.id, "Mend it\n$ echo good > code; rm -f b.lock").id, 120)
+    assert job.error is None
 
 
 def test_a_failed_set_up_has_its_output_and_pays_for_no_agent(fleet):

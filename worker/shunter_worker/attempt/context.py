@@ -35,6 +35,8 @@ class Repository:
     """The files that the agent works on."""
     merged: Merged | None = None
     """For a job with `merge`: how the start patch came about."""
+    start_is_verified: bool = True
+    """False if the start patch may not work until the agent has mended it: a new merge, or a failed job's work."""
     _changes: Changes | None = None
 
     @property
@@ -44,10 +46,10 @@ class Repository:
 
     @property
     def verified_patch(self) -> str | None:
-        """The start patch, unless it is a merge: that may not work until the agent has mended it."""
-        if self.merged and self.merged.is_new:
-            return None
-        return self.start_patch
+        """The start patch, if it is known to work."""
+        if self.start_is_verified:
+            return self.start_patch
+        return None
 
     def changes(self) -> Changes:
         """What the agent changed. The first call reads the files, so nothing that runs after it adds to the patch."""

@@ -18,6 +18,8 @@ class Continuation:
     """For a follow-up: the work of that job. It has the session only if this attempt is to fork it."""
     inherited_patch: str | None = None
     """For a follow-up with a repository: what that job had changed."""
+    inherits_failed_work: bool = False
+    """That job has no result, so its work has passed neither verify nor a review."""
     files: tuple[str, ...] = ()
     """The paths that the earlier work touched. Set by `restore_files`."""
 

@@ -79,11 +79,12 @@ def _resume_or_take_over(context: AttemptContext, manifest: Manifest) -> Checkpo
 
 
 def _inherit(context: AttemptContext, continuation: Continuation) -> None:
-    continuation.lineage = _lineage(context)
+    continuation.lineage = lineage_of(context)
     for job in continuation.lineage:
         manifest = _final_manifest(context, job)
         if manifest or job.result:  # otherwise it ended before it had done anything
             break
+    continuation.inherits_failed_work = job.result is None
     source = f"from job {job.id}"
     reason = "none was kept"
     if manifest and _could_converse(context, manifest) and not continuation.own:
@@ -108,7 +109,8 @@ def _inherit(context: AttemptContext, continuation: Continuation) -> None:
         _tell(context, "handed_over", f"{source}, without the conversation: {reason}")
 
 
-def _lineage(context: AttemptContext) -> tuple[Job, ...]:
+def lineage_of(context: AttemptContext) -> tuple[Job, ...]:
+    """The job that a follow-up follows, the job that that one follows, and so on."""
     followed = context.upstream.get(context.job.follows or "")
     if followed is None:
         message = f"Job {context.job.follows}, which this job follows, has been deleted"

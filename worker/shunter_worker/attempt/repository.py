@@ -21,11 +21,13 @@ def check_out(context: AttemptContext) -> None:
     if job.merge:
         merged = merging.merge(context, repo, commit)
         start_patch = merged.patch or None
+        is_verified = not merged.is_new
     else:
         start_patch = starting_point.start_patch(context, repo, commit)
+        is_verified = not context.continuation.inherits_failed_work
     source = setup.Source(repo, commit, start_patch)
-    checkout = setup.check_out_for_agent(context, source, has_conflicts=bool(merged and merged.conflicts))
-    context.repository = Repository(repo, commit, start_patch, checkout, merged)
+    checkout = setup.check_out_for_agent(context, source, is_verified=is_verified)
+    context.repository = Repository(repo, commit, start_patch, checkout, merged, is_verified)
     context.warnings += checkout.warnings
 
 

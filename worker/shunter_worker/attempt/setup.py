@@ -36,6 +36,7 @@ _PROJECT_COPY = (
     "Set-up installs a copy of the repository's own code, so it runs again for every commit and patch, and the agent's "
     "own test runs may miss its edits. Make the install editable"
 )
+_UNTOUCHED_INSTEAD = "Set-up failed on the work that this job started from, so the agent had the untouched commit's"
 
 
 @dataclass(frozen=True)
@@ -69,17 +70,27 @@ class _Saved:
     """False if this attempt had to run it."""
 
 
-def check_out_for_agent(context: AttemptContext, source: Source, *, has_conflicts: bool = False) -> Checkout:
+class _FailedOnStartPatch(Rejected):
+    """Set-up ran on earlier jobs' work, and failed in a way that will not pass by itself."""
+
+
+def check_out_for_agent(context: AttemptContext, source: Source, *, is_verified: bool) -> Checkout:
     """Fills the attempt's own folder. Nothing that set-up made there will be in the patch.
 
-    Set-up could not read an input with conflict markers, so a source that `has_conflicts` gets the commit's own.
+    Unless the start patch `is_verified`, it may break set-up. The agent is there to mend that, so it still starts.
     """
     if not source.repo.setup:
         return _check_out(context, context.folder, source)
     context.cleanup.callback(context.services.setups.remove_later, context.folder)
     started_at = time.monotonic()
-    to_set_up = Source(source.repo, source.commit) if has_conflicts else source
-    with _copy_of_setup(context, to_set_up, "setup") as (saved, copy):
+    try:
+        wanted = _setup_for(context, source, "setup")
+    except _FailedOnStartPatch:
+        if is_verified:
+            raise
+        context.warnings.append(_UNTOUCHED_INSTEAD)
+        wanted = _setup_for(context, Source(source.repo, source.commit), "setup")
+    with _copy_of_setup(context, wanted, "setup") as (saved, copy):
         checkout_started_at = time.monotonic()
         checkout = _check_out(context, context.folder, source)
         started_at += time.monotonic() - checkout_started_at  # a job without set-up needs that too
@@ -97,7 +108,8 @@ def clean_tree(context: AttemptContext, source: Source) -> Iterator[Tree]:
             yield Tree(source.repo, folder, _check_out(context, folder, source))
             return
         started_at = time.monotonic()
-        with _copy_of_setup(context, source, "setup-verify") as (saved, copy):
+        wanted = _setup_for(context, source, "setup-verify")
+        with _copy_of_setup(context, wanted, "setup-verify") as (saved, copy):
             if not saved.cached or saved.source.agents_patch:  # otherwise it is the one that the agent had
                 _record(context, "setup-verify", saved, started_at)
             checkout = _check_out(context, folder, source)
@@ -122,11 +134,10 @@ def _record(context: AttemptContext, name: CheckName, saved: _Saved, started_at:
 
 
 @contextmanager
-def _copy_of_setup(context: AttemptContext, source: Source, name: CheckName) -> Iterator[tuple[_Saved, Path]]:
+def _copy_of_setup(context: AttemptContext, saved: _Saved, name: CheckName) -> Iterator[tuple[_Saved, Path]]:
     """Check out only inside this block. Build tools would take files that are older than set-up's as built already."""
     setups = context.services.setups
     should_stop = context.running.should_stop
-    saved = _setup_for(context, source, name)
     with context.services.workspaces.folder() as staging:
         copy = staging.cwd / "copy"
         if not setups.take_copy(saved.entry, saved.manifest, copy, should_stop):
@@ -240,12 +251,13 @@ def _failure(source: Source, run: CheckRun) -> Rejected:
             f"The end of its output:\n{run.output}",
         )
     was_killed = run.exit.ending is Ending.EXITED and (run.exit.code or 0) < 0
-    return Rejected(
-        Failure.of(
-            Category.WORKSPACE,
-            f"Set-up failed: {cause}",
-            hint="Read its output with `shunter logs ID`. Correct the repository's `setup`, or install what it needs.",
-            retryable=was_killed or is_transient(run.output) or bool(_NODE_NETWORK_ERROR.search(run.output)),
-            host_fault="repo" if run.missing_programs else None,
-        )
+    failure = Failure.of(
+        Category.WORKSPACE,
+        f"Set-up failed: {cause}",
+        hint="Read its output with `shunter logs ID`. Correct the repository's `setup`, or install what it needs.",
+        retryable=was_killed or is_transient(run.output) or bool(_NODE_NETWORK_ERROR.search(run.output)),
+        host_fault="repo" if run.missing_programs else None,
     )
+    if source.start_patch and not failure.retryable:
+        return _FailedOnStartPatch(failure)
+    return Rejected(failure)
