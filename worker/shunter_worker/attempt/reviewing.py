@@ -11,7 +11,7 @@ from pathlib import Path
 from shunter.model.failures import Category
 from shunter.model.job import Job, ReviewVerdict
 from shunter.store.parts import DRAFT
-from shunter_worker.attempt import prompt, repository
+from shunter_worker.attempt import earlier_work, prompt, repository
 from shunter_worker.attempt.budget import budget_warnings
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.attempt.given_files import read_part
@@ -64,7 +64,7 @@ def make_draft(context: AttemptContext) -> None:
     if not context.needs_agent:  # a clean merge has only what was reviewed already
         return
     own_patch = None
-    if context.repository.start_patch:
+    if context.repository.start_patch and not context.continuation.inherits_failed_work:
         own_patch = context.repository.checkout.collector.own_patch(context.repository.changes())
     context.result = Draft(**context.result.model_dump(), own_patch=own_patch)
     context.rejected_patch = context.result.patch or None
@@ -122,9 +122,12 @@ def take_verdict(context: AttemptContext) -> None:
 def _task(context: AttemptContext, job: Job) -> str:
     """What the author was asked, with what it was shown of other jobs."""
     task = context.kind.prompt(job)
-    followed = context.upstream.get(job.follows or "")
-    if followed:
-        task = f"An earlier task, whose work is done:\n{followed.prompt}\n\nThe task that follows it up:\n{task}"
+    lineage = earlier_work.lineage_of(context) if job.follows in context.upstream else ()
+    for earlier in lineage:
+        standing = "whose work is done" if earlier.result else "whose work was not accepted, and is part of this patch"
+        task = f"An earlier task, {standing}:\n{earlier.prompt}\n\nThe task that follows it up:\n{task}"
+        if earlier.result:
+            break
     return prompt.compose(job, task, "", context.upstream, ())
 
 
