@@ -112,6 +112,23 @@ def test_a_job_that_builds_on_another_is_reviewed_for_its_own_changes(fleet):
     assert "own_patch" not in job.result.model_dump()
 
 
+def test_work_that_was_refused_is_reviewed_again_with_its_follow_up(fleet):
+    strict = agent(f"if grep -q 'b/work.txt'; then {OBJECTS}; else {APPROVES}; fi")
+    start(fleet, {"second": agent("echo more >> calc.py; echo done"), "strict": strict})
+    refused = reviewed(fleet, "strict", rounds=1)
+    job = fleet.client.wait(fleet.client.follow_up(refused.id, "Something else", chain=["second"]).id, 60)
+    assert (job.result, [verdict.approved for verdict in job.verdicts]) == (None, [False])
+
+
+def test_an_edit_to_a_given_file_reaches_the_reviewer_and_the_follow_up(fleet):
+    looks = agent(f"grep -q edit calc.py && {APPROVES}")
+    start(fleet, {"edits": agent("echo edit >> calc.py; echo done"), "looks": looks})
+    first = reviewed(fleet, "looks", chain=["edits"], files={"calc.py": "given\n"})
+    assert first.error is None
+    job = fleet.client.wait(fleet.client.follow_up(first.id, "Again").id, 60)
+    assert job.result.patch.endswith("+given\n+edit\n+edit\n")
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -146,6 +146,11 @@ class AttemptContext:
         return self.running.lease.attempt.backend
 
     @property
+    def is_review(self) -> bool:
+        """Whether the attempt reviews another's work."""
+        return self.running.lease.attempt.role == "reviewer"
+
+    @property
     def earlier_attempts(self) -> tuple[Attempt, ...]:
         """Those since the job was submitted, or last retried by an operator."""
         return self.running.lease.earlier

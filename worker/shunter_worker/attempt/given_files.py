@@ -24,7 +24,8 @@ def give_files(context: AttemptContext) -> None:
     for path in context.files:
         if repository and repository.settings.allow_hooks and Path(path).parts[0].lower() in _CLI_SETTINGS:
             raise _refused(path, "the repository allows hooks, so the CLI would run what it says")
-    _write_all(context.folder.cwd, context.files)
+    edited = _edited_already(context)
+    _write_all(context.folder.cwd, {path: content for path, content in context.files.items() if path not in edited})
     if repository:
         repository.checkout.collector.disown_present_files()
 
@@ -34,8 +35,7 @@ def show_new_files(context: AttemptContext) -> None:
     continuation = context.continuation
     new = context.files
     if new and context.job.follows and not continuation.own:
-        earlier = unpacked(read_part(context, context.job.follows, FILES))
-        new = {path: content for path, content in new.items() if earlier.get(path) != content}
+        new = _new_in_follow_up(context, context.job.follows)
         if not context.repository:  # the earlier job's whole folder has just been restored
             _write_all(context.folder.cwd, new)
 
@@ -71,6 +71,27 @@ def write_inside(root: Path, path: str, content: bytes) -> str | None:
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_bytes(content)
     return None
+
+
+def _edited_already(context: AttemptContext) -> set[str]:
+    """The checkout has these as an agent left them after they were given, so writing them again would undo its work."""
+    repository = context.repository
+    if not repository:
+        return set()
+    if context.is_review:
+        return set(context.draft.changed_files)
+    if not context.job.follows:
+        return set()
+    edited = set(repository.checkout.collector.peek().files)
+    for earlier in context.continuation.lineage:  # published work is in the commit, and not in a start patch
+        if earlier.result:
+            edited.update(earlier.result.changed_files)
+    return edited.difference(_new_in_follow_up(context, context.job.follows))
+
+
+def _new_in_follow_up(context: AttemptContext, followed_id: str) -> dict[str, bytes]:
+    earlier = unpacked(read_part(context, followed_id, FILES))
+    return {path: content for path, content in context.files.items() if earlier.get(path) != content}
 
 
 def _write_all(root: Path, files: Mapping[str, bytes]) -> None:

@@ -101,7 +101,7 @@ def run_stages(context: AttemptContext) -> tuple[Attempt, Result | None]:
 
 
 def _run_in_order(context: AttemptContext) -> None:
-    if context.running.lease.attempt.role == "reviewer":
+    if context.is_review:
         for stage in REVIEW_STAGES:
             stage(context)
         return
