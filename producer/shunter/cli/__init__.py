@@ -58,7 +58,8 @@ _COMMANDS = {
         "workers": "shunter.cli.commands.workers:workers",
         "pause": "shunter.cli.commands.fleet:pause",
         "resume": "shunter.cli.commands.fleet:resume",
-        "usage": "shunter.cli.commands.fleet:usage",
+        "usage": "shunter.cli.commands.spending:usage",
+        "stats": "shunter.cli.commands.spending:stats",
     },
     "Ready-made jobs": {
         "tracker": "shunter.cli.commands.tracker:tracker",

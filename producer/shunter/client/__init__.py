@@ -3,5 +3,5 @@
 `Client` (in `sync`) is put together from one class for each topic: `submitting`, `reading`, `managing`, `deleting`
 and `fleet`, which share the connection in `base`.
 A new method goes into its topic's class, and gets a line in `aio`. A rule that
-takes more than a few lines gets a module of its own, as `filters`, `bulk`, `findings`, `usage` and `watching` have.
+takes more than a few lines gets a module of its own, as `filters`, `bulk`, `findings` and `watching` have.
 """

@@ -106,6 +106,8 @@ class AsyncClient:
     resume = _threaded(Client.resume)
     errors = _threaded(Client.errors)
     usage = _threaded(Client.usage)
+    stats = _threaded(Client.stats)
+    daily_limits = _threaded(Client.daily_limits)
     workers = _threaded(Client.workers)
     overview = _threaded(Client.overview)
     findings = _threaded(Client.findings)

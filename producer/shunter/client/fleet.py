@@ -1,6 +1,5 @@
-"""`Client`'s methods that are about the fleet as a whole: its backends, workers, failures and spending."""
+"""`Client`'s methods that are about the fleet as a whole: its backends, workers and failures."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from shunter.client.base import caller_name
@@ -17,14 +16,12 @@ from shunter.client.hosts import with_health
 from shunter.client.pools import pool_status
 from shunter.client.reading import ReadingMethods
 from shunter.client.tenant_view import as_seen_by
-from shunter.client.usage import summed
 from shunter.errors import unknown_name
 from shunter.model.failures import naming_backend
-from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, UsageRow, WorkerInfo
+from shunter.model.fleet import BackendStatus, ErrorGroup, Overview, WorkerInfo
 from shunter.model.pools import backends_of
 from shunter.model.triage import FailureGroup
 from shunter.store.notifications import Notifications
-from shunter.submission.request import JobRequest
 from shunter.submission.tenant_limits import limits_of
 
 _SCHEDULES_NAMED = 3
@@ -80,17 +77,6 @@ class FleetMethods(ReadingMethods):
     def errors(self, *, since: Moment = timedelta(days=1)) -> list[ErrorGroup]:
         """Failed attempts by category and backend, commonest first. `since` is rounded down to the hour."""
         return self._store.fleet.errors(to_time(since) or datetime.now(UTC))
-
-    def usage(
-        self, *, since: Moment = timedelta(days=7), by: Sequence[str] = ("backend",), tenant: str | None = None
-    ) -> list[UsageRow]:
-        """Tokens and cost, summed by any of `backend`, `day` and `tag`. `since` is rounded down to the UTC day.
-
-        With `tenant`, only that tenant's jobs count.
-        """
-        JobRequest.parse({"prompt": "", "tenant": tenant})  # checks the name
-        rows = self._for_tenant(tenant)._store.fleet.usage(to_time(since) or datetime.now(UTC))
-        return summed(rows, by)
 
     def workers(self) -> list[WorkerInfo]:
         """The workers that are alive, each with what it cannot serve and why."""

@@ -10,6 +10,7 @@ from shunter.client.graphs import GraphMethods
 from shunter.client.managing import ManagingMethods
 from shunter.client.reading import ReadingMethods
 from shunter.client.scheduling import SchedulingMethods
+from shunter.client.spending import SpendingMethods
 from shunter.client.story import StoryMethods
 from shunter.client.submitting import SubmittingMethods
 from shunter.client.webhooks import WebhookMethods
@@ -26,6 +27,7 @@ class Client(
     SchedulingMethods,
     WebhookMethods,
     WorkloadMethods,
+    SpendingMethods,
     FleetMethods,
     ArtifactMethods,
     BatchMethods,

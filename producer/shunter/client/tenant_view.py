@@ -14,6 +14,7 @@ def as_seen_by(worker: WorkerInfo, tenant: str, limits: TenantInfo) -> WorkerInf
         "repos": tuple(repo for repo in catalog.repos if may_use(limits, repo)),
         "publishes": {repo: ways for repo, ways in catalog.publishes.items() if may_use(limits, repo)},
         "tenants": {name: info for name, info in catalog.tenants.items() if name == tenant},
+        "backend_limits": {},
     }
     withheld = tuple(
         each.model_copy(update={"message": _WITHOUT_DETAIL}) for each in worker.withheld if _concerns(each, limits)

@@ -22,6 +22,13 @@ class AgentInfo(StoredRecord):
     """Other names that it answers to."""
 
 
+class BackendLimits(StoredRecord):
+    """What a backend may spend in a day. Each field means what it does under `[backends.NAME]`."""
+
+    daily_cost_usd: float | None = None
+    daily_tokens: int | None = None
+
+
 class KnownNames(StoredRecord):
     """The names that a job may use."""
 
@@ -43,6 +50,8 @@ class KnownNames(StoredRecord):
     """The hosts that a job's webhook may go to."""
     tenants: dict[str, TenantInfo] = Field(default={})
     """The tenants that have settings. A job may name any other, which has weight 1 and no limits."""
+    backend_limits: dict[str, BackendLimits] = Field(default={})
+    """The backends that have a daily limit."""
 
 
 class Withheld(StoredRecord):
@@ -156,7 +165,7 @@ class ErrorGroup(Record):
 
 
 class UsageRow(Record):
-    """Null in `day`, `backend` or `tag` means that the row sums over it."""
+    """What a group of attempts spent. A field that the rows are not grouped by is null."""
 
     day: date | None = None
     """The UTC day on which the attempts ended."""
@@ -172,6 +181,21 @@ class UsageRow(Record):
     """Everything that the model wrote."""
     cost_usd: float | None = None
     """Null if no attempt reported a cost."""
+    tenant: str | None = None
+    """The tenant of their jobs; null too for jobs that have none."""
+    repo: str | None = None
+    """The repository of their jobs; null too for jobs that have none."""
+    unattributed: bool = False
+    """By tenant or repository: release 7963fd4 counted these attempts, and recorded neither."""
+    unpriced_attempts: int = 0
+    """How many attempts may have called a model and have no cost, so that the true cost is higher."""
+    estimated_attempts: int = 0
+    """How many were cut off, so that their usage is an estimate."""
+
+    @property
+    def total_tokens(self) -> int:
+        """Input and output together, which is what `daily_tokens` limits."""
+        return self.input_tokens + self.output_tokens
 
 
 class Histogram(Record):

@@ -20,6 +20,7 @@ from shunter.store.parts import Parts
 from shunter.store.reading import RememberedBulk
 from shunter.store.removal import Removal
 from shunter.store.schedules import Schedules
+from shunter.store.spending import Spending
 from shunter.store.steps import Steps
 from shunter.store.tenants.fleet import TenantFleet
 from shunter.store.tenants.jobs import TenantBatches, TenantGraphs, TenantIndex, TenantJobs, TenantRemoval
@@ -55,6 +56,7 @@ class Store:
         self.host_files = HostFiles(settings.home, self.database)
         self.removal = Removal(self.database, self.archive, self.host_files)
         self.fleet = Fleet(self.database)
+        self.spending = Spending(self.database)
         self.schedules = Schedules(self.database, self.jobs)
         self.logouts = Logouts(self.database)
         self.changes = ChangeListener(self.database)
@@ -74,6 +76,7 @@ class Store:
         narrowed.graphs = TenantGraphs(self.database, tenant)
         narrowed.removal = TenantRemoval(self.database, self.archive, self.host_files, tenant)
         narrowed.fleet = TenantFleet(self.database, tenant)
+        narrowed.spending = self.spending.for_tenant(tenant)
         narrowed.schedules = TenantSchedules(self.database, narrowed.jobs, tenant)
         return narrowed
 

@@ -9,6 +9,10 @@ The parts of a field's name are joined by "|". A MEASURE is input_tokens, output
                  run|BACKEND|BOUND           a histogram of run times
     usage:DAY    attempts|BACKEND|TAG        the empty tag counts every job
                  MEASURE|BACKEND|TAG
+                 DOUBT|BACKEND|TAG           DOUBT is unpriced_attempts or estimated_attempts
+    breakdown:DAY
+                 BACKEND|ROLE|TENANT|REPO    a JSON object with the same numbers, and for an author `seconds`,
+                                             `succeeded`, `failed`, `failed:CAUSE` and `excluded:CAUSE`
     errors:HOUR  count|CATEGORY|BACKEND      BACKEND is empty for a failure of the job as a whole
                  example|CATEGORY|BACKEND    the latest, as JOB_ID|FAILURE
 
@@ -22,18 +26,18 @@ from datetime import datetime
 from typing import Any
 
 from shunter.model.failures import naming_backend
-from shunter.model.fleet import ErrorGroup, Histogram, Totals, UsageRow
-from shunter.model.job import Attempt, Usage
+from shunter.model.fleet import ErrorGroup, Histogram, Totals
+from shunter.model.job import Attempt, Job, Usage
+from shunter.model.spending import OBJECTED, is_unpriced, why_excluded
 from shunter.settings.backends import BackendSettings
 from shunter.store.records import Fields, to_failure
 
 Periods = Mapping[datetime, Fields]
-"""The hashes of several hours or days, by when each began, oldest first."""
+"""The hashes of several hours, by when each began, oldest first."""
 
 # Part of the stored format: a field names the upper bound of its bucket.
 _BUCKET_SECONDS = (0.1, 0.5, 1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 14400, float("inf"))
 _TOTALS_BY_BACKEND = ("fallbacks", "input_tokens", "output_tokens", "cost_usd")
-_USAGE_MEASURES = ("attempts", "input_tokens", "output_tokens", "cost_usd")
 
 
 def stats(attempt: Attempt, queued_at: datetime) -> dict[str, float]:
@@ -51,10 +55,39 @@ def stats(attempt: Attempt, queued_at: datetime) -> dict[str, float]:
 def usage(attempt: Attempt, tags: Sequence[str]) -> dict[str, float]:
     """What an attempt adds to `usage:DAY`."""
     added = {}
-    for measure, amount in {"attempts": 1, **_spent(attempt)}.items():
+    for measure, amount in _used(attempt).items():
         for tag in ("", *tags):
             added[f"{measure}|{attempt.backend}|{tag}"] = amount
     return added
+
+
+def breakdown(job: Job, attempt: Attempt, *, awaits_review: bool = False) -> dict[str, dict[str, float]]:
+    """What an attempt adds to `breakdown:DAY`. Work that `awaits_review` gets its outcome with the verdict."""
+    owner = f"{job.tenant or ''}|{job.repo or ''}"
+    amounts = _used(attempt)
+    added = {f"{attempt.backend}|{attempt.role}|{owner}": amounts}
+    if attempt.verdict:
+        author = job.authors_attempts[-1].backend
+        added[f"{author}|author|{owner}"] = _outcome(None if attempt.verdict.approved else OBJECTED)
+    if attempt.role != "author":
+        return added
+
+    if attempt.ended_at and not attempt.without_agent:
+        amounts["seconds"] = round(max(0.0, (attempt.ended_at - attempt.started_at).total_seconds()), 3)
+    excluded_as = why_excluded(attempt)
+    if excluded_as:
+        amounts[f"excluded:{excluded_as}"] = 1
+    elif attempt.error:
+        amounts |= _outcome(attempt.error.category)
+    elif not awaits_review:
+        amounts |= _outcome(None)
+    return added
+
+
+def _outcome(failed_as: str | None) -> dict[str, float]:
+    if failed_as:
+        return {"failed": 1, f"failed:{failed_as}": 1}
+    return {"succeeded": 1}
 
 
 def batch_usage(usage: Usage) -> dict[str, float]:
@@ -73,6 +106,15 @@ def caps(name: str, backend: BackendSettings | None) -> dict[str, Any]:
         for measure, amount in limits.items()
         if amount
     }
+
+
+def _used(attempt: Attempt) -> dict[str, float]:
+    used = {"attempts": 1, **_spent(attempt)}
+    if is_unpriced(attempt):
+        used["unpriced_attempts"] = 1
+    if attempt.usage and attempt.usage.estimated:
+        used["estimated_attempts"] = 1
+    return used
 
 
 def _spent(attempt: Attempt) -> dict[str, float]:
@@ -147,17 +189,3 @@ def read_errors(hours: Periods) -> list[ErrorGroup]:
         )
         groups.append(group)
     return sorted(groups, key=lambda group: (-group.count, group.category, group.backend or ""))
-
-
-def read_usage(days: Periods) -> list[UsageRow]:
-    """The `usage:DAY` hashes: a row for each day, backend and tag, and one with no tag that counts every job."""
-    rows: dict[tuple[datetime, str, str], dict[str, float]] = defaultdict(dict)
-    for day, fields in days.items():
-        for field, amount in fields.items():
-            match field.split("|", 2):  # a tag may hold "|" itself
-                case [measure, backend, tag] if measure in _USAGE_MEASURES:
-                    rows[day, backend, tag][measure] = float(amount)
-    return [
-        UsageRow(day=day.date(), backend=backend, tag=tag or None, **measures)
-        for (day, backend, tag), measures in sorted(rows.items())
-    ]

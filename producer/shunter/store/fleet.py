@@ -15,7 +15,6 @@ from shunter.model.fleet import (
     ErrorGroup,
     Overview,
     RedisMemory,
-    UsageRow,
     Withheld,
     WorkerInfo,
 )
@@ -26,7 +25,6 @@ from shunter.store.database import PREFIX, Database
 from shunter.store.records import to_fields
 
 _HOUR_SECONDS = 3600
-_DAY_SECONDS = 86400
 _TENANTS_FROM = 10**15  # the scores of tenants' jobs in a line, as in turns.lua
 _PRIORITY_SEPARATOR = "\x06\x16"  # in the name of a lane, as kombu writes it
 
@@ -198,22 +196,14 @@ class Fleet:
 
     def errors(self, since: datetime) -> list[ErrorGroup]:
         """Failures by category and backend, from the start of the hour that `since` is in."""
-        return counters.read_errors(self._periods("errors", _HOUR_SECONDS, since))
-
-    def usage(self, since: datetime) -> list[UsageRow]:
-        """Tokens and cost by day, backend and tag, from the start of the UTC day that `since` is in."""
-        return counters.read_usage(self._periods("usage", _DAY_SECONDS, since))
-
-    def _periods(self, family: str, period_seconds: int, since: datetime) -> counters.Periods:
-        """The hashes FAMILY:N that end after `since`, where N counts periods from the epoch."""
         [keys] = self._database.pipeline(("ZRANGEBYSCORE", "periods", f"({since.timestamp()}", "+inf"))
-        family = f"{self._key_prefix}{family}"
+        family = f"{self._key_prefix}errors"
         prefix = f"{PREFIX}{family}:"
         suffixes = [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
-        numbers = [int(suffix) for suffix in suffixes if suffix.isdigit()]
-        hashes = self._database.pipeline(*(("HGETALL", f"{family}:{number}") for number in numbers))
-        starts = [datetime.fromtimestamp(number * period_seconds, UTC) for number in numbers]
-        return dict(zip(starts, hashes, strict=True))
+        hours = [int(suffix) for suffix in suffixes if suffix.isdigit()]
+        hashes = self._database.pipeline(*(("HGETALL", f"{family}:{hour}") for hour in hours))
+        starts = [datetime.fromtimestamp(hour * _HOUR_SECONDS, UTC) for hour in hours]
+        return counters.read_errors(dict(zip(starts, hashes, strict=True)))
 
     def clock_seconds(self) -> float:
         """The time on Redis's clock, which every stored time is on."""

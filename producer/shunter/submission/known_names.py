@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from shunter.errors import InvalidInput, did_you_mean
-from shunter.model.fleet import AgentInfo, KnownNames, WorkerInfo
+from shunter.model.fleet import AgentInfo, BackendLimits, KnownNames, WorkerInfo
 from shunter.model.tenants import TenantInfo
 from shunter.settings.sections import Settings
 from shunter.store.fleet import Fleet
@@ -27,6 +27,11 @@ def known_names_of(settings: Settings) -> KnownNames:
         default_agent=settings.default_agent,
         webhook_hosts=settings.webhooks.allowed_hosts,
         tenants={name: TenantInfo(**tenant.model_dump()) for name, tenant in settings.tenants.items()},
+        backend_limits={
+            name: BackendLimits(daily_cost_usd=backend.daily_cost_usd, daily_tokens=backend.daily_tokens)
+            for name, backend in settings.backends.items()
+            if backend.daily_cost_usd or backend.daily_tokens
+        },
     )
 
 

@@ -14,12 +14,12 @@ from shunter.settings.sections import Settings
 from shunter.store import counters
 from shunter.store.parts import artifact_part
 from shunter.store.records import to_job
+from shunter.store.spending import DAY_SECONDS
 from shunter.testing.memory.database import MemoryDatabase
 from shunter.testing.memory.keys import Hash
 from shunter.testing.memory.scripts import WORKER_NAME
+from shunter.testing.memory.spending import break_down
 from shunter.testing.replies import BASE_COMMIT, PENDING, Outcome, Reply, outcome_of
-
-_DAY_SECONDS = 86400
 
 
 class ScriptedWorker:
@@ -119,7 +119,8 @@ class ScriptedWorker:
     def _count(self, job: Job, attempt: Attempt) -> None:
         record = self._keys.jobs[job.id]
         self._keys.add("stats", counters.stats(attempt, job.created_at))
-        for key in self._keys.period_keys(record, "usage", _DAY_SECONDS):
+        for key in self._keys.period_keys(record, "usage", DAY_SECONDS):
             self._keys.add(key, counters.usage(attempt, job.tags))
+        break_down(self._keys, record, counters.breakdown(job, attempt))
         if job.batch and attempt.usage:
             self._keys.add(f"batch:{job.batch}", counters.batch_usage(attempt.usage))

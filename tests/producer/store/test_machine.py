@@ -22,6 +22,7 @@ from shunter_worker import policy
 LIMITS = {"a": 2, "b": None}
 ENDED = ("succeeded", "failed", "cancelled")
 LASTING = {"format", "created", "position", "stats", "backend", "backends", "periods", "errors", "usage", "causes"}
+LASTING |= {"breakdown"}
 FOREVER = 1e12
 EXAMPLES = int(os.environ.get("MACHINE_EXAMPLES", 40))
 FAILURES = ("crashed", "quota", "auth", "overloaded", "refused", "interrupted", "invalid_output")

@@ -7,8 +7,8 @@ LASTING = {
     f"shunter:{name}"
     for name in ("format", "created", "position", "stats", "catalog", "causes", "workers", "alive", "retention")
 }
-# Counts by the hour and by the day, which go one retention period after theirs has ended.
-PERIODIC = ("shunter:periods", "shunter:errors:", "shunter:usage:")
+# Counts by the hour and by the day, which outlast the jobs.
+PERIODIC = ("shunter:periods", "shunter:errors:", "shunter:usage:", "shunter:breakdown:")
 
 
 def test_retention_leaves_no_key_or_index_entry_of_an_ended_job(fleet):

@@ -1,4 +1,4 @@
-"""`shunter backends`, `pause`, `resume`, `failures`, `errors` and `usage`."""
+"""`shunter backends`, `pause`, `resume`, `failures` and `errors`."""
 
 from typing import Annotated
 
@@ -8,7 +8,7 @@ from shunter.cli import output, views
 from shunter.cli.durations import time_or_duration
 from shunter.cli.options import AsJson
 from shunter.client.sync import Client
-from shunter.model.fleet import BackendStatus, ErrorGroup, UsageRow
+from shunter.model.fleet import BackendStatus, ErrorGroup
 from shunter.model.triage import FailureGroup
 from shunter.text import preview
 
@@ -102,28 +102,3 @@ def errors(since: Since = "24h", as_json: AsJson = False) -> None:
 def _error_row(group: ErrorGroup) -> tuple[object, ...]:
     example_and_hint = f"{preview(group.example)}\n→ {group.hint}"
     return group.count, group.category, group.backend, views.short(group.example_job), example_and_hint
-
-
-def usage(
-    by: Annotated[str, typer.Option(help="Any of backend, day and tag, with commas.")] = "day,backend",
-    since: Since = "7d",
-    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Count only this tenant's jobs.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Sum tokens and cost by backend, day or tag. Failed attempts count too."""
-    dimensions = [name.strip() for name in by.split(",")]
-    with Client() as client:
-        rows = client.usage(since=time_or_duration(since) or 0, by=dimensions, tenant=tenant)
-    if as_json:
-        output.print_json(rows)
-    elif rows:
-        headers = (*dimensions, "attempts", "tokens in", "tokens out", "cost")
-        output.table(headers, [_usage_row(row, dimensions) for row in rows])
-    else:
-        output.note("No usage.")
-
-
-def _usage_row(row: UsageRow, dimensions: list[str]) -> tuple[object, ...]:
-    labels = [getattr(row, name) for name in dimensions]
-    cost = None if row.cost_usd is None else f"${row.cost_usd:,.4f}"
-    return *labels, row.attempts, f"{row.input_tokens:,}", f"{row.output_tokens:,}", cost

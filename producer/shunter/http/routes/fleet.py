@@ -15,6 +15,7 @@ from shunter.http.auth import Operator, require_caller, require_operator
 from shunter.http.dependencies import SharedClient, TenantFilter
 from shunter.http.problems import Refusal
 from shunter.model.fleet import BackendStatus, ErrorGroup, UsageRow, WorkerInfo
+from shunter.model.spending import BackendStats, DailyLimit
 from shunter.model.triage import FailureGroup
 from shunter.team import AgentStatus
 
@@ -58,9 +59,16 @@ class Failures(BaseModel):
 
 
 class Spending(BaseModel):
-    """Tokens and cost, a row for each group."""
+    """Tokens and cost, a row for each group, and how today's stand against the daily limits."""
 
     usage: list[UsageRow]
+    daily_limits: list[DailyLimit]
+
+
+class Stats(BaseModel):
+    """Backends compared, the best success rate first."""
+
+    stats: list[BackendStats]
 
 
 @router.get("/backends")
@@ -115,12 +123,18 @@ async def list_errors(client: SharedClient, since: AwareDatetime | None = None) 
 async def get_usage(
     client: SharedClient,
     since: AwareDatetime | None = None,
-    by: Annotated[list[Literal["backend", "day", "tag"]] | None, Query()] = None,
+    by: Annotated[list[Literal["backend", "day", "tag", "tenant", "repo"]] | None, Query()] = None,
     tenant: TenantFilter = None,
 ) -> Spending:
     """Tokens and cost; by default, by backend for the last week."""
     rows = await client.usage(since=since or timedelta(days=7), by=by or ["backend"], tenant=tenant)
-    return Spending(usage=rows)
+    return Spending(usage=rows, daily_limits=await client.daily_limits(tenant=tenant))
+
+
+@router.get("/stats")
+async def get_stats(client: SharedClient, since: AwareDatetime | None = None, tenant: TenantFilter = None) -> Stats:
+    """Each backend's success rate, and its time and cost for each success; by default, for the last week."""
+    return Stats(stats=await client.stats(since=since or timedelta(days=7), tenant=tenant))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 -- Removes what has outlived the retention period. Returns whether there is more (1 or 0).
--- uses: job removal
+-- uses: job removal spending
 
-local retention_seconds = ARGV[1] -- how long an ended job, or a period's figures, are kept
+local retention_seconds = ARGV[1] -- how long an ended job, or an hour's errors, are kept
 
 local BATCH = 100
 local cutoff = now - retention_seconds
@@ -24,7 +24,12 @@ for _, id in ipairs(ids) do
   end
 end
 for _, period in ipairs(due_in('periods', cutoff, BATCH)) do
-  redis.call('UNLINK', period)
+  local seconds_left = spending.seconds_left(period)
+  if seconds_left > 0 then
+    redis.call('EXPIRE', period, seconds_left)
+  else
+    redis.call('UNLINK', period)
+  end
   redis.call('ZREM', key('periods'), period)
 end
 if more then

@@ -1,6 +1,6 @@
 -- Records how an attempt ended and applies the policy's verdict. Only the lease's holder can.
 -- Returns the job's state, ticket and reason for waiting; nil if the lease has passed to another.
--- uses: ownership batches job send ending dependents health publications reviews claim_gates log strays
+-- uses: ownership batches job send ending dependents health publications reviews claim_gates log strays spending
 
 local id = ARGV[1] -- the job's id
 local token = ARGV[2] -- the caller's lease token
@@ -10,7 +10,6 @@ local ending = ARGV[5] -- the job's result or error, as JSON; "" if the job goes
 local FIRST_OF_LOG = 6 -- from here on: the rest of the log, as append_log takes it
 
 local SLACK_SECONDS = 1 -- past its time by this much, a retry is sent to whichever worker is free
-local DAY_SECONDS = 86400
 
 even_when_full()
 local job = load(id)
@@ -58,9 +57,8 @@ end
 
 -- A backend that reaches a daily cap closes until the UTC day ends.
 local function count_usage()
-  local day = math.floor(now / DAY_SECONDS)
-  local day_ends_at = (day + 1) * DAY_SECONDS
-  local usage, tenant_usage = unpack(figure_keys(job, 'usage:' .. day))
+  local day_ends_at = (spending.today + 1) * spending.DAY_SECONDS
+  local usage, tenant_usage = unpack(figure_keys(job, 'usage:' .. spending.today))
   for field, amount in pairs(plan.usage) do
     local total = tonumber(redis.call('HINCRBYFLOAT', usage, field, amount))
     local cap = plan.caps[field]
@@ -144,6 +142,7 @@ append_log(id, job.attempts, FIRST_OF_LOG)
 update_health()
 count_stats()
 count_usage()
+spending.break_down(job, plan.breakdown)
 count_batch_usage(job, plan.batch_usage)
 if plan.failure then
   count_error(job, plan.category, backend_name, plan.failure)

@@ -262,6 +262,7 @@ def _plan(lease: Lease, attempt: Attempt, verdict: Verdict, backend: BackendSett
         "verdict": verdict.action,
         "stats": counters.stats(attempt, lease.queued_at),
         "usage": counters.usage(attempt, lease.job.tags),
+        "breakdown": counters.breakdown(lease.job, attempt, awaits_review=bool(verdict.reviewers)),
         "caps": counters.caps(attempt.backend, backend),
         "healthy": verdict.healthy,
         "worker": attempt.worker,

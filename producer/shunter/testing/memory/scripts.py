@@ -15,6 +15,7 @@ from shunter.submission.features import supported_features
 from shunter.submission.known_names import known_names_of
 from shunter.testing.memory.keys import Hash, Keys, labels_of, listed, spec_of, within
 from shunter.testing.memory.lifecycle import Lifecycle
+from shunter.testing.memory.spending import SpendingScripts
 from shunter.text import folded
 
 WORKER_NAME = "fake"
@@ -256,7 +257,7 @@ def _meets(job: Hash, conditions: dict[str, Any]) -> bool:
     return all(word["text"] in text or ("id" in word and job["id"].startswith(word["id"])) for word in words)
 
 
-class Scripts(ReadingScripts):
+class Scripts(ReadingScripts, SpendingScripts):
     """The fleet and its schedules, with the rest."""
 
     def workers(self) -> list[Any]:

@@ -4,8 +4,8 @@
 -- Each command that a script runs on the store's keys, with the least number of arguments that follow the key.
 local STORE_COMMANDS = {
   APPEND = 1, DEL = 0, EXISTS = 0, EXPIRE = 1, GET = 0, GETRANGE = 2, INCR = 0, SET = 1, STRLEN = 0, UNLINK = 0,
-  HDEL = 1, HEXISTS = 1, HGET = 1, HGETALL = 0, HINCRBY = 2, HINCRBYFLOAT = 2, HKEYS = 0, HMGET = 1, HSET = 2,
-  HSETNX = 2, HSTRLEN = 1,
+  HDEL = 1, HEXISTS = 1, HGET = 1, HGETALL = 0, HINCRBY = 2, HINCRBYFLOAT = 2, HKEYS = 0, HLEN = 0, HMGET = 1,
+  HSET = 2, HSETNX = 2, HSTRLEN = 1,
   SADD = 1, SCARD = 0, SMEMBERS = 0, SREM = 1, SSCAN = 1,
   ZADD = 2, ZCARD = 0, ZCOUNT = 2, ZRANGE = 2, ZRANGEBYLEX = 2, ZRANGEBYSCORE = 2, ZREM = 1, ZREMRANGEBYSCORE = 2,
   ZREVRANGEBYSCORE = 2, ZSCORE = 1,

@@ -39,6 +39,7 @@
 --   backends           set     every backend that has any of the keys above
 --   pools              hash    each pool's members, as the live workers name them
 --   tenants            hash    each tenant's weight and limits, as JSON: the lowest among the live workers
+--   backend_limits     hash    the same for each backend that has a daily limit
 --   queued:Q@TENANT    zset    a tenant's queued jobs that have not been given a turn, most urgent first
 --   LINE@TENANT        zset    its jobs in a waiting line, such as full:NAME (see turns.lua)
 --   tenants_in:LINE    set     the tenants that have such a part of a line, or of queued:Q
@@ -68,8 +69,9 @@
 --   stats              hash    counters that only grow (see counters.py)
 --   errors:HOUR        hash    failures in one hour, counted, with an example of each kind
 --   usage:DAY          hash    tokens and cost in one UTC day
---   periods            zset    the errors: and usage: keys, by when their period ends
---   tenant:NAME:KEY    -       a tenant's part of stats, errors:HOUR, usage:DAY, batches, batch_ids or schedules
+--   breakdown:DAY      hash    the same by backend, tenant and repository, with how the attempts went
+--   periods            zset    the errors:, usage: and breakdown: keys, by when their period ends
+--   tenant:NAME:KEY    -       a tenant's part of stats, of one of those keys, or of batches, batch_ids or schedules
 --   archive:locations  hash    where each archive is, as JSON with no credential, by its short name
 --   archive:status     hash    the cursors `logs` and `records`, the latest mover's settings, and the latest errors
 --   archive:queue      zset    ended jobs that have bulk to move, by when a worker may next take them
