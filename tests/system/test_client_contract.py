@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import json
 import secrets
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from pydantic import BaseModel
@@ -238,6 +239,23 @@ def test_a_delay_an_approval_and_a_pause_each_hold_a_job(client):
     assert until(lambda: client.get(paused.id).waiting, SECONDS).reason == "backend_closed"
     assert client.resume("spare").state == "open"
     assert client.wait(paused.id, SECONDS).result.backend == "spare"
+
+
+@pytest.mark.parametrize("step", ["start", "publish"])
+def test_a_wait_for_approval_puts_off_the_deadlines_of_all_the_jobs_after_it(client, step):
+    held = client.submit("EDIT", repo="api", publish="branch", approval=step)
+    second = client.submit("task", after=[held.id])
+    third = client.submit("task", after=[second.id])
+    until(lambda: held.id in client.ids(waiting="approval"), SECONDS)
+    hurried = client.submit("task", after=[third.id, held.id], deadline=0.001)
+    until(lambda: datetime.now(UTC) > hurried.deadline_at + timedelta(seconds=0.5), SECONDS)
+    assert client.get(hurried.id).state == "waiting"
+
+    client.approve(held.id)
+    for job in (second, third):
+        ended = client.wait(job.id, SECONDS)
+        assert (ended.state, ended.deadline_at - job.deadline_at > timedelta(seconds=0.4)) == ("succeeded", True)
+    assert client.wait(hurried.id, SECONDS).deadline_at > hurried.deadline_at
 
 
 def test_a_patch_is_published_once_it_is_approved(client):

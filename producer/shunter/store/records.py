@@ -66,7 +66,7 @@ Its approvals and its publication:
     approval       the steps, "start" and "publish", that need an operator's approval
     approved       those that have had it
     awaits         while waiting for approval: for which step; stale otherwise
-    awaits_since   since when, so that the deadline can be put off by as long
+    awaits_since   while it or a job that it waits for does so: since when, to put the deadline off by as long
     outbox         once it has been aimed at a branch: its repository, as the lines of publications name it
     publication    JSON: its `Publication`, without what follows from other fields
     publishing     once its work is done: "owed", or "empty" if it changed nothing. It then has a `result` in any

@@ -1,5 +1,5 @@
 -- Lets a job that waits for approval go on. Returns "ok", or the name of a refusal.
--- uses: job start dependents
+-- uses: job deadlines start dependents
 
 local id = ARGV[1] -- the job's id
 local by = ARGV[2] -- who approves it
@@ -14,11 +14,8 @@ end
 
 even_when_full() -- it lets an accepted job go on
 local step = read_field(id, 'awaits')
-local waited_seconds = now - read_field(id, 'awaits_since')
-note(job, 'approved', 'to ' .. step .. ', by ' .. by, {
-  approved = (job.approved or '') .. ',' .. step,
-  deadline = stamp(job.deadline + waited_seconds),
-})
+note(job, 'approved', 'to ' .. step .. ', by ' .. by, { approved = (job.approved or '') .. ',' .. step })
+deadlines.restart(job)
 start(job)
 visit_dependents()
 return 'ok'

@@ -34,6 +34,7 @@ class Lifecycle:
         """Sets a new or retried job on its way."""
         not_before = self._keys.now() + delay_seconds
         job |= {"state": "new", "not_before": str(not_before), "deadline": str(not_before + float(job["lifetime"]))}
+        job.pop("awaits_since", None)
         self.unfinished[job["id"]] = job
         self.admit(job)
 
@@ -51,10 +52,14 @@ class Lifecycle:
             return
         obstacle = self.failed_dependency(job)
         pending = [job_id for job_id in listed(job, "after") + listed(job, "references") if job_id in self.unfinished]
+        if any("awaits_since" in self.unfinished[job_id] for job_id in pending):
+            job.setdefault("awaits_since", str(now))
+        elif job.get("reason") == "dependency":
+            self.restart_deadline(job)
         if obstacle:
             job_id, how = obstacle
             self.fail(job, Failure.of(Category.DEPENDENCY_FAILED, f"It comes after job {job_id}, which {how}"))
-        elif job.get("reason") not in (None, "approval") and now >= float(job["deadline"]):
+        elif "reason" in job and "awaits_since" not in job and now >= float(job["deadline"]):
             self.fail(job, Failure.of(Category.EXPIRED, f"The deadline passed ({job['wait_detail']})"))
         elif pending:
             self._wait(job, "dependency", f"waiting for job {pending[0]}")
@@ -68,6 +73,11 @@ class Lifecycle:
             self._wait(job, "backend_closed", f"{job['chain']}: paused")
         else:
             self.move(job, "queued", "queued")
+
+    def restart_deadline(self, job: Hash) -> None:
+        """Gives the job back the time for which an approval held it up, if one did."""
+        if "awaits_since" in job:
+            job["deadline"] = str(float(job["deadline"]) + self._keys.now() - float(job.pop("awaits_since")))
 
     def open_backends(self, job: Hash) -> list[str]:
         """Those of the job's chain that are not paused."""
@@ -143,8 +153,8 @@ class Lifecycle:
         return step in listed(job, "approval") and step not in listed(job, "approved")
 
     def _await_approval(self, job: Hash, step: str) -> None:
-        if job.get("reason") != "approval":
-            job |= {"awaits": step, "awaits_since": str(self._keys.now())}
+        job["awaits"] = step
+        job.setdefault("awaits_since", str(self._keys.now()))
         self._wait(job, "approval", f"waiting for an operator's approval to {step}")
 
     def _publish(self, job: Hash) -> None:

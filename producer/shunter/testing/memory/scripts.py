@@ -117,7 +117,7 @@ class JobScripts:
         if job.get("reason") != "approval":
             return "not_waiting"
         job["approved"] = f"{job.get('approved', '')},{job['awaits']}"
-        job["deadline"] = str(float(job["deadline"]) + self._keys.now() - float(job["awaits_since"]))
+        self._lifecycle.restart_deadline(job)
         self._lifecycle.note(job, "approved", f"to {job['awaits']}, by {by}")
         self._lifecycle.admit(job)
         return "ok"

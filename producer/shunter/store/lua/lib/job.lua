@@ -6,7 +6,7 @@ local CONTROL = {
   'state', 'kind', 'ticket', 'queue', 'priority', 'chain', 'route', 'created', 'not_before', 'deadline', 'lifetime',
   'attempts', 'events', 'lease', 'started', 'backend', 'retries', 'cancel', 'reason', 'lane', 'parked', 'called',
   'labels', 'after', 'needs', 'references', 'flight', 'webhook_url', 'exact_reason', 'noted', 'trying',
-  'approval', 'approved', 'outbox', 'publishing', 'tenant', 'turn', 'lock', 'reviewing',
+  'approval', 'approved', 'awaits_since', 'outbox', 'publishing', 'tenant', 'turn', 'lock', 'reviewing',
 }
 
 -- A later release may store states and waiting reasons that are not listed here.

@@ -8,6 +8,7 @@ local function revive(job, why, chain, passed_on)
     route = job.reviewing or chain, -- finished work is not paid for again
     round = job.attempts,
     deadline = stamp(now + job.lifetime),
+    awaits_since = false,
     retries = false,
     backend = false,
     not_before = false,
