@@ -9,13 +9,12 @@ from shunter.client.fleet import FleetMethods
 from shunter.errors import InvalidInput, unknown_name
 from shunter.model.failures import Category
 from shunter.model.fleet import UsageRow
-from shunter.model.spending import NO_AGENT, OBJECTED, SICK_HOST, BackendStats, DailyLimit
+from shunter.model.spending import NO_AGENT, OBJECTED, SICK_HOST, USAGE_COUNTS, BackendStats, DailyLimit
 from shunter.store.spending import DIMENSIONS, UNKNOWN, Amounts, Spending
 from shunter.submission.request import JobRequest
 
 _GROUPINGS = ("day", "backend", "tenant", "repo", "tag")
-_COUNTS = ("attempts", "input_tokens", "output_tokens", "unpriced_attempts", "estimated_attempts")
-_USAGE_MEASURES = (*_COUNTS, "cost_usd")
+_USAGE_MEASURES = (*USAGE_COUNTS, "cost_usd")
 _STATS_MEASURES = (
     *_USAGE_MEASURES,
     "seconds",
@@ -102,7 +101,7 @@ def _usage_row(place: dict[str, str], amounts: Amounts) -> UsageRow:
         fields["day"] = _EPOCH + timedelta(days=int(place["day"]))
     if UNKNOWN in (place.get("tenant"), place.get("repo")):
         fields |= {"tenant": None, "repo": None, "unattributed": True}
-    counts = {name: round(amounts.get(name, 0)) for name in _COUNTS}
+    counts = {name: round(amounts.get(name, 0)) for name in USAGE_COUNTS}
     return UsageRow.model_validate({**fields, **counts, "cost_usd": _rounded(amounts.get("cost_usd"))})
 
 

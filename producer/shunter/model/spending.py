@@ -1,6 +1,8 @@
 """Backends compared, daily limits, and the rules for how an attempt counts in them."""
 
-from typing import Annotated, Literal
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 from shunter.model.failures import Category
 from shunter.model.fleet import UsageRow
@@ -13,6 +15,8 @@ SICK_HOST = "sick_host"
 """Why an attempt is excluded whose host was at fault."""
 NO_AGENT = "no_agent"
 """Why an attempt is excluded that only merged a build's features."""
+USAGE_COUNTS = ("attempts", "input_tokens", "output_tokens", "unpriced_attempts", "estimated_attempts")
+"""The whole numbers of a `UsageRow`."""
 
 _NOT_THE_BACKENDS = (Category.CANCELLED, Category.INTERRUPTED, Category.WORKER_LOST, Category.WORKSPACE)
 # Before the agent has started, these are the worker's own refusals and faults.
@@ -105,6 +109,21 @@ def is_unpriced(attempt: Attempt) -> bool:
     if attempt.error.category in _TURNED_AWAY:
         return False
     return attempt.exit_code is not None or attempt.error.category is Category.WORKER_LOST
+
+
+def total_usage(rows: Sequence[UsageRow]) -> UsageRow:
+    """The rows added up."""
+    costs = [row.cost_usd for row in rows if row.cost_usd is not None]
+    counts = {name: sum(getattr(row, name) for row in rows) for name in USAGE_COUNTS}
+    return UsageRow.model_validate({**counts, "cost_usd": sum(costs) if costs else None})
+
+
+def usage_by(dimension: str, rows: Sequence[UsageRow]) -> list[UsageRow]:
+    """The rows added up by one of the fields that they are grouped by, in order of first mention."""
+    groups: dict[Any, list[UsageRow]] = defaultdict(list)
+    for row in rows:
+        groups[getattr(row, dimension)].append(row)
+    return [total_usage(group).model_copy(update={dimension: value}) for value, group in groups.items()]
 
 
 def cost_doubts(figures: UsageRow | BackendStats) -> str:

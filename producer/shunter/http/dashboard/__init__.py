@@ -4,7 +4,7 @@ from fastapi import FastAPI
 
 from shunter.client.aio import AsyncClient
 from shunter.http.auth import Tokens
-from shunter.http.dashboard import actions, job, job_list, login, overview, rendering, triage
+from shunter.http.dashboard import actions, job, job_list, login, overview, rendering, spending, triage
 from shunter.http.dashboard.endpoint import endpoint
 
 __all__ = ["install"]
@@ -27,6 +27,8 @@ OPERATOR_ROUTES = (
     ("POST", "/retry", triage.retry),
     ("GET", "/acknowledge", triage.confirm_acknowledge),
     ("POST", "/acknowledge", triage.acknowledge),
+    ("GET", "/spending", spending.page),
+    ("GET", "/stats", spending.compare_backends),
     ("POST", "/backends/{name}/pause", actions.pause),
     ("POST", "/backends/{name}/resume", actions.resume),
     ("POST", "/backends/{name}/unpause", actions.unpause),

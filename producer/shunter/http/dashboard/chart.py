@@ -12,7 +12,8 @@ from shunter.model.fleet import ErrorGroup
 COLOURS: Mapping[str, int] = {category: number for number, category in enumerate(Category, start=1)}
 """Each category's colour in triage.css. One that only a later release knows has colour 0."""
 
-_BAR_SHARE = 0.76  # of the width that each bar has; the rest is the gap to its neighbours
+BAR_SHARE = 0.76
+"""Of the width that each bar has; the rest is the gap to its neighbours."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def draw(groups: Sequence[ErrorGroup], window: Window, now: datetime) -> Chart:
     """The errors of the window that ends now, as bars stacked by category."""
     bars = _empty_bars(window, now)
     _fill_bars(bars, groups, window)
-    top = _axis_top(max(bar.counts.total() for bar in bars))
+    top = axis_top(max(bar.counts.total() for bar in bars))
     totals = dict(sum((bar.counts for bar in bars), Counter[str]()).most_common())
 
     blocks: list[Block] = []
@@ -96,7 +97,7 @@ def draw(groups: Sequence[ErrorGroup], window: Window, now: datetime) -> Chart:
 def _empty_bars(window: Window, now: datetime) -> list[_Bar]:
     spacing = 100 / window.bars
     return [
-        _Bar(start, centre_x=(index + 0.5) * spacing, width=_BAR_SHARE * spacing, counts=Counter())
+        _Bar(start, centre_x=(index + 0.5) * spacing, width=BAR_SHARE * spacing, counts=Counter())
         for index, start in enumerate(window.bar_starts(now))
     ]
 
@@ -126,7 +127,7 @@ def _stack(bar: _Bar, categories: Iterable[str], top: int) -> Iterator[Block]:
         yield Block(x, y, bar.width, height, COLOURS.get(category, 0), title)
 
 
-def _axis_top(tallest: int) -> int:
+def axis_top(tallest: int) -> int:
     """A round number that is at least `tallest`. It is even, so that the line halfway up has a whole number."""
     power_of_ten: int = 10 ** int(math.log10(max(tallest, 1)))
     round_numbers = [factor * power_of_ten for factor in (1, 2, 3, 4, 6, 8, 10)]

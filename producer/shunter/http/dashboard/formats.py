@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
+from shunter.model.fleet import UsageRow
+from shunter.model.spending import BackendStats, qualified_cost
 from shunter.text import span
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE | re.ASCII)
@@ -34,6 +36,11 @@ def dollars(amount: float) -> str:
     if 0 < amount < 0.1:
         return f"${amount:.4f}"
     return f"${amount:,.2f}"
+
+
+def cost(amount: float | None, figures: UsageRow | BackendStats) -> str:
+    """An amount that comes from the figures' cost, such as `at least $3.00`, `unpriced` or `none`."""
+    return qualified_cost(None if amount is None else dollars(amount), figures) or "none"
 
 
 def plain_value(value: object) -> str:

@@ -23,6 +23,8 @@ AGES = {
     "1d": Age("last 24 hours", timedelta(days=1)),
     "2d": Age("last 2 days", timedelta(days=2)),
     "7d": Age("last 7 days", timedelta(days=7)),
+    "30d": Age("last 30 days", timedelta(days=30)),
+    "90d": Age("last 90 days", timedelta(days=90)),
 }
 """The values that `since` and `ended_since` take in an address."""
 

@@ -19,4 +19,6 @@ class Page(NamedTuple):
 PAGES = (
     Page("Overview", "/"),
     Page("Jobs", "/jobs"),
+    Page("Spending", "/spending"),
+    Page("Backends", "/stats"),
 )

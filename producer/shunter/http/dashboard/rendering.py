@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from shunter import text
 from shunter.http.dashboard import chart, formats, navigation
+from shunter.model.spending import cost_doubts
 
 _ASSET_MEDIA_TYPES = {"dashboard.css": "text/css", "dashboard.js": "text/javascript"}
 
@@ -49,6 +50,8 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {
     "compact": formats.compact,
+    "cost": formats.cost,
+    "cost_doubts": cost_doubts,
     "counted": text.counted,
     "dollars": formats.dollars,
     "number": "{:,}".format,
