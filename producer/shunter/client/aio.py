@@ -115,6 +115,7 @@ class AsyncClient:
 
     # For the dashboard alone.
     _steps_up_to = _threaded(Client._steps_up_to)
+    _retry_as_of = _threaded(Client._retry_as_of)
     _surroundings = _threaded(Client._surroundings)
     _batch_page = _threaded(Client._batch_page)
     _batch_graph = _threaded(Client._batch_graph)

@@ -1,13 +1,15 @@
 """`Client`'s methods that only the dashboard's page of a job needs."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from shunter.client.deleting import DeletingMethods
 from shunter.client.managing import ManagingMethods
 from shunter.errors import Conflict, InvalidInput
 from shunter.model.job import Job
 from shunter.model.summary import JobSummary
-from shunter.store.steps import StepRun
+from shunter.store.steps.runs import StepRun
+from shunter.store.triage import RetryTerms
 
 _MOST_NEIGHBOURS = 12
 
@@ -47,7 +49,13 @@ class Surroundings:
 
 
 class StoryMethods(ManagingMethods, DeletingMethods):
-    """None of these changes a job."""
+    """They are not public, so they may change with the page."""
+
+    def _retry_as_of(
+        self, job_id: str, as_of: datetime | None, by: str | None, *, chain: str = "", chain_dependents: bool = False
+    ) -> JobSummary:
+        """Like `retry`, but it raises `Conflict` if the job has failed anew since `as_of`."""
+        return self._retry(self.get(job_id), chain or None, by, RetryTerms(as_of, chain_dependents))
 
     def _steps_up_to(self, job_id: str, attempt: int, cursor: str | None, limit: int) -> StepRun:
         """See `Steps.up_to`."""

@@ -50,7 +50,7 @@ def _print_given_prompt(given: GivenPrompt, *, as_json: bool) -> None:
     if given.instructions:
         output.note(f"--- added to the system prompt ---\n{given.instructions}")
     output.note(f"--- told to attempt {given.attempt} ---")
-    output.say(given.text)
+    output.verbatim(given.text)
 
 
 def _print_patch(job: Job, attempt: int | None) -> None:

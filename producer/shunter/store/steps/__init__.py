@@ -7,7 +7,6 @@ its log, which are not stored twice. A cursor is `ATTEMPT:PLACE`: a stored step'
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from shunter.errors import InvalidInput
@@ -17,20 +16,11 @@ from shunter.model.summary import JobSummary
 from shunter.store.archive.objects import Archive
 from shunter.store.database import Database
 from shunter.store.steps.from_log import LogEntry, omitted, steps_in_log
+from shunter.store.steps.runs import StepRun, without_ended_starts
 from shunter.text import counted, preview
 
 _BEYOND_ANY_PLACE = 10**14
 _USUAL_LINE_BYTES = 100
-
-
-@dataclass(frozen=True)
-class StepRun:
-    """Consecutive steps of one attempt."""
-
-    steps: tuple[Step, ...]
-    """Oldest first."""
-    earlier: str | None = None
-    """The cursor of the step before them, unless they are the attempt's first."""
 
 
 class Steps:
@@ -47,7 +37,7 @@ class Steps:
         for attempt in range(first_attempt, job.attempt_count + 1):
             steps += islice(self._following(job.id, attempt, place), limit - len(steps))
             place = 0
-        return _without_ended_starts(steps)
+        return without_ended_starts(steps)
 
     def up_to(self, job: JobSummary, attempt: int, cursor: str | None, limit: int) -> StepRun:
         """The last `limit` of an attempt's steps, or with `cursor`, the step that has it and those just before."""
@@ -56,17 +46,15 @@ class Steps:
         if last_number is None:
             end, reach = self._log_end(job.id, attempt), limit * _USUAL_LINE_BYTES
         else:
-            end, reach = int(last_number), limit * 3  # a call is stored at its start and its end, and may add usage
+            end, reach = int(last_number), limit * 4  # a call is stored at its start and its end, and may add usage
         if cursor:
             end = min(end, _parsed(cursor)[1])
         while True:
             start = max(0, end - reach)
             following = self._following(job.id, attempt, start)
-            steps = _without_ended_starts(list(takewhile(lambda step: _parsed(step.cursor)[1] <= end, following)))
-            if len(steps) > limit:  # the first may be only the end of a line, and so is never given
-                return StepRun(tuple(steps[-limit:]), earlier=steps[-limit - 1].cursor)
-            if start == 0:
-                return StepRun(tuple(steps))
+            run = StepRun().followed_by(takewhile(lambda step: _parsed(step.cursor)[1] <= end, following))
+            if start == 0 or len(run.steps) > limit:  # more, since the first may be only the end of a line
+                return run.last(limit)
             reach *= 4
 
     def _log_end(self, job_id: str, attempt: int) -> int:
@@ -80,7 +68,7 @@ class Steps:
 
     def of_attempt(self, job_id: str, attempt: int) -> list[Step]:
         """All that is kept of one attempt's steps."""
-        return _without_ended_starts(list(self._following(job_id, attempt, 0)))
+        return without_ended_starts(list(self._following(job_id, attempt, 0)))
 
     def _following(self, job_id: str, attempt: int, place: int) -> Iterator[Step]:
         source, reference, rows = self._database.run("read_steps", job_id, attempt, place)
@@ -124,9 +112,3 @@ def _parsed(cursor: str) -> tuple[int, int]:
     if not found:
         raise InvalidInput(f"Not a cursor from an earlier step: '{preview(cursor, 40)}'")
     return int(found[1]), int(found[2])
-
-
-def _without_ended_starts(steps: list[Step]) -> list[Step]:
-    """A call's end says all that its start does."""
-    ended = {(step.attempt, step.call) for step in steps if not step.running}
-    return [step for step in steps if not (step.running and (step.attempt, step.call) in ended)]

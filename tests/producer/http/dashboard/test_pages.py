@@ -161,7 +161,7 @@ def test_buttons_act_and_record_who_pressed_them(fleet, open_site):
     assert "Cancelled by ops" in words(page)
     assert "Did you mean 'claude'?" in words(send(site, page, "retry", chain="claud"))
     assert "retried by ops, on claude, codex" in words(send(site, page, "retry", chain="claude, codex"))
-    assert send(site, page, "retry").status_code == 409
+    assert "Nothing was changed" in words(send(site, page, "retry"))
 
     page = send(site, site.get("/"), "backend-pause-codex")
     assert "Paused by ops" in words(page)
@@ -265,7 +265,7 @@ def test_failures_show_their_cause_their_remedy_and_the_end_of_their_output(flee
     assert f"1 job failed as unknown. The newest is {job.id[:8]}" in words(overview)
     assert "<title>quota: 1 from" in overview.text
     assert f"last {MARKUP}" in words(page)
-    assert "This is the end of the output" in words(page)
+    assert "Earlier steps" in words(page)
     assert "<img" not in overview.text + page.text
     assert site.get(f"/jobs/{job.id}/download/output.txt").text.count("noise\n") == 20000
 

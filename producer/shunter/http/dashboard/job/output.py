@@ -1,13 +1,9 @@
 """A job's raw log, as text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from shunter.model.fleet import LogChunk
-from shunter.text import strip_escapes
-
-_SHOWN_CHARS = 60_000
-_SHOWN_LINES = 2000
 
 
 @dataclass(frozen=True)
@@ -40,21 +36,6 @@ def _joined(chunks: Sequence[LogChunk]) -> Passage:
     first = chunks[0]
     text = "".join(chunk.text for chunk in chunks)
     return Passage(first.attempt, first.stream, text, first.omitted_bytes)
-
-
-def end_of_output(passages: Sequence[Passage]) -> tuple[list[Passage], bool]:
-    """As much of the end of the output as a page holds, and whether there is more before it."""
-    shown: list[Passage] = []
-    chars_left = _SHOWN_CHARS
-    for passage in reversed(passages[-_SHOWN_LINES:]):
-        if chars_left <= 0:
-            break
-        text = strip_escapes(passage.text[-chars_left:])
-        shown.append(replace(passage, text=text))
-        chars_left -= len(passage.text)
-    shown.reverse()
-    is_cut = chars_left < 0 or len(shown) < len(passages)
-    return shown, is_cut
 
 
 def with_heading(passage: Passage) -> str:

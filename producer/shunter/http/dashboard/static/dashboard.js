@@ -12,9 +12,13 @@ let live = true;
 const matchKey = (node) => `${node.nodeName}#${node.getAttribute?.("id")}`;
 const hasFocus = (node) => node.contains(document.activeElement);
 const isSelecting = () => !getSelection().isCollapsed;
+// What a button's notice speaks of. Once that changes, the notice is out of date.
+const noticeSubject = (page) => page.querySelector("[data-notice-holds-for]")?.dataset.noticeHoldsFor;
 
 // Makes a shown node equal to its fresh twin. A drop-down list and the `open` of details are the reader's, and stay.
+// So does all of an element whose `data-version` is unchanged, with whatever has been loaded into it.
 function patch(shown, fresh) {
+  if (shown.dataset?.version && shown.dataset.version === fresh.dataset.version) return shown;
   if (shown.isEqualNode(fresh) || shown.nodeName === "SELECT") return shown;
   if (shown.nodeType !== Node.ELEMENT_NODE) {
     shown.data = fresh.data;
@@ -47,6 +51,8 @@ function patchChildren(shown, fresh) {
   }
   let next = shown.firstChild;
   for (const node of wanted) {
+    // An element that is moved also loses its scroll position, so it is text that gives way.
+    while (node.parentNode === shown && node.tagName && next?.nodeType === Node.TEXT_NODE) next = next.nextSibling;
     if (node === next || hasFocus(node)) next = node.nextSibling;
     else shown.insertBefore(node, next);
   }
@@ -63,7 +69,10 @@ async function refresh() {
   }
   staleBanner.hidden = true;
   if (isSelecting() || !live) return;
+  if (noticeSubject(document) !== noticeSubject(page)) document.getElementById("notice")?.remove();
+  document.dispatchEvent(new CustomEvent("refreshing", { detail: page }));
   patch(main, page.getElementById("main"));
+  document.dispatchEvent(new Event("refreshed"));
   clock.textContent = page.getElementById("clock").textContent;
   document.title = page.title;
 }
