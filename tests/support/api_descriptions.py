@@ -32,6 +32,7 @@ def exchanges_with(stand_in):
         with forges.connect(settings) as forge:
             forge.open("work", "main", "title", "body")
             forge.open("work", "main", "title", "body")
+            forge.reword(1, "new title", "new body")
             for state in ("open", "closed", "merged"):
                 stand_in.pulls[0].state = state
                 forge.read(1)

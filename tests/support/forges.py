@@ -64,7 +64,7 @@ class Server:
             def log_message(self, *_):
                 pass
 
-            do_GET = do_POST = do_PUT = serve
+            do_GET = do_POST = do_PUT = do_PATCH = serve
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -132,7 +132,11 @@ class StandIn(Server):
             return json_answer(200, [self.show(pull) for pull in self.pulls[::-1] if self.matches(pull, request.query)])
         if int(route[1]) > len(self.pulls):
             return self.error(404)
-        return json_answer(200, self.show(self.pulls[int(route[1]) - 1]))
+        pull = self.pulls[int(route[1]) - 1]
+        if request.method == self.edit_method:
+            fields = json.loads(request.content)
+            pull.title, pull.body = fields["title"], fields[self.body_field]
+        return json_answer(200, self.show(pull))
 
     def _create(self, branch, base, title, body):
         if not {branch, base} <= self.branches:
@@ -151,6 +155,8 @@ class GitHub(StandIn):
     api_path = ""
     route = f"/repos/{PROJECT}/pulls"
     no_such_branch = duplicate = 422
+    edit_method = "PATCH"
+    body_field = "body"
 
     def read_new(self, fields):
         return fields["head"], fields["base"], fields["title"], fields["body"]
@@ -180,6 +186,8 @@ class GitLab(StandIn):
     route = f"/api/v4/projects/{quote(PROJECT, safe='')}/merge_requests"
     no_such_branch = 400
     duplicate = 409
+    edit_method = "PUT"
+    body_field = "description"
 
     def read_new(self, fields):
         return fields["source_branch"], fields["target_branch"], fields["title"], fields["description"]

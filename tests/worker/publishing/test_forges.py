@@ -117,6 +117,16 @@ def test_a_pull_request_is_opened_once_with_its_words_and_found_by_its_branches(
     assert forge.find(base, "main") is None
 
 
+def test_its_words_are_read_and_replaced(service, forge, branch):
+    number = forge.open(branch, "main", "title", "").number
+    assert forge.read(number).body == ""
+
+    forge.reword(number, "Straße", "One\n\n<!-- two -->")
+
+    found = forge.read(number)
+    assert service.words_of(number) == (found.title, found.body) == ("Straße", "One\n\n<!-- two -->")
+
+
 @pytest.mark.parametrize("state", ["closed", "merged"])
 def test_one_that_is_no_longer_open_is_still_found(service, forge, branch, state):
     number = forge.open(branch, "main", "title", "body").number

@@ -9,6 +9,9 @@ from shunter_worker.publishing import description, inert
 
 _FEATURES_CHARS = 24_000
 _MISSING_CHARS = 3_000
+# No forge shows these. A later run replaces what lies between them, and leaves what people have written around it.
+_START = "<!-- Shunter rewrites the text from here -->"
+_END = "<!-- to here when the build runs again -->"
 
 
 def body(job: Job, features: Sequence[Job], missing: Sequence[PlannedFeature]) -> str:
@@ -17,7 +20,7 @@ def body(job: Job, features: Sequence[Job], missing: Sequence[PlannedFeature]) -
     sections = {}
     if missing:
         names = "\n".join(f"{feature.id}: {feature.name}" for feature in missing)
-        sections["Missing"] = f"Not built when this was opened:\n\n{inert.code_block(names, _MISSING_CHARS)}"
+        sections["Missing"] = f"Not built:\n\n{inert.code_block(names, _MISSING_CHARS)}"
     accounts = "\n\n".join(_account(feature) for feature in features)
     sections["What was asked"] = (
         f"{counted(len(features), 'feature')}:\n\n{inert.code_block(accounts, _FEATURES_CHARS)}"
@@ -26,7 +29,20 @@ def body(job: Job, features: Sequence[Job], missing: Sequence[PlannedFeature]) -
         sections.setdefault(heading, write(job, job.result))
     usages = [attempt.usage for each in (*features, job) for attempt in each.attempts if attempt.usage]
     sections["Backend and cost"] = f"Shunter build {job.batch}. {description.cost(usages)}"
-    return "\n\n".join(f"### {heading}\n\n{text}" for heading, text in sections.items() if text) + "\n"
+    parts = [f"### {heading}\n\n{text}" for heading, text in sections.items() if text]
+    return "\n\n".join([_START, *parts, _END])
+
+
+def brought_up_to_date(present: str, new: str) -> str | None:
+    """The `present` body, with a `new` one in place of an earlier run's. None if a person has removed the marks.
+
+    The outermost marks count, since an agent's words may imitate them.
+    """
+    before, start, rest = present.partition(_START)
+    _, end, after = rest.rpartition(_END)
+    if not (start and end):
+        return None
+    return before + new + after
 
 
 def _account(feature: Job) -> str:

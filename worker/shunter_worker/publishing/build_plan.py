@@ -6,7 +6,7 @@ from dataclasses import replace
 from shunter.model.build import PUBLISHED_BEFORE, merged_jobs, missing_features
 from shunter.model.job import Job
 from shunter.store.jobs import Jobs
-from shunter_worker.publishing import build_description
+from shunter_worker.publishing import build_description, description
 from shunter_worker.publishing.plan import Plan, plan_for
 from shunter_worker.workspace.bare import BareRepository
 from shunter_worker.workspace.merging.ancestry import ancestry
@@ -28,6 +28,7 @@ def plan_for_build(job: Job, jobs: Jobs, repository: BareRepository, patch_bytes
     on_branch: Sequence[Job] = ()
     before = _on_same_branch(job, upstream.get(job.references.get(PUBLISHED_BEFORE) or ""))
     if before and before.result:
+        plan = replace(plan, earlier_title=description.title(before))
         if before.result.patch == own_commit.patch:  # its commit is found, and nothing is pushed
             return replace(plan, commits=(replace(own_commit, job_id=before.id),))
         plan = replace(plan, published_patch=before.result.patch or "")

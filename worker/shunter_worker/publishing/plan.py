@@ -36,6 +36,8 @@ class Plan:
     """The pull request's body, already inert."""
     published_patch: str | None = None
     """The part of the commits' patches that the branch has already, from an earlier run of the same build."""
+    earlier_title: str | None = None
+    """The title that such a run gave the pull request. If it is set, the pull request's words are out of date."""
 
 
 def plan_for(job: Job) -> Plan:

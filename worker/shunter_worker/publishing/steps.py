@@ -7,6 +7,7 @@ from typing import Any
 from shunter.model.publication import Publication, own_branch, why_not_allowed
 from shunter.settings.repos import RepoSettings
 from shunter_worker.publishing import forges
+from shunter_worker.publishing.build_description import brought_up_to_date
 from shunter_worker.publishing.errors import PublishFailed
 from shunter_worker.publishing.forges import Forge, PullRequest
 from shunter_worker.publishing.plan import Plan
@@ -59,6 +60,8 @@ class PublicationTry:
             self._note(commit=commit or self._push(plan, remote, tip))
             if forge and not pull_request:
                 self._open(plan, forge, base)
+            elif forge and pull_request and plan.earlier_title:
+                self._reword(plan, forge, pull_request)
 
     def _existing(self, forge: Forge, base: str) -> PullRequest | None:
         number = self.publication.number
@@ -93,6 +96,21 @@ class PublicationTry:
             raise stopped()
         opened = forge.open(self._branch, base, plan.title, plan.body)
         self._note(number=opened.number, url=opened.url)
+
+    def _reword(self, plan: Plan, forge: Forge, pull_request: PullRequest) -> None:
+        """People's own words stay. The commits are pushed by now, so a refusal does not fail the publication."""
+        title = plan.title if pull_request.title == plan.earlier_title else pull_request.title
+        body = brought_up_to_date(pull_request.body, plan.body)
+        if body is None:
+            self._add_detail("The pull request's description has been rewritten, so it was not updated")
+            return
+        try:
+            forge.reword(pull_request.number, title, body)
+        except PublishFailed as error:
+            self._add_detail(f"The pull request's description was not updated. {error.message}")
+
+    def _add_detail(self, sentence: str) -> None:
+        self._note(detail=". ".join(filter(None, [self.publication.detail, sentence])))
 
     def _note(self, **fields: Any) -> None:
         self.publication = self.publication.model_copy(update=fields)

@@ -22,6 +22,10 @@ class PullRequest(BaseModel):
     """Its web page. It becomes a link, so it can be nothing else."""
     state: PullRequestState
     """`closed` means closed without being merged."""
+    title: str
+    """As it is now, with any edit of a person's."""
+    body: str
+    """The same for its description."""
 
 
 class Forge(ABC):
@@ -43,6 +47,10 @@ class Forge(ABC):
     @abstractmethod
     def find(self, branch: str, base: str) -> PullRequest | None:
         """The pull request from `branch` to `base`, in any state, even if the branch is gone."""
+
+    @abstractmethod
+    def reword(self, number: int, title: str, body: str) -> None:
+        """Replaces a pull request's title and body."""
 
     @abstractmethod
     def _create(self, branch: str, base: str, title: str, body: str) -> PullRequest:

@@ -26,6 +26,9 @@ class GitHub(Forge):
         # GitHub ignores a `head` that it cannot make sense of, and then lists other people's pull requests.
         return most_alive(pull_request_from(answer) for answer in answers if answer["head"]["ref"] == branch)
 
+    def reword(self, number: int, title: str, body: str) -> None:
+        self._api.call("PATCH", f"/repos/{self._project}/pulls/{number}", body={"title": title, "body": body})
+
     def _create(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         fields = {"head": branch, "base": base, "title": title, "body": body}
         return pull_request_from(self._api.call("POST", f"/repos/{self._project}/pulls", body=fields))
@@ -34,4 +37,5 @@ class GitHub(Forge):
 def pull_request_from(answer: Any) -> PullRequest:
     """From the JSON of GitHub, which Gitea follows."""
     state = "merged" if answer.get("merged_at") else answer["state"]
-    return PullRequest(number=answer["number"], url=answer["html_url"], state=state)
+    body = answer["body"] or ""
+    return PullRequest(number=answer["number"], url=answer["html_url"], state=state, title=answer["title"], body=body)

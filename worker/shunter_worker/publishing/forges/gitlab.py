@@ -26,6 +26,9 @@ class GitLab(Forge):
         own = [answer for answer in answers if answer["source_project_id"] == answer["target_project_id"]]
         return most_alive(map(_pull_request_from, own))
 
+    def reword(self, number: int, title: str, body: str) -> None:
+        self._api.call("PUT", f"{self._path}/{number}", body={"title": title, "description": body})
+
     def _create(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         fields = {"source_branch": branch, "target_branch": base, "title": title, "description": body}
         return _pull_request_from(self._api.call("POST", self._path, body=fields))
@@ -36,4 +39,6 @@ class GitLab(Forge):
 
 
 def _pull_request_from(answer: Any) -> PullRequest:
-    return PullRequest(number=answer["iid"], url=answer["web_url"], state=_STATES[answer["state"]])
+    state = _STATES[answer["state"]]
+    body = answer["description"] or ""
+    return PullRequest(number=answer["iid"], url=answer["web_url"], state=state, title=answer["title"], body=body)
