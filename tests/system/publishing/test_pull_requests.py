@@ -13,6 +13,7 @@ from tests.support.gitea import gitea
 from tests.support.redis_server import RedisServer
 from tests.support.repos import git
 from tests.support.tools import program
+from tests.support.trackers import feature, tracker_data
 from tests.support.waiting import until
 
 OBEDIENT = agent('eval "$(sed -n "s/^run: //p")"; echo done')
@@ -250,6 +251,37 @@ def test_a_follow_up_is_not_paid_for_while_its_pull_request_is_closed_and_gets_a
     assert job.publication.number > first.publication.number
 
 
+def test_a_later_run_of_a_build_updates_its_pull_request_and_keeps_a_persons_words(site, tmp_path):
+    features = [
+        feature(1, description="run: echo 1 > one"),
+        feature(2, description=f"run: cp {tmp_path}/two . || exit"),
+    ]
+
+    def build():
+        job = site.client.build(tracker_data(*features), "app", publish="pr", wait_timeout=90).job
+        [pull] = site.project.pulls(job.publication.branch)
+        return job.publication, pull
+
+    _, first = build()
+    assert "### Missing" in first["body"]
+    site.project.call("PATCH", f"/pulls/{first['number']}", body=f"Look here\n{first['body']}\nand here")
+    (tmp_path / "two").write_text("2\n")
+    features.append(feature(3, description="run: echo 3 > three"))
+
+    _, second = build()
+    assert (second["number"], second["title"]) == (first["number"], first["title"].replace("2", "3"))
+    assert (second["body"][:9], "### Missing" in second["body"], second["body"][-8:]) == (
+        "Look here",
+        False,
+        "and here",
+    )
+
+    site.project.call("PATCH", f"/pulls/{first['number']}", body="All mine")
+    features.append(feature(4, description="run: echo 4 > four"))
+    publication, third = build()
+    assert (third["body"], "was not updated" in publication.detail) == ("All mine", True)
+
+
 def test_a_persons_branch_of_the_same_name_is_left_alone(site):
     job = site.fleet.await_job(submit(site, approval="publish"), "waiting", 60)
     theirs = site.project.push_commit(job.publication.branch, {"theirs.txt": "x\n"}, start="main")
@@ -278,6 +310,10 @@ def test_a_large_file_is_committed_as_a_pointer_and_its_data_is_uploaded(site):
     assert git(site.project.check_out(job.publication.branch), "show", "HEAD:model.bin").startswith("version https://")
     data = site.project.server.api.get(f"/repos/{site.project.name}/media/model.bin?ref={job.publication.commit}")
     assert data.content == b"big\0data"
+
+    site.project.merge(pull["number"])
+    later = publish(site, ref="refs/heads/release/1", after=[job.id])
+    assert later.result.changed_files == ("new.txt",)  # the merged pointer is known for the earlier job's data
 
 
 def test_run_publishes_with_the_embedded_redis_and_the_sandbox_on(site, laptop):

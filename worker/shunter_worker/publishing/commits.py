@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from shunter.text import preview
 from shunter_worker.publishing.errors import PublishFailed
-from shunter_worker.publishing.large_files import LargeFiles
 from shunter_worker.publishing.plan import Plan, PlannedCommit
 from shunter_worker.workspace.git import Git, GitFailed, split_nul
+from shunter_worker.workspace.large_files import LargeFiles
 
 _TRAILER = "Shunter-Job"
 _APPLY = ("apply", "--cached", "--whitespace=nowarn")

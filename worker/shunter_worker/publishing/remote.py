@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from shunter.settings.repos import RepoSettings
 from shunter_worker.publishing.commits import Committer
 from shunter_worker.publishing.errors import PublishFailed, TryLater
-from shunter_worker.publishing.large_files import LargeFiles
 from shunter_worker.publishing.plan import Plan
 from shunter_worker.workspace import lfs
 from shunter_worker.workspace.bare import BareRepository
 from shunter_worker.workspace.git import GitFailed
+from shunter_worker.workspace.large_files import LargeFiles
 
 # The worker's own configuration applies, for its logins. It must not add to what is pushed.
 _PUSH = ("push", "--quiet", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")

@@ -5,7 +5,7 @@ import re
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Self
 
@@ -17,7 +17,8 @@ from shunter_worker.workspace.bare import BareRepository
 from shunter_worker.workspace.checkout import Checkout
 from shunter_worker.workspace.errors import WorkspaceError, explained
 from shunter_worker.workspace.folders import Folder, create_and_lock, new_worker_folder, remove_abandoned
-from shunter_worker.workspace.git import Git
+from shunter_worker.workspace.git import Git, GitFailed
+from shunter_worker.workspace.large_files import LargeFiles
 from shunter_worker.workspace.login import login_config
 from shunter_worker.workspace.mirror_cache import MirrorCache
 from shunter_worker.workspace.mirrors import COMMIT_ID, Mirror
@@ -157,19 +158,24 @@ class Workspaces:
         """Whether an earlier job's patch is already part of the commit's history."""
         if not earlier.patch or not earlier.base_commit or earlier.base_commit == commit:
             return False
-        git = self._git_for(repo, "look for the previous job's patch", should_stop)
-        using_mirror = self._cache.using(location(repo.url), again_soon=True)
-        with explained(git.action), self.folder() as folder, using_mirror as mirror, mirror.watching_for_damage():
-            mirror.supply(replace(git, action="fetch the repository"), commit)
-            git = git.within(mirror.path)
-            git = replace(git, variables={**git.variables, "GIT_INDEX_FILE": str(folder.cwd / "index")})
-            return is_in_history(git, commit, earlier.patch, earlier.base_commit, earlier.changed_files)
+        with self.bare(repo, commit, should_stop, again_soon=True) as repository:
+            git = replace(repository.git, action="look for the previous job's patch")
+            patch = earlier.patch
+            if repo.lfs:
+                with suppress(GitFailed):  # its base may be gone from the history
+                    patch = LargeFiles(git, repository.path).as_committed(earlier.base_commit, patch)
+            return is_in_history(git, commit, patch, earlier.base_commit, earlier.changed_files)
 
     @contextmanager
-    def bare(self, repo: RepoSettings, commit: str, should_stop: Callable[[], bool]) -> Iterator[BareRepository]:
-        """A new repository with the commit and no files, which no agent has been near. It goes on exit."""
+    def bare(
+        self, repo: RepoSettings, commit: str, should_stop: Callable[[], bool], *, again_soon: bool = False
+    ) -> Iterator[BareRepository]:
+        """A new repository with the commit and no files, which no agent has been near. It goes on exit.
+
+        With `again_soon`, leaving does not evict its mirror.
+        """
         git = self._git_for(repo, "make the commit", should_stop)
-        using_mirror = self._cache.using(location(repo.url))
+        using_mirror = self._cache.using(location(repo.url), again_soon=again_soon)
         with explained(git.action), self.folder() as folder, using_mirror as mirror, mirror.watching_for_damage():
             yield BareRepository.create(git, folder.cwd, mirror, commit)
 

@@ -48,7 +48,7 @@ def is_in_history(git: Git, commit: str, patch: str, base_commit: str, files: tu
 def _holds(git: Git, commit: str, patch: str) -> bool:
     git("read-tree", commit)
     try:
-        git(*_APPLY, "--reverse", "--check", stdin=patch.encode(errors="replace"))
+        git(*_APPLY, "--reverse", "--check", stdin=patch.encode(errors="surrogateescape"))
     except GitFailed:
         return False
     return True

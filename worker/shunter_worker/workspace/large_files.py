@@ -29,6 +29,16 @@ class LargeFiles:
             if filter_name == b"lfs" and mode in _PLAIN_FILE_MODES:
                 self._replace(name, mode, blob.decode())
 
+    def as_committed(self, base_commit: str, patch: str) -> str:
+        """The patch as a commit of it would read, with pointers in place of data."""
+        self._git("read-tree", base_commit)
+        self._git("apply", "--cached", "--whitespace=nowarn", stdin=patch.encode())
+        self.replace_with_pointers(base_commit)
+        if not self._object_ids:
+            return patch
+        changes = self._git("diff-index", "--cached", "--patch", "--binary", "--full-index", base_commit, "--")
+        return changes.decode(errors="surrogateescape")
+
     def upload(self, url: str, server: str | None) -> None:
         """Sends the data to the repository's LFS server, or to `server` if it names another."""
         if not self._object_ids:
