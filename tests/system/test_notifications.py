@@ -71,9 +71,9 @@ def test_failures_are_told_by_cause_and_a_batch_once_but_not_a_schedules_run(fle
         client.wait_batch(jobs[0].batch, 60)
         await_silence(fleet)
         text = "\n".join(f"{message['title']}\n{message['message']}" for message in messages(receiver))
-        assert (text.count(f"{DASHBOARD}/#finding-failed-refused"), text.count(f"{DASHBOARD}/jobs?batch=")) == (1, 1)
+        assert (text.count(f"{DASHBOARD}/#finding-failed-refused"), text.count(f"{DASHBOARD}/batches/")) == (1, 1)
         assert "The batch night has ended: 1 succeeded, 30 failed" in text
-        assert f"{DASHBOARD}/jobs?batch={jobs[0].batch}" in text
+        assert f"{DASHBOARD}/batches/{jobs[0].batch}" in text
 
         client.acknowledge_many(failed_as="refused")
         until(lambda: titles(receiver)[-1] == "Cleared: 30 jobs failed as refused", 30)

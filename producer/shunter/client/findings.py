@@ -204,11 +204,11 @@ def _no_workers(overview: Overview) -> Finding:
     return Finding("workers", "warn", title, advice)
 
 
-def _about_queues(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[Finding]:
-    unserved = [row for row in queue_rows(overview, workers) if row.depth and not row.workers]
-    for row in unserved:
-        if not workers and row.name == "default":
-            continue  # "No worker is running" gives the same advice
+def about_unserved_queues(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[Finding]:
+    """A finding for each queue that holds jobs and has no worker."""
+    for row in queue_rows(overview, workers):
+        if row.workers or not row.depth:
+            continue
         remedy = f"Start one with `shunter worker --queue {row.name}`."
         if row.name.startswith(LOCAL_QUEUE_PREFIX):
             remedy = "The command that it belonged to has ended. `shunter wait ID` runs a job."
@@ -219,6 +219,13 @@ def _about_queues(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator
             advice=f"It holds {counted(row.depth, 'job')}. {remedy}",
             filters={"state": State.QUEUED, "queue": row.name},
         )
+
+
+def _about_queues(overview: Overview, workers: Sequence[WorkerInfo]) -> Iterator[Finding]:
+    unserved = list(about_unserved_queues(overview, workers))
+    for finding in unserved:
+        if workers or finding.key != "queue-default":  # otherwise "No worker is running" gives the same advice
+            yield finding
     # An unserved queue explains a long wait, and more workers elsewhere would not shorten it.
     if not unserved and overview.oldest_queued_seconds >= _LONG_WAIT_SECONDS:
         yield Finding(

@@ -34,7 +34,8 @@ def gather(gathered: EndedBatches, ended: Sequence[BatchSummary], now: float) ->
 
     if count > len(named):
         detail = f"{count - unsuccessful:,} succeeded and {unsuccessful:,} did not. `shunter batch` lists them."
-        named.insert(0, Notice(level=named[0].level, title=f"{count:,} batches have ended", detail=detail))
+        title = f"{count:,} batches have ended"
+        named.insert(0, Notice(level=named[0].level, title=title, detail=detail, page="/batches"))
     return EndedBatches(tell_at=now + _GATHER_SECONDS), named
 
 
@@ -47,5 +48,5 @@ def _notice(batch: BatchSummary) -> Notice:
         level="success" if batch.succeeded else "warning",
         title=f"The batch {preview(batch.name or batch.id, 60)} has ended: {outcomes}",
         detail=f"{detail}. See `shunter batch {batch.id}`.",
-        page=f"/jobs?batch={batch.id}",
+        page=f"/batches/{batch.id}",
     )

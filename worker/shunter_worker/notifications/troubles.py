@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from shunter.client.findings import Finding
+from shunter.client.findings import Finding, page_of
 from shunter.client.hosts import troubles_of
 from shunter.model.failures import Category
 from shunter.model.fleet import Withheld, WorkerInfo
@@ -59,7 +59,7 @@ def _of_finding(finding: Finding, closures: dict[str | None, str]) -> Trouble:
         level="failure" if finding.tone == "bad" else "warning",
         title=finding.title,
         detail="\n".join([*lines, finding.advice]),
-        page=f"/#finding-{quote(finding.key)}",
+        page=page_of(finding) or f"/#finding-{quote(finding.key)}",
     )
     return Trouble(finding.key, notice, follows_from, grace_seconds)
 
@@ -82,5 +82,6 @@ def _of_sick_workers(workers: Sequence[WorkerInfo]) -> Iterator[Trouble]:
             level="warning",
             title=f"{counted(len(cases), 'worker')} cannot serve {subject}",
             detail=f"{preview(example.message)}\nRun `shunter doctor` on {hosts}.",
+            page="/workers",
         )
         yield Trouble(f"sick-{scope}-{name}", notice, follows_from=f"backend-{name}" if scope == "backend" else None)

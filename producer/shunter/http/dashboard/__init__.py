@@ -4,7 +4,21 @@ from fastapi import FastAPI
 
 from shunter.client.aio import AsyncClient
 from shunter.http.auth import Tokens
-from shunter.http.dashboard import actions, job, job_list, login, overview, rendering, spending, triage
+from shunter.http.dashboard import (
+    actions,
+    approvals,
+    batches,
+    job,
+    job_list,
+    login,
+    overview,
+    rendering,
+    schedules,
+    spending,
+    storage,
+    triage,
+    workers,
+)
 from shunter.http.dashboard.endpoint import endpoint
 
 __all__ = ["install"]
@@ -37,6 +51,20 @@ OPERATOR_ROUTES = (
     ("POST", "/acknowledge", triage.acknowledge),
     ("GET", "/spending", spending.page),
     ("GET", "/stats", spending.compare_backends),
+    ("GET", "/cancel", triage.confirm_cancel),
+    ("POST", "/cancel", triage.cancel),
+    ("GET", "/batches", batches.list_page),
+    ("GET", "/batches/{id}", batches.batch_page),
+    ("GET", "/jobs/{id}/pipeline", batches.pipeline_page),
+    ("GET", "/approvals", approvals.page),
+    ("GET", "/schedules", schedules.page),
+    ("POST", "/schedules/{name}/pause", schedules.pause),
+    ("POST", "/schedules/{name}/resume", schedules.resume),
+    ("POST", "/schedules/{name}/run", schedules.run),
+    ("GET", "/schedules/{name}/remove", schedules.confirm_remove),
+    ("POST", "/schedules/{name}/remove", schedules.remove),
+    ("GET", "/workers", workers.page),
+    ("GET", "/storage", storage.page),
     ("POST", "/backends/{name}/pause", actions.pause),
     ("POST", "/backends/{name}/resume", actions.resume),
     ("POST", "/backends/{name}/unpause", actions.unpause),
@@ -45,6 +73,7 @@ OPERATOR_ROUTES = (
 
 def install(app: FastAPI, client: AsyncClient, tokens: Tokens) -> None:
     """Serves the dashboard at `/`."""
+    app.state.proposals = approvals.Proposals()
     for routes, public in ((_PUBLIC_ROUTES, True), (OPERATOR_ROUTES, False)):
         for method, path, view in routes:
             app.add_route(path, endpoint(view, client, tokens, public=public), [method], include_in_schema=False)

@@ -15,7 +15,7 @@ log = structlog.get_logger()
 
 
 def refusal_as_notice(action: View) -> View:
-    """A job can move on just before its button is pressed. The page that had the button then says so, and stays live."""
+    """A job can move on just before its button is pressed. The button's page then says so, and stays live."""
 
     @functools.wraps(action)
     async def act(request: PageRequest) -> Response:
@@ -46,7 +46,10 @@ async def acknowledge(request: PageRequest) -> Response:
 
 @refusal_as_notice
 async def approve(request: PageRequest) -> Response:
-    """Lets one job start, or be published."""
+    """Lets one job start, or be published. A form that names its `step` approves no other, however old it is."""
+    before = await request.client.summary(request.path_params["id"])
+    if request.fields.get("step") == "start" and before.publication:
+        raise Conflict("The job has run since the page was shown, so read its work before you let it be published")
     job = await request.client.approve(request.path_params["id"], by=request.operator)
     return log_and_return(request, "approve", "Approved.", job_id=job.id)
 

@@ -19,6 +19,11 @@ class Page(NamedTuple):
 PAGES = (
     Page("Overview", "/"),
     Page("Jobs", "/jobs"),
+    Page("Batches", "/batches"),
+    Page("Approvals", "/approvals"),
+    Page("Schedules", "/schedules"),
+    Page("Workers", "/workers"),
     Page("Spending", "/spending"),
     Page("Backends", "/stats"),
+    Page("Storage", "/storage", fleet_only=True),
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import Response
 
-from shunter.client.findings import queue_rows
+from shunter.client.findings import page_of, queue_rows
 from shunter.errors import unknown_name
 from shunter.http.dashboard import chart, job_list
 from shunter.http.dashboard.endpoint import PageRequest
@@ -34,6 +34,7 @@ async def _fleet_values(request: PageRequest) -> dict[str, Any]:
     return {
         "overview": overview,
         "findings": findings,
+        "page_of": page_of,
         "workers": workers,
         "backends": backends,
         "usage": {row.backend: row for row in usage_today},

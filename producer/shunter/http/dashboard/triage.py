@@ -1,5 +1,5 @@
-"""Retrying and acknowledging many jobs. The form holds the ids and the moment at which they were counted, so it applies
-once, to exactly those failures, however often and however late it is sent."""
+"""Retrying, acknowledging and cancelling many jobs. The form holds the ids and the moment at which they were counted,
+so it applies to exactly those jobs, and to each failure once, however often and however late it is sent."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -13,9 +13,10 @@ from shunter.http.dashboard import sessions
 from shunter.http.dashboard.actions import chain_options, log_and_return
 from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.job_filter import JobFilter
+from shunter.model.job import State
 from shunter.text import counted
 
-Action = Literal["retry", "acknowledge"]
+Action = Literal["retry", "acknowledge", "cancel"]
 
 _MOST_AT_ONCE = 2000  # their ids travel in one form, and the browser waits until all are done
 _EXAMPLES_SHOWN = 8
@@ -27,6 +28,7 @@ async def confirm_retry(request: PageRequest) -> Response:
     if job_filter is None:
         raise InvalidInput("Only failed or cancelled jobs can be retried")
     ids = await request.client.retryable_ids(**job_filter.filters)
+    ids = await _within_graph(request, ids)
     return await _ask(request, "retry", job_filter, ids, await request.client.now())
 
 
@@ -37,6 +39,24 @@ async def confirm_acknowledge(request: PageRequest) -> Response:
         raise InvalidInput("Only failed jobs can be acknowledged, and each failure only once")
     ids = await request.client.acknowledgeable_ids(**job_filter.filters)
     return await _ask(request, "acknowledge", job_filter, ids, await request.client.now())
+
+
+async def confirm_cancel(request: PageRequest) -> Response:
+    """Asks before many jobs are cancelled."""
+    job_filter = JobFilter.from_fields(request.fields)
+    ids = await _within_graph(request, await request.client.cancellable_ids(**job_filter.filters))
+    return await _ask(request, "cancel", job_filter, ids, await request.client.now())
+
+
+async def _within_graph(request: PageRequest, ids: list[str]) -> list[str]:
+    """Those that are in the pipeline or the build's run that the address names, for which there is no filter."""
+    if "pipeline" in request.fields:
+        members = set(await request.client._pipeline_ids(request.fields["pipeline"]))
+    elif "build" in request.fields:
+        members = set(await request.client._build_ids(request.fields["build"]))
+    else:
+        return ids
+    return [job_id for job_id in ids if job_id in members]
 
 
 async def retry(request: PageRequest) -> Response:
@@ -54,6 +74,22 @@ async def acknowledge(request: PageRequest) -> Response:
     ids, as_of = _counted(request)
     outcome = await request.client.acknowledge_many(ids, by=request.operator, as_of=as_of)
     return log_and_return(request, "acknowledge", _notice("Acknowledged", outcome), jobs=len(outcome.jobs))
+
+
+async def cancel(request: PageRequest) -> Response:
+    """Cancels the jobs that `confirm_cancel` counted. It does not wait for their agents to end."""
+    ids, _ = _counted(request)
+    started = await request.client.now()
+    outcome = await request.client.cancel_many(ids, by=request.operator, wait=False)
+    stopping = sum(not job.ended for job in outcome.jobs)
+    cancelled = sum(job.state is State.CANCELLED and (job.ended_at or started) >= started for job in outcome.jobs)
+    notice = f"Cancelled {counted(cancelled + stopping, 'job')}."
+    if stopping:
+        notice += f" Workers are ending {counted(stopping, 'agent')}."
+    too_late = len(outcome.jobs) + len(outcome.skipped) - cancelled - stopping
+    if too_late:
+        notice += f" Skipped {too_late:,} that had already ended."
+    return log_and_return(request, "cancel", notice, jobs=cancelled + stopping)
 
 
 async def _ask(

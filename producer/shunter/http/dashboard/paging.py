@@ -1,0 +1,17 @@
+"""Numbered pages of a long list."""
+
+import re
+
+from shunter.errors import InvalidInput
+from shunter.http.dashboard.endpoint import PageRequest
+from shunter.text import preview
+
+
+def asked_number(request: PageRequest, name: str = "page") -> int | None:
+    """A number from 1 up in the address, if it is there."""
+    given = request.fields.get(name)
+    if given is None:
+        return None
+    if not re.fullmatch("[1-9][0-9]{0,8}", given):
+        raise InvalidInput(f"The {name} must be a number from 1 up, not '{preview(given, 40)}'")
+    return int(given)
