@@ -110,6 +110,9 @@ def explain(job: Job) -> None:
         elif job.repo and job.access == "read-only":
             output.note("The job was read-only. To let the agent change files, add --access edit.")
     if job.error:
+        for attempt in job.attempts[-1:]:
+            for warning in attempt.warnings:
+                output.note(f"warning: {warning}", "yellow")
         output.note(f"error: {job.error.message}", "red")
         hint = _hint(job, job.error)
         if _found_no_usable_backend(job) and "demo" not in hint:  # some hints give the first steps themselves

@@ -1,43 +1,41 @@
-"""What a result says of the caps on spending."""
+"""What a job says of the caps on spending."""
 
-from shunter.model.backend_types import BACKEND_TYPES
 from shunter.model.job import Attempt
+from shunter.model.spending import is_unpriced
 from shunter_worker import policy
 from shunter_worker.attempt.context import AttemptContext
 
 
 def budget_warnings(context: AttemptContext) -> list[str]:
-    """A cap that was passed, and dollar caps that could not be kept because a backend has no cost to count."""
-    has_cost_cap = context.job.max_cost_usd or (context.build_budget and context.build_budget.max_cost_usd)
-    if not (context.job.max_tokens or has_cost_cap or context.backend.daily_cost_usd):
-        return []
-    attempts = [*context.earlier_attempts, context.to_attempt()]
-    warnings = []
-    # The money is spent and the work is good, so passing a cap is only a warning now.
-    overspent = policy.over_budget(context.job, attempts)
-    if overspent:
-        warnings.append(overspent)
-    if has_cost_cap:
-        warnings += [_uncounted(context, "max_cost_usd", name) for name in _unpriced_backends(attempts)]
-    if context.backend.daily_cost_usd:
-        warnings += [_uncounted(context, "daily_cost_usd", name) for name in _unpriced_backends(attempts[-1:])]
+    """For a result: a cap that was passed, and the dollar caps that could not be kept."""
+    warnings = uncounted_spending(context)
+    if context.job.max_tokens or context.job.max_cost_usd:
+        # The money is spent and the work is good, so passing a cap is only a warning now.
+        overspent = policy.over_budget(context.job, [*context.earlier_attempts, context.to_attempt()])
+        if overspent:
+            warnings.insert(0, overspent)
     return warnings
 
 
-def _unpriced_backends(attempts: list[Attempt]) -> list[str]:
-    """The backends on which these attempts did work that has no cost."""
-    names = []
-    for attempt in attempts:
-        has_answered = attempt.error is None and not attempt.without_agent
-        has_worked = has_answered or attempt.usage is not None
-        has_cost = attempt.usage is not None and attempt.usage.cost_usd is not None
-        if has_worked and not has_cost and attempt.backend not in names:
-            names.append(attempt.backend)
-    return names
+def uncounted_spending(context: AttemptContext) -> list[str]:
+    """The dollar caps that could not be kept because a backend has no cost to count, however the attempt ended."""
+    has_cost_cap = context.job.max_cost_usd or (context.build_budget and context.build_budget.max_cost_usd)
+    backend = context.services.backends.get(context.backend_name)
+    has_daily_cap = backend and backend.daily_cost_usd
+    warnings = []
+    if has_cost_cap:
+        warnings += _uncounted("max_cost_usd", [*context.earlier_attempts, context.to_attempt()])
+    if has_daily_cap:
+        warnings += _uncounted("daily_cost_usd", [context.to_attempt()])
+    return warnings
 
 
-def _uncounted(context: AttemptContext, cap: str, name: str) -> str:
-    backend = context.settings.backends.get(name)
-    if backend is None or backend.prices or not BACKEND_TYPES[backend.type].prints_events:
-        return f"{cap} does not count what {name} spent: it reported no usage"
-    return f"{cap} does not count what {name} spent: it reports no cost. Set prices under [backends.{name}]"
+def _uncounted(cap: str, attempts: list[Attempt]) -> list[str]:
+    """A warning for each backend on which these attempts did work that has no cost."""
+    reasons = {}
+    for attempt in filter(is_unpriced, attempts):
+        if attempt.usage:
+            reasons[attempt.backend] = f"it reports no cost. Set prices under [backends.{attempt.backend}]"
+        else:
+            reasons.setdefault(attempt.backend, "it reported no usage")
+    return [f"{cap} does not count what {name} spent: {reason}" for name, reason in reasons.items()]

@@ -5,6 +5,7 @@ import structlog
 from shunter.errors import ArchiveDamaged, StoreUnavailable
 from shunter.model.failures import Category, Failure, naming_backend
 from shunter.text import preview
+from shunter_worker.attempt.budget import uncounted_spending
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.rejection import Rejected
 from shunter_worker.sandbox.needs import UnusableSettings
@@ -23,7 +24,7 @@ def note_failure(context: AttemptContext, error: Exception) -> None:
         message = f"{message.rstrip('.')}. {note}"
     hint = naming_backend(failure.hint, context.backend_name)
     context.failure = failure.model_copy(update={"message": _storable(context, message), "hint": hint})
-    warnings = dict.fromkeys([*context.outcome.warnings, *context.warnings])
+    warnings = dict.fromkeys([*context.outcome.warnings, *context.warnings, *uncounted_spending(context)])
     context.failure_warnings = tuple(_storable(context, warning) for warning in warnings)
     if isinstance(error, Rejected) and error.feedback:
         context.feedback = _storable(context, error.feedback)

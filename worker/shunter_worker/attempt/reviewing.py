@@ -12,7 +12,7 @@ from shunter.model.failures import Category
 from shunter.model.job import Job, ReviewVerdict
 from shunter.store.parts import DRAFT
 from shunter_worker.attempt import earlier_work, prompt, repository
-from shunter_worker.attempt.budget import budget_warnings
+from shunter_worker.attempt.budget import budget_warnings, uncounted_spending
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.attempt.given_files import read_part
 from shunter_worker.backends.instructions import remove_instructions_among
@@ -111,6 +111,7 @@ def take_verdict(context: AttemptContext) -> None:
     _add_step(context, verdict)
     if not verdict.approved:
         context.rejected_patch = context.draft.patch or None
+        context.failure_warnings = tuple(uncounted_spending(context))
         return
 
     warnings = [f"The reviewer approved, but noted: {objection}" for objection in verdict.objections]
