@@ -26,8 +26,10 @@ from tests.support import api
 from tests.support.fleet import Fleet
 from tests.support.nights import Night
 from tests.support.redis_server import RedisServer
+from tests.support.spending import fill_days
 
 _REAL_SIZE_JOBS = 1000
+_REPOS = 300
 _KB = 1000
 _MOST_BYTES = 200 * _KB
 _MOST_RATIO = 2
@@ -35,6 +37,7 @@ _REFRESHES = 9
 _SEARCH_ROUNDS = 3
 _CAUSES = ("timeout", "verify_failed", "refused")
 _FILTERED = ("/?repo=billing", "/?failed_as=timeout&acknowledged=false&ended_since=2d", "/?window=7d")
+_LONGEST_WINDOWS = ("/spending?window=90d", "/stats?window=90d")
 _SEARCHES = {"a word that no job has": "zebra", "a word that all have": "MEND", "a word beyond ASCII": "größe"}
 _REFRESHING = re.compile('data-refresh-seconds="[0-9]')
 
@@ -105,6 +108,7 @@ def _fill(night: Night, count: int) -> dict[str, str]:
             night.attempt(job_id, outcome, patch=patch, log=log)
         return ids
 
+    fill_days(night, days=(count - _REAL_SIZE_JOBS) // _REPOS, repos=_REPOS)  # what the older jobs spent
     originals = run(40)
     for job_id in originals:
         record = f"shunter:job:{job_id}"
@@ -169,7 +173,7 @@ def main() -> None:
     count = parser.parse_args().jobs
     routes = [path for method, path, _ in OPERATOR_ROUTES if method == "GET"]
     with _site(max(count // 10, 2 * _REAL_SIZE_JOBS)) as small, _site(count) as large:
-        met = [_measure(route, small, large) for route in (*routes, *_FILTERED)]
+        met = [_measure(route, small, large) for route in (*routes, *_FILTERED, *_LONGEST_WINDOWS)]
         for name, text in _SEARCHES.items():
             cpu_before = large.redis_cpu_seconds()
             seconds = statistics.median(large.read(f"/jobs?text={text}")[1] for _ in range(_SEARCH_ROUNDS))

@@ -19,10 +19,6 @@ class Spender:
         self.client = night.client
         self.announce("worker", repos=REPOS)  # or a job with a tenant or a review would wait for one
 
-    @property
-    def today(self):
-        return int(self.client.now().timestamp() // DAY_SECONDS)
-
     def announce(self, name, **settings):
         """A live worker with those settings."""
         worker = WorkerInfo(
@@ -69,12 +65,13 @@ class Spender:
 
     def released_worker_spent(self, backend, *, attempts, cost_usd=None):
         """As release 7963fd4 counts it."""
-        usage = f"shunter:usage:{self.today}"
+        today = today_of(self.night)
+        usage = f"shunter:usage:{today}"
         amounts = {"attempts": attempts, "input_tokens": 100, "output_tokens": 0, "tokens": 100, "cost_usd": cost_usd}
         for measure, amount in amounts.items():
             if amount is not None:
                 self.night.raw.hincrbyfloat(usage, f"{measure}|{backend}|", amount)
-        self.night.raw.zadd("shunter:periods", {usage: (self.today + 1) * DAY_SECONDS})
+        self.night.raw.zadd("shunter:periods", {usage: (today + 1) * DAY_SECONDS})
 
     def make_older(self, *, days):
         """Moves all that has been spent so far back in time."""
@@ -86,23 +83,28 @@ class Spender:
                 raw.zrem("shunter:periods", key)
                 raw.zadd("shunter:periods", {f"{family}:{int(day) - days}": ends_at - days * DAY_SECONDS})
 
-    def fill_days(self, *, days, repos):
-        """Counters for the days before today, on each of which every repository had one success."""
-        spent = {"attempts": 1, "input_tokens": 412_345, "output_tokens": 12_345, "cost_usd": 1.234567}
-        backends = ("claude", "codex")
-        breakdown = {
-            f"{backends[number % 2]}|author|tenant-{number % 5}|service-number-{number}": json.dumps(
-                spent | {"succeeded": 1, "seconds": 312.5}
-            )
-            for number in range(repos)
-        }
-        usage = {
-            f"{measure}|{backend}|": amount * len(range(first, repos, 2))
-            for first, backend in enumerate(backends)
-            for measure, amount in spent.items()
-        }
-        today = self.today
-        for day in range(today - days, today):
-            for key, fields in ((f"shunter:usage:{day}", usage), (f"shunter:breakdown:{day}", breakdown)):
-                self.night.raw.hset(key, mapping=fields)
-                self.night.raw.zadd("shunter:periods", {key: (day + 1) * DAY_SECONDS})
+
+def today_of(night):
+    return int(night.client.now().timestamp() // DAY_SECONDS)
+
+
+def fill_days(night, *, days, repos):
+    """Counters for the days before today, on each of which every repository had one success."""
+    spent = {"attempts": 1, "input_tokens": 412_345, "output_tokens": 12_345, "cost_usd": 1.234567}
+    backends = ("claude", "codex")
+    breakdown = {
+        f"{backends[number % 2]}|author|tenant-{number % 5}|service-number-{number}": json.dumps(
+            spent | {"succeeded": 1, "seconds": 312.5}
+        )
+        for number in range(repos)
+    }
+    usage = {
+        f"{measure}|{backend}|": amount * len(range(first, repos, 2))
+        for first, backend in enumerate(backends)
+        for measure, amount in spent.items()
+    }
+    today = today_of(night)
+    for day in range(today - days, today):
+        for key, fields in ((f"shunter:usage:{day}", usage), (f"shunter:breakdown:{day}", breakdown)):
+            night.raw.hset(key, mapping=fields)
+            night.raw.zadd("shunter:periods", {key: (day + 1) * DAY_SECONDS})

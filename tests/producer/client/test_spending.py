@@ -14,7 +14,7 @@ from shunter.model.spending import is_unpriced, why_excluded
 from shunter.testing import FakeClient, Reply
 from tests.support.api import caller, serve
 from tests.support.nights import REPOS
-from tests.support.spending import Spender
+from tests.support.spending import Spender, fill_days
 
 BACKENDS = ("codex", "claude")
 CAUSES = ("timeout", "quota", "verify_failed", "cancelled", "interrupted", "worker_lost", "workspace")
@@ -228,14 +228,14 @@ def test_spending_is_kept_for_90_days_or_as_long_as_jobs_are(spender, days_ago, 
         assert raw.ttl(key) > 0 or raw.zscore("shunter:periods", key), "it would stay for ever"
 
 
-def test_reading_90_days_of_300_repositories_again_takes_little_from_redis(spender):
-    spender.fill_days(days=90, repos=300)
-    raw = spender.night.raw
+def test_reading_90_days_of_300_repositories_again_takes_little_from_redis(night):
+    fill_days(night, days=90, repos=300)
+    raw = night.raw
 
     def bytes_read():
         before = raw.info("stats")["total_net_output_bytes"]
         for by, groups in ((["repo"], 300), (["tenant"], 5), (["day", "backend"], 180)):
-            rows = spender.client.usage(since=EVER, by=by)
+            rows = night.client.usage(since=EVER, by=by)
             assert (len(rows), sum(row.attempts for row in rows)) == (groups, 90 * 300)
         return raw.info("stats")["total_net_output_bytes"] - before
 

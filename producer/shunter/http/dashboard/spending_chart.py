@@ -15,7 +15,7 @@ MEASURES = {"cost": "Cost", "tokens": "Tokens"}
 """The label of each value that `measure` takes in an address."""
 
 _COLOURS = (3, 2, 10, 8, 12, 1, 5, 17, 4, 14)  # those of triage.css that differ most
-_MOST_TICKS = 5  # as many as a phone has room for
+_MOST_TICKS = 4  # as many as a phone has room for
 
 
 @dataclass(frozen=True)
