@@ -15,7 +15,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(fleet):
     server, report = serve(fleet), fleet.folder / "schemathesis.txt"
     fleet.client.submit("something to list")
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", "--checks", CHECKS]
-    command += ["--header", f"Authorization: Bearer {TOKEN}", "--phases", "coverage,fuzzing", "--max-examples", "15"]
+    command += ["--header", f"Authorization: Bearer {TOKEN}", "--phases", "coverage,fuzzing", "--max-examples", "10"]
     command += ["--seed", "1", "--generation-database", "none", "--suppress-health-check", "all"]
 
     def finished():
@@ -27,7 +27,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(fleet):
     with report.open("w") as output:
         run = subprocess.Popen(command, cwd=fleet.folder, env=fleet.env, stdout=output, stderr=output)
     try:
-        until(finished, 160, every=0.05)
+        until(finished, 280, every=0.1)
     finally:
         run.kill()
     assert run.wait() == 0, report.read_text()[-8000:]

@@ -58,12 +58,13 @@ SCHEMA = {
 @dataclass
 class Watcher:
     reader: object
+    is_starting: object
 
     def feed(self, stream, data):
         self.reader.feed(stream, data)
 
     def poll(self):
-        return self.reader.poll()
+        return "busy" if self.is_starting() else self.reader.poll()
 
 
 @pytest.fixture
@@ -74,14 +75,16 @@ def work(tmp_path):
 
 @pytest.fixture
 def run(tmp_path, work):
-    def run(cli, api, prompt="Say hello.", *, own_retries=False, silence_seconds=60, prepare=None, **options):
+    def run(cli, api, prompt="Say hello.", *, own_retries=False, silence_seconds=None, prepare=None, **options):
         backend = BackendSettings(**BACKENDS[cli](api, tmp_path, own_retries=own_retries))
         if prepare:
             prepare(backend)
         request = AgentRequest(cli, backend, prompt, backend.env, work, tmp_path / "scratch", **options)
         reader = adapter_for(cli).reader(request)
+        # Silence counts from the first model call, since a CLI may start slowly on a busy machine.
+        watcher = Watcher(reader, is_starting=lambda: silence_seconds and not api.requests)
         with Supervisor() as supervisor:
-            exit = supervisor.run(adapter_for(cli).command(request), Bounds(90, silence_seconds), Watcher(reader))
+            exit = supervisor.run(adapter_for(cli).command(request), Bounds(150, silence_seconds), watcher)
         assert exit.ending is not Ending.TIMED_OUT, reader.stderr.text
         return reader.finish(exit)
 
@@ -120,8 +123,8 @@ def test_a_refused_connection_is_a_network_failure(run, cli):
 @pytest.mark.parametrize("cli", CLIS)
 def test_a_stalled_stream_is_a_timeout_worth_retrying(run, cli):
     with MOCKS[cli]([STALLS[cli]]) as api:
-        failure = run(cli, api, silence_seconds=3 if cli == "gemini" else 1.5).failure
-    assert (failure.category, failure.retryable) == ("timeout", True)
+        failure = run(cli, api, silence_seconds=1.5).failure
+    assert (failure.category, failure.retryable, len(api.requests)) == ("timeout", True, 1)
 
 
 @pytest.mark.parametrize("cli", CLIS)

@@ -1,6 +1,7 @@
 """What a job makes of a real CLI while it runs: work left running, signs of life, denials and spending.
 
-Every case is one job on a backend of its own. They share one worker, and are all submitted at the start.
+Every case is one job on a backend of its own. All are submitted at the start. The cases about signs of life go to a
+worker that bears little silence, and the rest to one that bears the usual amount.
 """
 
 import json
@@ -20,6 +21,7 @@ from tests.support.tools import program
 from tests.support.waiting import until
 
 SILENCE_SECONDS = 8
+TALK_UNTIL_FILE = '(until test -e "$0"; do echo starting >&2; sleep 1; done) & exec "$@"'
 LONGER_THAN_SILENCE = SILENCE_SECONDS + 2
 PRICES = {"input": 1000, "cached": 100, "output": 10_000}
 LISTEN = "import socket, time; s = socket.create_server(('127.0.0.1', 0)); open('up', 'w'); time.sleep(900)"
@@ -139,7 +141,7 @@ CASES = {
         ],
     ),
     "claude-cap": Case(
-        "claude", [claude.tool("Bash", {"command": "sleep 3"}, output_tokens=4000)], {"max_tokens": 2000}
+        "claude", [claude.tool("Bash", {"command": "sleep 50"}, output_tokens=4000)], {"max_tokens": 2000}
     ),
     "claude-subagent-cap": Case("claude", claude_delegating("sleep 3", 4000), {"max_tokens": 2000}),
     "claude-answer-over-cap": Case("claude", [claude.text("Done.", output_tokens=4000)], {"max_tokens": 2000}),
@@ -163,6 +165,29 @@ CASES = {
         {"prices": PRICES},
     ),
 }
+ABOUT_SILENCE = {
+    "claude-subagent",
+    "claude-streams",
+    "codex-polls",
+    "codex-stalls",
+    "codex-streams",
+    "codex-streams-in-sandbox",
+    "gemini-streams",
+    "gemini-thinks",
+    "gemini-tool",
+}
+
+
+def talk_while_starting(backend, api, called):
+    """On a busy machine, claude and gemini take longer than SILENCE_SECONDS to start. This fills that time alone."""
+    script = api.next_reply
+
+    def next_reply(*request):
+        called.touch()
+        return script(*request)
+
+    api.next_reply = next_reply
+    backend["command"] = ["sh", "-c", TALK_UNTIL_FILE, str(called), *backend["command"]]
 
 
 class Runs:
@@ -171,11 +196,12 @@ class Runs:
         self.apis = apis
         self.ids = {}
         for name, case in CASES.items():
-            options = {"repo": "app", "access": "edit", **case.options}
+            queue = "impatient" if name in ABOUT_SILENCE else "default"
+            options = {"repo": "app", "access": "edit", "queue": queue, **case.options}
             self.ids[name] = self.client.submit("THE-JOB", chain=[name], **options).id
 
     def __getitem__(self, name):
-        return self.client.wait(self.ids[name], 180)
+        return self.client.wait(self.ids[name], 240)
 
     def result(self, name):
         job = self[name]
@@ -190,16 +216,21 @@ def runs(tmp_path_factory):
         redis = stack.enter_context(RedisServer())
         apis = {name: stack.enter_context(MOCKS[case.cli](case.script)) for name, case in CASES.items()}
         backends = {name: BACKENDS[case.cli](apis[name], folder) | case.backend for name, case in CASES.items()}
+        for name in ABOUT_SILENCE:
+            if CASES[name].cli != "codex":
+                talk_while_starting(backends[name], apis[name], folder / f"{name}-called")
         fleet = stack.enter_context(Fleet(folder / "fleet", redis, tools=[program("bwrap")]))
         fleet.configure(
             backends=backends,
             repos={"app": {"url": str(make_repo(folder / "app", {"calc.py": ""}))}},
             retry={"attempts": 1},
-            timeouts={"silence_seconds": SILENCE_SECONDS, "exit_seconds": 2},
+            timeouts={"exit_seconds": 2},
             limits={"output_bytes": 100_000},
             max_access="unsafe",
         )
-        fleet.worker("--concurrency", 6)
+        fleet.worker("--concurrency", 3)
+        impatient = {"SHUNTER_TIMEOUTS__SILENCE_SECONDS": str(SILENCE_SECONDS)}
+        fleet.worker("--concurrency", 3, "--queue", "impatient", env=impatient)
         yield Runs(fleet, apis)
 
 
@@ -294,7 +325,7 @@ def test_an_answer_that_passes_a_cap_is_kept(runs):
 
 
 def test_a_run_that_is_cut_off_has_an_estimated_cost_that_closes_its_backend(runs):
-    until(lambda: len(runs.apis["claude-cut-off"].requests) == 2, 180)
+    until(lambda: len(runs.apis["claude-cut-off"].requests) == 2, 240)
     runs.client.cancel(runs.ids["claude-cut-off"])
     usage = runs["claude-cut-off"].attempts[0].usage
     assert usage.total_tokens >= 150_000
@@ -307,7 +338,7 @@ def test_a_run_that_is_cut_off_has_an_estimated_cost_that_closes_its_backend(run
 @pytest.mark.parametrize("cli", ["codex", "gemini"])
 def test_a_run_that_is_cut_off_is_costed_at_its_backends_prices(runs, cli):
     name = f"{cli}-cut-off"
-    until(lambda: len(runs.apis[name].requests) >= 2, 180)
+    until(lambda: len(runs.apis[name].requests) >= 2, 240)
     runs.client.cancel(runs.ids[name])
     usage = runs[name].attempts[0].usage
     assert usage.cost_usd >= 0.2
