@@ -7,8 +7,8 @@ from shunter.client.deleting import DeletingMethods
 from shunter.client.managing import ManagingMethods
 from shunter.errors import Conflict, InvalidInput
 from shunter.model.job import Job
+from shunter.model.step_runs import StepRun
 from shunter.model.summary import JobSummary
-from shunter.store.steps.runs import StepRun
 from shunter.store.triage import RetryTerms
 
 _MOST_NEIGHBOURS = 12

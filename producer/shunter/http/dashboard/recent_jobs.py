@@ -10,8 +10,8 @@ from shunter.client.aio import AsyncClient
 from shunter.errors import ArchiveDamaged, ArchiveUnavailable, ShunterError
 from shunter.model.given_prompt import GivenPrompt, latest_given_the_task
 from shunter.model.job import Attempt, Job, State
+from shunter.model.step_runs import StepRun
 from shunter.model.summary import JobSummary
-from shunter.store.steps.runs import StepRun
 
 _MOST_JOBS = 16
 # How many steps are shown of each of a job's attempts, from the latest back. Those before have only a link.

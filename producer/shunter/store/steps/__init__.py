@@ -11,12 +11,12 @@ from itertools import islice, takewhile
 
 from shunter.errors import InvalidInput
 from shunter.model.job import check_attempt
+from shunter.model.step_runs import StepRun, without_ended_starts
 from shunter.model.steps import Step
 from shunter.model.summary import JobSummary
 from shunter.store.archive.objects import Archive
 from shunter.store.database import Database
 from shunter.store.steps.from_log import LogEntry, omitted, steps_in_log
-from shunter.store.steps.runs import StepRun, without_ended_starts
 from shunter.text import counted, preview
 
 _BEYOND_ANY_PLACE = 10**14

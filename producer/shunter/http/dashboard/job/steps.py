@@ -8,8 +8,8 @@ from shunter.errors import InvalidInput
 from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.job.output import passages_of, with_heading
 from shunter.model.job import check_attempt
+from shunter.model.step_runs import StepRun
 from shunter.model.summary import JobSummary
-from shunter.store.steps.runs import StepRun
 from shunter.text import preview, printable, strip_escapes
 
 _STEPS_PER_PAGE = 250
