@@ -21,8 +21,8 @@ DIMENSIONS = ("day", "backend", "role", "tenant", "repo", "tag")
 UNKNOWN = "*"
 """The role, tenant and repository of what release 7963fd4 counted."""
 
-_FIELDS_AT_ONCE = 8000  # so that no script holds Redis up for long
-_REMEMBERED_SUMS = 64
+_FIELDS_AT_ONCE = 5000  # so that no script holds Redis up for long
+_REMEMBERED_SUMS = 128
 
 _Days = tuple[tuple[int, int], ...]
 """Each day, with how many fields it holds."""
