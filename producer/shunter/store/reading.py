@@ -57,7 +57,7 @@ class RememberedBulk:
 
 
 def _is_fixed(name: str) -> bool:
-    return name in ("prompt", "spec") or name.startswith("outcome:")
+    return name in ("prompt", "spec", "result") or name.startswith("outcome:")
 
 
 def _chars_in(fields: Fields) -> int:
