@@ -33,6 +33,8 @@ OPERATOR_ROUTES = (
     ("GET", "/jobs", job_list.page),
     ("GET", "/jobs/{id}", job.page),
     ("GET", "/jobs/{id}/download/{part}", job.download),
+    ("GET", "/jobs/{id}/diff", job.diff),
+    ("GET", "/jobs/{id}/artifact", job.artifact),
     ("GET", "/jobs/{id}/steps", job.steps_page),
     ("GET", "/jobs/{id}/log", job.raw_log),
     ("GET", "/jobs/{id}/prompt", job.given_prompt),

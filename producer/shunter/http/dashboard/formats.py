@@ -1,8 +1,7 @@
-"""Numbers, times and patches, as a person reads them."""
+"""Numbers and times, as a person reads them."""
 
 import json
 import re
-from collections.abc import Iterator
 from datetime import datetime
 
 from shunter.model.fleet import UsageRow
@@ -53,24 +52,3 @@ def plain_value(value: object) -> str:
 def is_web_address(url: str) -> bool:
     """Whether an address that an agent gave is safe to link to, as `javascript:` is not."""
     return url.isprintable() and bool(_WEB_ADDRESS.fullmatch(url))
-
-
-def patch_lines(patch: str) -> Iterator[tuple[str, str]]:
-    """Each line after its role, which is its CSS class. Inside a hunk, `--- x` is a removed line and not a header."""
-    in_hunk = False
-    for line in patch.removesuffix("\n").split("\n"):
-        if line.startswith("diff "):
-            in_hunk = False
-            role = "file"
-        elif line.startswith("@@"):
-            in_hunk = True
-            role = "hunk"
-        elif not in_hunk:
-            role = "header"
-        elif line.startswith("+"):
-            role = "added"
-        elif line.startswith("-"):
-            role = "removed"
-        else:
-            role = "context"
-        yield role, line

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from shunter import text
 from shunter.http.dashboard import chart, formats, navigation
+from shunter.http.dashboard.results import answers, highlighting
 from shunter.model.spending import cost_doubts
 
 _ASSET_MEDIA_TYPES = {"dashboard.css": "text/css", "dashboard.js": "text/javascript"}
@@ -49,17 +50,19 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
+    "columns_of": answers.columns_of,
     "compact": formats.compact,
     "cost": formats.cost,
     "cost_doubts": cost_doubts,
     "counted": text.counted,
     "dollars": formats.dollars,
     "number": "{:,}".format,
-    "patch_lines": formats.patch_lines,
     "plain_value": formats.plain_value,
     "preview": text.preview,
     "relative": formats.relative,
     "span": text.span,
+    "spelled_out": highlighting.visible,
+    "strip_escapes": text.strip_escapes,
 }
 _TEMPLATES.globals["colours"] = chart.COLOURS
 _TEMPLATES.globals["site_pages"] = navigation.PAGES

@@ -104,12 +104,6 @@ def test_the_chart_loses_no_error_to_a_rare_category_or_a_fast_clock(window):
     assert all(block.y >= 0 and block.x + block.width <= 100 for block in drawn.blocks)
 
 
-def test_a_removed_line_that_looks_like_a_header_is_still_removed():
-    patch = "diff --git a/q b/q\n--- a/q\n+++ b/q\n@@ -1,2 +1,2 @@\n--- comment\n+++ sum\n same\n"
-    roles = [role for role, _ in formats.patch_lines(patch)]
-    assert roles == ["file", "header", "header", "hunk", "removed", "added", "context"]
-
-
 @pytest.mark.parametrize(
     ("seconds", "text"), [(0, "now"), (-59, "59s ago"), (-7300, "2h ago"), (10740, "in 2h 59m"), (86400, "in 1d")]
 )

@@ -1,0 +1,49 @@
+"""A patch on a page of its own, and a kept file as a download."""
+
+import asyncio
+
+from fastapi import Response
+
+from shunter.errors import InvalidInput, JobNotFound
+from shunter.http.dashboard.endpoint import PageRequest
+from shunter.http.dashboard.results import diffs
+from shunter.http.dashboard.results.work import patch_of, patches_by_attempt
+from shunter.http.routes.artifacts import as_download
+from shunter.text import counted, preview
+
+
+async def diff(request: PageRequest) -> Response:
+    """One `page` of the files in the job's patch or an `attempt`'s, or of the lines of one `file`."""
+    attempt_number = _number(request, "attempt")
+    file_number = _number(request, "file")
+    page = _number(request, "page") or 1
+    job = await request.client.get(request.path_params["id"])
+    patch = patches_by_attempt(job).get(attempt_number) if attempt_number else patch_of(job)
+    if patch is None:
+        whose = f"Attempt {attempt_number} of job {job.id}" if attempt_number else f"Job {job.id}"
+        raise JobNotFound(f"{whose} has no patch")
+
+    if file_number:
+        shown = await asyncio.to_thread(diffs.page_of_lines, patch.text, file_number, page)
+    else:
+        shown = await asyncio.to_thread(diffs.page_of_files, patch.text, page)
+    if file_number and not shown.files:
+        raise JobNotFound(f"There is no file {file_number}: the patch has {counted(shown.file_count, 'file')}")
+    if page > max(1, shown.page_count):
+        raise JobNotFound(f"There is no page {page}: the last is {shown.page_count}")
+    return await request.render("results/diff.html", job=job, patch=patch, shown=shown, file=file_number, page=page)
+
+
+async def artifact(request: PageRequest) -> Response:
+    """The kept file at `path`."""
+    path = request.fields.get("path", "")
+    return as_download(path, await request.client.artifact(request.path_params["id"], path))
+
+
+def _number(request: PageRequest, name: str) -> int | None:
+    text = request.fields.get(name)
+    if text is None:
+        return None
+    if not text.isdecimal() or len(text) > 9 or int(text) == 0:
+        raise InvalidInput(f"`{name}` must be a number from 1, not '{preview(text, 40)}'")
+    return int(text)

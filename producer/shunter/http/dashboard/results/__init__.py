@@ -1,0 +1,1 @@
+"""What a job produced, made readable: its answer, its patches and its files."""
