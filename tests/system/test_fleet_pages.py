@@ -164,6 +164,8 @@ def test_a_large_batch_is_paged_and_a_deep_pipeline_names_its_failure_on_every_p
 
     ids = busy.night.pipeline(56)
     busy.finish(ids[0], "timeout")
+    while busy.night.leases.sweep().more:  # one script fails only so many later jobs
+        pass
     page.goto(f"/jobs/{ids[-1]}/pipeline")
     expect(node(page, ids[-1]).locator(".to-retry")).to_have_attribute("href", f"/jobs/{ids[0]}")
     expect(node(page, ids[50]).locator(".elsewhere")).to_contain_text(ids[49][:8])
@@ -256,7 +258,7 @@ def test_storage_says_what_is_left_and_what_to_do(busy, page):
     busy.night.ran("ok", count=2)
     raw.hset("shunter:archive:locations", "a", json.dumps({"url": "s3://jobs"}))
     raw.hset("shunter:archive:status", mapping={"location": "a", "after_seconds": 60, "move_error": "Access denied"})
-    raw.set("ballast", "x" * 20_000_000)
+    raw.setrange("ballast", 20_000_000, "x")
     raw.config_set("maxmemory", int(busy.client.overview().memory.used_bytes / 0.8))
     try:
         page.goto("/")
