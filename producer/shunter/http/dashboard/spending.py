@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastapi import Response
 
@@ -94,7 +94,7 @@ def _choice(request: PageRequest, field: str, choices: Mapping[str, object], def
     return chosen
 
 
-def _window_values(name: str) -> dict[str, object]:
+def _window_values(name: str) -> dict[str, Any]:
     return {"window": name, "windows": WINDOWS, "job_filter": JobFilter({"ended_since": name}, path="/jobs")}
 
 
