@@ -305,6 +305,8 @@ def test_a_tenant_is_held_to_its_limits_and_its_own_jobs(client, own):
     job = run(client, tenant=own)
     assert client.ids(tenant=own) == [job.id]
     assert [row.attempts for row in client.usage(tenant=own)] == [1]
+    assert [row.attempts for row in client.usage(by=["tenant", "repo"]) if row.tenant == own] == [1]
+    assert [each.success_rate for each in client.stats(tenant=own)] == [1]
     assert run(client, tenant=own, after=[job.id]).state == "succeeded"
     with pytest.raises(JobNotFound):
         client.submit("task", tenant="small", after=[job.id])

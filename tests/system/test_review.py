@@ -169,4 +169,6 @@ def test_real_clis_review_in_the_sandbox_and_the_author_answers_in_its_conversat
     assert job.result.patch.endswith("+one\n+two\n")
     assert any("Read-only file system" in (step.output or "") for step in fleet.client.steps(job.id))
     assert {row.backend for row in fleet.client.usage() if row.output_tokens} == {"claude", "codex"}
+    compared = [(each.backend, each.succeeded, each.failures, each.reviews) for each in fleet.client.stats()]
+    assert compared == [("claude", 2, {"objected": 1}, 0), ("codex", 0, {}, 2)]
     assert "resumed" in [line.event for line in followed.history]
