@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from shunter.model.failures import Category, Failure
 from shunter.store.builds import Budget
-from shunter.store.connection import retry_while_unavailable
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.backends.base import Reader
 from shunter_worker.background.periodic import Periodic
@@ -17,7 +16,7 @@ _WATCH_SECONDS = 1.0
 
 def build_budget_left(context: AttemptContext) -> tuple[int | None, float | None]:
     """The tokens and the dollars that the job's build may still spend, or None for no cap. Rejects if none are left."""
-    budget = retry_while_unavailable(lambda: _read(context), context.settings.lease_seconds)
+    budget = context.patiently(lambda: _read(context))
     reached = _reached_cap(budget)
     if reached:
         raise Rejected(reached)

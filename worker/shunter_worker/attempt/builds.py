@@ -3,7 +3,6 @@
 from shunter.model.build import MERGED_BEFORE, PUBLISHED_BEFORE, BuildPart, is_last_job, merged_jobs, missing_features
 from shunter.model.job import Job, State
 from shunter.settings.repos import RepoSettings
-from shunter.store.connection import retry_while_unavailable
 from shunter.text import counted
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.backends.base import AgentOutcome
@@ -13,12 +12,11 @@ def base_commit(context: AttemptContext, repo: RepoSettings, part: BuildPart) ->
     """The first job of a round to ask chooses it for all."""
     builds = context.services.store.builds
     batch_id = context.job.batch or ""
-    patience_seconds = context.settings.lease_seconds
-    pinned = retry_while_unavailable(lambda: builds.base_commit(batch_id, part.round), patience_seconds)
+    pinned = context.patiently(lambda: builds.base_commit(batch_id, part.round))
     if pinned:
         return pinned
     commit = _choose(context, repo, part)
-    return retry_while_unavailable(lambda: builds.pin(batch_id, part.round, commit), patience_seconds)
+    return context.patiently(lambda: builds.pin(batch_id, part.round, commit))
 
 
 def _choose(context: AttemptContext, repo: RepoSettings, part: BuildPart) -> str:
@@ -28,8 +26,7 @@ def _choose(context: AttemptContext, repo: RepoSettings, part: BuildPart) -> str
     tip = workspaces.resolve(repo, context.job.ref, should_stop)
     if not part.round:
         return tip
-    jobs = context.services.store.jobs
-    for delivered in retry_while_unavailable(lambda: jobs.get_many([part.round]), context.settings.lease_seconds):
+    for delivered in context.read_jobs([part.round]):
         result = delivered.result
         if result and result.base_commit and not workspaces.has_merged(repo, tip, result, should_stop):
             return result.base_commit

@@ -1,7 +1,9 @@
 """What an attempt's stages know, and hand on to each other."""
 
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from shunter.model.failures import Failure
 from shunter.model.job import Attempt, Check, Job, Result, ReviewVerdict
@@ -9,6 +11,7 @@ from shunter.settings.backends import BackendSettings
 from shunter.settings.repos import RepoSettings
 from shunter.settings.sections import Settings
 from shunter.store.builds import Budget
+from shunter.store.connection import retry_while_unavailable
 from shunter_worker.attempt.continuation import Continuation, StartAgain
 from shunter_worker.attempt.running import RunningAttempt
 from shunter_worker.attempt.services import WorkerServices
@@ -19,6 +22,8 @@ from shunter_worker.review.draft import Draft
 from shunter_worker.sandbox.needs import Needs
 from shunter_worker.workspace import Changes, Checkout, Folder
 from shunter_worker.workspace.merging.merger import Merged
+
+_T = TypeVar("_T")
 
 
 @dataclass
@@ -154,6 +159,14 @@ class AttemptContext:
     def earlier_attempts(self) -> tuple[Attempt, ...]:
         """Those since the job was submitted, or last retried by an operator."""
         return self.running.lease.earlier
+
+    def patiently(self, call: Callable[[], _T]) -> _T:
+        """Makes a call to the store, through an outage that is short enough for the lease to outlast it."""
+        return retry_while_unavailable(call, self.settings.lease_seconds)
+
+    def read_jobs(self, ids: Sequence[str]) -> list[Job]:
+        """Those of the jobs that have not been removed."""
+        return self.patiently(lambda: self.services.store.jobs.get_many(ids))
 
     def to_attempt(self) -> Attempt:
         """The attempt's record, if it were to end now."""

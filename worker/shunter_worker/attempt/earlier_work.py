@@ -1,15 +1,11 @@
 """The stage that chooses what an attempt goes on from, and says so in the job's history."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import TypeVar
 
 from shunter.model.backend_types import BACKEND_TYPES
 from shunter.model.failures import Category
 from shunter.model.job import Job
-from shunter.store.connection import retry_while_unavailable
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.continuation import Continuation
 from shunter_worker.backends import adapter_for
@@ -17,7 +13,6 @@ from shunter_worker.checkpoints import rules, storage
 from shunter_worker.checkpoints.checkpoint import Checkpoint, Manifest, Unusable
 from shunter_worker.rejection import Rejected
 
-_T = TypeVar("_T")
 _LONGEST_LINEAGE = 10
 
 
@@ -117,7 +112,7 @@ def lineage_of(context: AttemptContext) -> tuple[Job, ...]:
         raise Rejected.of(Category.DEPENDENCY_FAILED, message, hint="Submit the whole task as a new job.")
     lineage = [followed]
     while lineage[-1].follows and len(lineage) < _LONGEST_LINEAGE:
-        found = _patiently(context, partial(context.services.store.jobs.get_many, [lineage[-1].follows]))
+        found = context.read_jobs([lineage[-1].follows])
         if not found:
             break
         lineage += found
@@ -179,19 +174,15 @@ def _latest_manifest(context: AttemptContext, job: Job) -> Manifest | None:
 
 
 def _manifest(context: AttemptContext, job: Job, backend_type: str) -> Manifest | None:
-    return _patiently(context, lambda: storage.read_manifest(context.services.checkpoints, job.id, backend_type))
+    return context.patiently(lambda: storage.read_manifest(context.services.checkpoints, job.id, backend_type))
 
 
 def _read(context: AttemptContext, job: Job, manifest: Manifest, *, with_session: bool) -> Checkpoint:
     store = context.services.checkpoints
-    return _patiently(context, lambda: storage.read_checkpoint(store, job.id, manifest, with_session=with_session))
+    return context.patiently(lambda: storage.read_checkpoint(store, job.id, manifest, with_session=with_session))
 
 
 def _tell(context: AttemptContext, event: str, detail: str) -> None:
     running = context.running
     detail = context.services.redactor.mask_all(detail)
-    _patiently(context, lambda: running.progress.ship(context.services.leases, running.lease, event, detail))
-
-
-def _patiently(context: AttemptContext, call: Callable[[], _T]) -> _T:
-    return retry_while_unavailable(call, context.settings.lease_seconds)
+    context.patiently(lambda: running.progress.ship(context.services.leases, running.lease, event, detail))

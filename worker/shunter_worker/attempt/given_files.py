@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from shunter.model.failures import Category
-from shunter.store.connection import retry_while_unavailable
 from shunter.store.parts import FILES, Part
 from shunter.submission.files import unpacked
 from shunter_worker.attempt.context import AttemptContext
@@ -56,7 +55,7 @@ def note_on_files(context: AttemptContext) -> str:
 def read_part(context: AttemptContext, job_id: str, part: Part) -> bytes | None:
     """One of a job's parts, read through a short outage."""
     parts = context.services.store.parts
-    return retry_while_unavailable(lambda: parts.read(job_id, part), context.settings.lease_seconds)
+    return context.patiently(lambda: parts.read(job_id, part))
 
 
 def write_inside(root: Path, path: str, content: bytes) -> str | None:

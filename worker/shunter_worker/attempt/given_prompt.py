@@ -1,7 +1,6 @@
 """Keeps what an agent is told, so that whoever reads its work can see what it had to go on."""
 
 from shunter.model.given_prompt import GivenPrompt, is_always_extended
-from shunter.store.connection import retry_while_unavailable
 from shunter.store.parts import GIVEN_PROMPT
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.backends.base import AgentRequest
@@ -22,8 +21,5 @@ def keep_given_prompt(context: AttemptContext, request: AgentRequest) -> None:
         instructions=mask(well_formed(request.instructions)),
     )
     part = GIVEN_PROMPT.of(given.attempt)
-    retry_while_unavailable(
-        lambda: context.services.store.parts.write(lease.job.id, part, given.packed(), lease=lease.token),
-        context.settings.lease_seconds,
-    )
+    context.patiently(lambda: context.services.store.parts.write(lease.job.id, part, given.packed(), lease=lease.token))
     context.running.progress.update(prompt_extended=True)

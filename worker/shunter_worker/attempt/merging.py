@@ -1,14 +1,10 @@
 """Starting a job from several jobs' merged work, and seeing that it resolves their conflicts."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from shunter.model.build import merged_jobs
 from shunter.model.failures import Category
-from shunter.model.job import Job
 from shunter.settings.repos import RepoSettings
-from shunter.store.connection import retry_while_unavailable
 from shunter.text import preview
 from shunter_worker.attempt import builds
 from shunter_worker.attempt.context import AttemptContext, Repository
@@ -47,7 +43,7 @@ def merge(context: AttemptContext, repo: RepoSettings, commit: str) -> Merged:
     if only_result and only_result.base_commit == commit:
         return Merged(only_result.patch or "")
 
-    works = ancestry(earlier_jobs, partial(_get_many, context))
+    works = ancestry(earlier_jobs, context.read_jobs)
     with context.services.workspaces.bare(repo, commit, context.running.should_stop) as repository:
         merger = Merger(repository, commit, works, context.settings.limits.patch_bytes)
         merged = merger.merge([earlier.id for earlier in earlier_jobs])
@@ -58,10 +54,6 @@ def merge(context: AttemptContext, repo: RepoSettings, commit: str) -> Merged:
             hint="Give it edit access, or put a job with `merge` before it.",
         )
     return merged
-
-
-def _get_many(context: AttemptContext, ids: Sequence[str]) -> list[Job]:
-    return retry_while_unavailable(lambda: context.services.store.jobs.get_many(ids), context.settings.lease_seconds)
 
 
 def check_conflicts_are_resolved(context: AttemptContext) -> None:

@@ -3,7 +3,6 @@
 from shunter.errors import InvalidInput, unknown_name
 from shunter.model.failures import Category
 from shunter.model.job import ACCESS_LEVELS
-from shunter.store.connection import retry_while_unavailable
 from shunter.submission.known_names import known_names_of
 from shunter.submission.tenant_limits import check_limits, limits_of
 from shunter_worker.attempt.context import AttemptContext
@@ -18,7 +17,7 @@ def load_archived_job(context: AttemptContext) -> None:
     if not lease.archived:
         return
     store = context.services.store
-    whole = retry_while_unavailable(lambda: store.jobs.get(lease.job.id), context.settings.lease_seconds)
+    whole = context.patiently(lambda: store.jobs.get(lease.job.id))
     context.running.lease = lease.with_job(whole)
 
 
@@ -75,9 +74,7 @@ def load_upstream_jobs(context: AttemptContext) -> None:
     ids = context.job.upstream_ids
     if not ids:
         return
-    store = context.services.store
-    jobs = retry_while_unavailable(lambda: store.jobs.get_many(ids), context.settings.lease_seconds)
-    context.upstream = {job.id: job for job in jobs}
+    context.upstream = {job.id: job for job in context.read_jobs(ids)}
     context.warnings += missing_inputs(context.job, context.upstream)
 
 

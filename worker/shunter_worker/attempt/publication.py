@@ -1,14 +1,12 @@
 """The stage that settles, before anything is paid for, whether and where a job's work will be published."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from shunter.model.build import merged_jobs
 from shunter.model.failures import Category
 from shunter.model.job import Job, State
 from shunter.model.publication import Publication, own_branch
 from shunter.settings.repos import RepoSettings
-from shunter.store.connection import retry_while_unavailable
 from shunter.store.worker_side.publications import Publications
 from shunter_worker.attempt.builds import published_before
 from shunter_worker.attempt.context import AttemptContext
@@ -32,10 +30,9 @@ def aim_publication(context: AttemptContext) -> None:
     except PublishFailed as error:
         raise Rejected.of(Category.WORKSPACE, error.message, hint=error.hint) from None
 
-    lease_seconds = context.settings.lease_seconds
-    outbox = Publications(context.services.store.database, lease_seconds)
+    outbox = Publications(context.services.store.database, context.settings.lease_seconds)
     needs_approval = repo.require_approval == "publish"
-    aim = retry_while_unavailable(lambda: outbox.aim(job.id, name, aim, needs_approval=needs_approval), lease_seconds)
+    aim = context.patiently(lambda: outbox.aim(job.id, name, aim, needs_approval=needs_approval))
 
     # A follow-up starts from what is there now, with whatever people have added. One that follows up unpublished
     # work must start from that work instead.
@@ -50,7 +47,6 @@ def _has_branch(job: Job | None) -> bool:
 
 def _lineage(context: AttemptContext) -> Iterator[Job]:
     """The job whose work this one starts from, then the one whose work that started from, and so on."""
-    jobs = context.services.store.jobs
     job = context.job
     upstream = context.upstream
     while True:
@@ -61,8 +57,7 @@ def _lineage(context: AttemptContext) -> Iterator[Job]:
             return
         yield earlier
         job = earlier
-        found = retry_while_unavailable(partial(jobs.get_many, job.upstream_ids), context.settings.lease_seconds)
-        upstream = {other.id: other for other in found}
+        upstream = {other.id: other for other in context.read_jobs(job.upstream_ids)}
 
 
 def _followed(context: AttemptContext, repo: RepoSettings) -> Publication | None:

@@ -3,7 +3,6 @@
 from shunter.model.build import BuildPart
 from shunter.model.job import Result
 from shunter.settings.repos import RepoSettings
-from shunter.store.connection import retry_while_unavailable
 from shunter_worker.attempt import builds, merging
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.upstream import predecessor, shared_base_commit
@@ -15,7 +14,7 @@ def base_commit(context: AttemptContext, repo: RepoSettings) -> str:
         return context.job.base_commit
     commit = _choose(context, repo)
     leases = context.services.leases
-    return retry_while_unavailable(lambda: leases.pin(context.running.lease, commit), context.settings.lease_seconds)
+    return context.patiently(lambda: leases.pin(context.running.lease, commit))
 
 
 def start_patch(context: AttemptContext, repo: RepoSettings, commit: str) -> str | None:
