@@ -73,6 +73,13 @@ def preview(text: str, limit: int = PREVIEW_CHARS) -> str:
     return line[: limit - 1] + "…"
 
 
+def start_of(text: str, limit: int) -> str:
+    """The text as it is, or its first `limit` characters and a line that says how many more there are."""
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[{len(text) - limit} more characters are not shown]"
+
+
 def folded(text: str) -> str:
     """The text in the one form that all of its letter cases share, without the spaces around it."""
     without_turkish_i = text.replace("\u0130", "i").replace("\u0131", "i")  # they pair with I and i the other way round

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from shunter.model.build import merged_jobs
 from shunter.model.failures import Category
 from shunter.model.job import Attempt, Job
-from shunter.text import preview
+from shunter.text import preview, start_of
 from shunter_worker.attempt.upstream import predecessor
 
 _NO_OUTPUT = "[No output available]"
@@ -35,7 +35,7 @@ def compose(
     else:
         sections.append(task)
     if conflicts:
-        sections.append(_section("Conflicts to resolve", _shortened("\n".join([_RESOLVE, *conflicts]))))
+        sections.append(_long_section("Conflicts to resolve", "\n".join([_RESOLVE, *conflicts])))
     sections += _from_rejected_attempt(earlier)
     return "\n\n".join(sections)
 
@@ -79,7 +79,7 @@ def _from_rejected_attempt(earlier: Sequence[Attempt]) -> list[str]:
             continue
         sections = [_section("An earlier attempt was rejected", attempt.feedback)]
         if attempt.patch and attempt.error and attempt.error.category is Category.VERIFY_FAILED:
-            sections.append(_section("Its patch, which is NOT applied to your checkout", _shortened(attempt.patch)))
+            sections.append(_long_section("Its patch, which is NOT applied to your checkout", attempt.patch))
         return sections
     return []
 
@@ -96,8 +96,8 @@ def _changes(name: str, source: Job | None, *, applied: bool) -> list[str]:
         return []
     if applied:
         files = "\n".join(source.result.changed_files)
-        return [_section(f"Files changed by {name}, already in your checkout", _shortened(files))]
-    return [_section(f"Patch from {name}, which is NOT applied to your checkout", _shortened(source.result.patch))]
+        return [_long_section(f"Files changed by {name}, already in your checkout", files)]
+    return [_long_section(f"Patch from {name}, which is NOT applied to your checkout", source.result.patch)]
 
 
 def _patch_of(job: Job | None) -> str | None:
@@ -110,8 +110,5 @@ def _section(title: str, body: str) -> str:
     return f"=== {title} ===\n{body}"
 
 
-def _shortened(text: str) -> str:
-    excess = len(text) - _PATCH_CHARS
-    if excess <= 0:
-        return text
-    return f"{text[:_PATCH_CHARS]}\n[{excess} more characters are not shown]"
+def _long_section(title: str, body: str) -> str:
+    return _section(title, start_of(body, _PATCH_CHARS))

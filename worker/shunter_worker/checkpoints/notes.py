@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shunter.model.job import Attempt, Job
-from shunter.text import preview
+from shunter.text import preview, start_of
 from shunter_worker.checkpoints.checkpoint import Journal, Manifest
 
 _MOST_FILES = 100
@@ -56,9 +56,9 @@ def to_follow(lineage: Sequence[Job], journal: Journal, files: Sequence[str]) ->
         "=== Handover ===\nYour task follows on from another agent's work, whose changes are already in your folder."
     ]
     for job in reversed(lineage):
-        sections.append(f"Its task:\n{_start_of(job.prompt)}")
+        sections.append(f"Its task:\n{start_of(job.prompt, _QUOTED_CHARS)}")
         if job.result:
-            sections.append(f"Its answer:\n{_start_of(job.result.text)}")
+            sections.append(f"Its answer:\n{start_of(job.result.text, _QUOTED_CHARS)}")
         elif job.error:
             sections.append(f"Why it stopped: {job.error.category}: {preview(job.error.message, 500)}")
     return "\n\n".join([*sections, *_work(journal, files)])
@@ -90,9 +90,3 @@ def _latest_feedback(manifest: Manifest, attempts: Sequence[Attempt]) -> str | N
 
 def _listed(heading: str, items: Sequence[str]) -> str:
     return "\n- ".join([heading, *items])
-
-
-def _start_of(text: str) -> str:
-    if len(text) <= _QUOTED_CHARS:
-        return text
-    return f"{text[:_QUOTED_CHARS]}\n[{len(text) - _QUOTED_CHARS} more characters are not shown]"

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 
 from shunter.model.job import ReviewVerdict
+from shunter.text import start_of
 from shunter_worker.review.draft import Draft
 
 PATCH_CHARS = 200_000
@@ -38,11 +39,11 @@ def briefing(task: str, draft: Draft, instructions: str | None, earlier: ReviewV
         sections.append(_marked("EARLIER OBJECTIONS", as_list(earlier.objections), mark))
 
     sections.append(f"The author's material follows. Each piece ends only at an END line that holds {mark}.")
-    sections.append(_marked("AUTHOR'S ACCOUNT", _start_of(draft.text, _ANSWER_CHARS), mark))
+    sections.append(_marked("AUTHOR'S ACCOUNT", start_of(draft.text, _ANSWER_CHARS), mark))
     if draft.warnings:
-        sections.append(_marked("WARNINGS", _start_of(as_list(draft.warnings), _ANSWER_CHARS), mark))
+        sections.append(_marked("WARNINGS", start_of(as_list(draft.warnings), _ANSWER_CHARS), mark))
     patch = draft.patch_to_review or "(The author changed no file.)"
-    sections.append(_marked("PATCH", _start_of(patch, PATCH_CHARS), mark))
+    sections.append(_marked("PATCH", start_of(patch, PATCH_CHARS), mark))
     return "\n\n".join([*sections, *notes, _CLOSING])
 
 
@@ -53,9 +54,3 @@ def as_list(items: Sequence[str]) -> str:
 
 def _marked(name: str, text: str, mark: str) -> str:
     return f"=== BEGIN {name} {mark} ===\n{text}\n=== END {name} {mark} ==="
-
-
-def _start_of(text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    return f"{text[:limit]}\n[{len(text) - limit} more characters are not shown]"
