@@ -1,12 +1,11 @@
 """The stage that names the files of a job without a repository, since they go with its folder."""
 
 import itertools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from shunter_worker.attempt.context import AttemptContext
-from shunter_worker.workspace.changes.by_products import rule_by_name
+from shunter_worker.workspace.changes.by_products import walk_without_by_products
 from shunter_worker.workspace.changes.wording import naming
 
 _MOST_COUNTED = 10_000
@@ -31,14 +30,8 @@ def name_loose_files(context: AttemptContext) -> None:
 
 def _files_in(root: Path) -> Iterator[str]:
     """Relative paths, without by-products."""
-    for folder, folders, names in os.walk(root):
-        if not folders and not names:
-            continue
-        inside = Path(folder).relative_to(root)
-        if "pyvenv.cfg" in names:  # a virtual environment, whatever its name
-            folders.clear()
-            continue
-        folders[:] = sorted(name for name in folders if name != ".git" and not rule_by_name(str(inside / name)))
-        for name in sorted(names):
-            if not rule_by_name(str(inside / name)):
-                yield str(inside / name)
+    for inside, folders, names in walk_without_by_products(root):
+        if ".git" in folders:
+            folders.remove(".git")
+        for name in names:
+            yield str(inside / name)

@@ -4,22 +4,22 @@ import io
 import os
 import stat
 import tarfile
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from shunter_worker.checkpoints.agent_files import Allowance, read_beneath
 from shunter_worker.checkpoints.checkpoint import Unusable
-from shunter_worker.workspace.changes.by_products import rule_by_name
+from shunter_worker.workspace.changes.by_products import walk_without_by_products
 
 
 def pack_folder(root: Path, allowance: Allowance) -> bytes:
     """Its files, folders and links, without by-products such as installed packages. No bytes if it has none."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as tar:
-        for relative in _entries(root):
-            with suppress(FileNotFoundError):  # the agent is still at work
-                _add(tar, root, relative, allowance)
+        for inside, folders, names in walk_without_by_products(root):
+            for name in (*folders, *names):
+                with suppress(FileNotFoundError):  # the agent is still at work
+                    _add(tar, root, inside / name, allowance)
         if not tar.getmembers():
             return b""
     return packed.getvalue()
@@ -35,17 +35,6 @@ def unpack_folder(packed: bytes, root: Path) -> list[str]:
             return [entry.name for entry in tar if not entry.isdir() and ".git" not in Path(entry.name).parts]
     except tarfile.TarError:
         raise Unusable("the checkpoint's files cannot be unpacked") from None
-
-
-def _entries(root: Path) -> Iterator[Path]:
-    for folder, folders, names in os.walk(root):
-        inside = Path(folder).relative_to(root)
-        if "pyvenv.cfg" in names:  # a virtual environment, whatever its name
-            folders.clear()
-            continue
-        folders[:] = sorted(name for name in folders if not rule_by_name(str(inside / name)))
-        yield from (inside / name for name in folders)
-        yield from (inside / name for name in sorted(names) if not rule_by_name(str(inside / name)))
 
 
 def _add(tar: tarfile.TarFile, root: Path, relative: Path, allowance: Allowance) -> None:

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from shunter_worker.workspace.changes.reader import TreeReader
 
@@ -71,6 +71,17 @@ def rule_by_name(path: str) -> Rule | None:
 def is_in_by_product(path: str) -> bool:
     """Whether the path, or a folder above it, has a by-product's name."""
     return any(rule_by_name(str(part)) for part in (path, *PurePath(path).parents))
+
+
+def walk_without_by_products(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """As `os.walk`, in order and with relative paths, for a folder that has no repository to say what it keeps."""
+    for folder, folders, names in os.walk(root):
+        if "pyvenv.cfg" in names:  # a virtual environment, whatever its name
+            folders.clear()
+        elif folders or names:
+            inside = Path(folder).relative_to(root)
+            folders[:] = sorted(name for name in folders if not rule_by_name(str(inside / name)))
+            yield inside, folders, sorted(name for name in names if not rule_by_name(str(inside / name)))
 
 
 class ByProducts:
