@@ -108,8 +108,8 @@ class Git:
     """Added to git's environment."""
     remote: str | None = field(default=None, repr=False)
     """If set, git gets the worker's environment and credentials, and this is kept out of errors."""
-    login: tuple[str, ...] = ()
-    """Settings, as NAME=VALUE, with which it logs in to a `remote`. They are arguments, so they hold no secret."""
+    remote_settings: tuple[str, ...] = ()
+    """As NAME=VALUE, for a `remote` only, such as how to log in. They are arguments, so they hold no token."""
     answers_with_1: bool = False
     """Exit code 1 with no complaint is an answer and no failure, as "no match" is for grep."""
 
@@ -118,6 +118,16 @@ class Git:
         if work_tree is None:
             return replace(self, cwd=git_dir, variables={"GIT_DIR": str(git_dir)})
         return replace(self, cwd=work_tree, variables={"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(work_tree)})
+
+    def for_lfs(self, repository: Path, url: str, server: str | None, action: str) -> Self:
+        """Git whose `lfs` commands, in a bare repository, reach `url` as origin, or `server` if that names another."""
+        settings = [*self.remote_settings, "safe.bareRepository=all", f"remote.origin.url={url}"]
+        if server:
+            settings.append(f"lfs.url={server}")
+        # git-lfs would take a GIT_DIR to be that of a file:// remote as well, so it must find the repository itself.
+        ceiling = {"GIT_CEILING_DIRECTORIES": str(repository.parent)}
+        git = replace(self, remote=server or url, remote_settings=tuple(settings))
+        return replace(git, cwd=repository, variables=ceiling, action=action)
 
     def __call__(self, *arguments: str, stdin: bytes = b"", limit_bytes: int = _STDOUT_BYTES) -> bytes:
         """Run a command, and return its stdout."""
@@ -132,8 +142,8 @@ class Git:
         if self.should_stop():
             raise stopped()
         output = GitOutput(self.should_stop, limit_bytes)
-        login = [part for setting in self.login for part in ("-c", setting)] if self.remote else []
-        command = Command(["git", *_OPTIONS, *login, *arguments], self._environment(), self.cwd, stdin)
+        settings = [part for setting in self.remote_settings for part in ("-c", setting)] if self.remote else []
+        command = Command(["git", *_OPTIONS, *settings, *arguments], self._environment(), self.cwd, stdin)
         exit = self.supervisor.run(command, Bounds(self.seconds), output)
         if output.overflowed:
             raise TooMuchOutput.of(f"Cannot {self.action}: git printed more than {limit_bytes:,} bytes")

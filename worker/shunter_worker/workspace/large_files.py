@@ -1,7 +1,6 @@
 """Git LFS. A patch holds the whole data of a large file, and a commit must hold only a pointer to it."""
 
 import hashlib
-from dataclasses import replace
 from pathlib import Path
 
 from shunter_worker.workspace import lfs
@@ -43,13 +42,8 @@ class LargeFiles:
         """Sends the data to the repository's LFS server, or to `server` if it names another."""
         if not self._object_ids:
             return
-        options = ["-c", "safe.bareRepository=all", "-c", f"remote.origin.url={url}"]
-        if server:
-            options += ["-c", f"lfs.url={server}"]
-        # git-lfs would take a GIT_DIR to be that of a file:// remote as well, so it must find the repository itself.
-        ceiling = {"GIT_CEILING_DIRECTORIES": str(self._git_dir.parent)}
-        git = replace(self._git, variables=ceiling, action="upload the LFS data", remote=server or url)
-        git(*options, "lfs", "push", "--object-id", "origin", *dict.fromkeys(self._object_ids))
+        git = self._git.for_lfs(self._git_dir, url, server, "upload the LFS data")
+        git("lfs", "push", "--object-id", "origin", *dict.fromkeys(self._object_ids))
 
     def _replace(self, name: bytes, mode: bytes, blob: str) -> None:
         data = self._git("cat-file", "blob", blob)

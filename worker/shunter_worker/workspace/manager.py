@@ -180,4 +180,4 @@ class Workspaces:
             yield BareRepository.create(git, folder.cwd, mirror, commit)
 
     def _git_for(self, repo: RepoSettings, action: str, should_stop: Callable[[], bool]) -> Git:
-        return replace(self._git, action=action, should_stop=should_stop, login=login_config(repo))
+        return replace(self._git, action=action, should_stop=should_stop, remote_settings=login_config(repo))

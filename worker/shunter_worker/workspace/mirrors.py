@@ -86,16 +86,11 @@ class Mirror:
         url = self.url
         if self.clone and self.clone.upstream:
             url = self.clone.upstream
-        options = ["-c", "safe.bareRepository=all", "-c", f"remote.origin.url={url}"]
-        if server:
-            options += ["-c", f"lfs.url={server}"]
-        # git-lfs would take a GIT_DIR to be that of a file:// source as well, so it must find the mirror itself.
-        ceiling = {"GIT_CEILING_DIRECTORIES": str(self.path.parent)}
-        git = replace(git, cwd=self.path, variables=ceiling, action="download it", remote=server or url)
+        git = git.for_lfs(self.path, url, server, "download it")
         with self._locked(git):
             if is_needed():
                 git("config", "lfs.storage", str(self.lfs_storage))  # with -c, it would apply to a local source too
-                git(*options, "lfs", "fetch", "--include=", "--exclude=", "origin", commit)
+                git("lfs", "fetch", "--include=", "--exclude=", "origin", commit)
                 self._measure()
 
     @contextmanager
