@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 from shunter.model.failures import Category, Failure
 from shunter.settings.backends import Rule
 from shunter.text import PREVIEW_CHARS, preview, strip_escapes
+from shunter_worker.classify.cause import Cause
 from shunter_worker.classify.doubts import CLI_ADVICE, INTERCEPTED, LOGIN_WORDS, WEB_PAGE, instead_of_auth
 from shunter_worker.classify.resets import reset_time
-from shunter_worker.classify.rules import CAUSES, Cause
+from shunter_worker.classify.rules import CAUSES
 from shunter_worker.classify.topics import TOPICS
 
 EDGE_CHARS = 8192

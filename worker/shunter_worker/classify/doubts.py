@@ -3,7 +3,7 @@
 import re
 
 from shunter.model.failures import Category
-from shunter_worker.classify.rules import Cause
+from shunter_worker.classify.cause import Cause
 
 WEB_PAGE = re.compile(r"<!doctype html|<(?:html|head|body|title|h1|center|script|meta|div)[\s>]", re.IGNORECASE)
 """The start of a page. Providers answer in JSON, so a page is from something that stands before them."""

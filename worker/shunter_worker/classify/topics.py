@@ -1,7 +1,7 @@
 """The last resort, for a run that surely failed in words that no rule knows: what is the message about?"""
 
 from shunter.model.failures import Category
-from shunter_worker.classify.rules import Cause
+from shunter_worker.classify.cause import Cause
 
 _PHRASES_BY_CATEGORY = {
     Category.QUOTA: (
