@@ -1,12 +1,13 @@
 """The policy that gives gemini a job's access level, and leaves the user's own policies in force."""
 
-import json
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.cli_files import read_small
@@ -39,11 +40,11 @@ def policy_flags(request: AgentRequest) -> list[str]:
     if request.access == "read-only":
         admin_paths = listed_paths(request.env, "adminPolicyPaths")
         users = [*_rules_in(user_paths), *_rules_in(admin_paths)]
-        policy_file.write_text(_as_toml(_read_only_rules(users, request.backend.mcp_servers)))
+        policy_file.write_text(tomli_w.dumps({"rule": _read_only_rules(users, request.backend.mcp_servers)}))
         # It ignores --admin-policy on a host with policies of its own.
         return ["--admin-policy", str(policy_file), "--policy", str(policy_file)]
 
-    policy_file.write_text(_as_toml([_ALLOW_SHELL]))
+    policy_file.write_text(tomli_w.dumps({"rule": [_ALLOW_SHELL]}))
     flags = []
     # The flag replaces the user's paths, so they are named again. They go first, as the first rule wins a tie.
     for path in [*user_paths, policy_file]:
@@ -94,18 +95,3 @@ def _policy_files(paths: list[Path]) -> Iterator[Path]:
             yield from sorted(path.glob("*.toml"))
         else:
             yield path
-
-
-def _as_toml(rules: list[Rule]) -> str:
-    lines = []
-    for rule in rules:
-        lines.append("[[rule]]")
-        lines += [f"{key} = {_toml_value(value)}" for key, value in rule.items()]
-    return "\n".join(lines) + "\n"
-
-
-def _toml_value(value: Any) -> str:
-    """Apart from tables, what a rule holds is written in TOML as it is in JSON."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(key)} = {_toml_value(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False, default=str)
