@@ -25,19 +25,10 @@ _LOOKS_SECRET = re.compile(
 )
 _WORD_OR_NUMBER = re.compile(r"[A-Za-z]{,15}|[\d.]+")
 # How the end of a text looks while one of those shapes, or a URL's password, is still being printed.
-_KEY_STARTS: tuple[bytes, ...] = (
-    b"sk-",
-    b"AIza",
-    b"ya29.",
-    b"ghp_",
-    b"gho_",
-    b"ghu_",
-    b"ghs_",
-    b"ghr_",
-    b"github_pat_",
-    b"glpat-",
+_KEY_STARTS = (
+    *(b"sk-", b"AIza", b"ya29.", b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_", b"github_pat_", b"glpat-"),
+    *(b"xox", b"AKIA", b"eyJ", b"Bearer "),
 )
-_KEY_STARTS += (b"xox", b"AKIA", b"eyJ", b"Bearer ")
 _UNFINISHED_KEY = re.compile(rb"(?:\b(?:%b)|:/)\S{0,4000}\Z|:\Z" % b"|".join(map(re.escape, _KEY_STARTS)))
 _COMMON_LINE = re.compile(r"-----(BEGIN|END) [A-Z ]+-----")
 _URL_PASSWORD = re.compile(r"(://[^/@\s:]{0,200}:)[^/@\s]{1,500}(?=@)")

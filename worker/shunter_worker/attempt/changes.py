@@ -66,8 +66,7 @@ def _danger(context: AttemptContext, repository: Repository) -> Rejected | None:
     changes = repository.changes()
     leaks = "; ".join(repository.checkout.collector.leaks(changes, context.services.redactor.names_by_spelling))
     if leaks:
-        return Rejected.of(
-            Category.VERIFY_FAILED,
+        return Rejected.sending_back(
             f"The patch is withheld, as it adds a secret: the value of {leaks}",
             feedback=f"Your changes held a secret: the value of {leaks}. Write that value in no file and no name.",
             hint="Have the code read it from the environment. If the value is an ordinary word, choose another.",

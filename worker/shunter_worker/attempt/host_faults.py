@@ -11,6 +11,7 @@ from shunter.store.worker_side.leases import Blame, Lease
 from shunter_worker import policy
 from shunter_worker.attempt.services import WorkerServices
 from shunter_worker.backends.readiness import find_program
+from shunter_worker.process.types import SHELL_CANNOT_RUN
 from shunter_worker.workspace import WorkspaceError
 from shunter_worker.workspace.sources import local_path, location
 
@@ -20,7 +21,6 @@ _LEAST_FREE_FILES = 4
 
 _NEXT_TRY_SECONDS = 60
 _NEXT_PAID_TRY_SECONDS = 900
-_SHELL_CANNOT_RUN = (126, 127)
 _FULL_DISK = ("no space left", "enospc", "disk quota exceeded", "out of diskspace", "disk is full", "disk full")
 _UNREACHABLE_REPO = ("Cannot fetch the repository", "git is not installed")  # a ref that is not there has other words
 _NO_MODEL_CALLED = (Category.AUTH, Category.CONFIG)
@@ -76,7 +76,7 @@ def host_fault_of(attempt: Attempt, *, installed: bool) -> HostFault | None:
         return failure.host_fault
     if failure.category is Category.AUTH:
         return "backend"
-    if failure.category is Category.CONFIG and (attempt.exit_code in _SHELL_CANNOT_RUN or not installed):
+    if failure.category is Category.CONFIG and (attempt.exit_code in SHELL_CANNOT_RUN or not installed):
         return "backend"
     if failure.category is Category.WORKSPACE and any(words in failure.message.lower() for words in _FULL_DISK):
         return "host"

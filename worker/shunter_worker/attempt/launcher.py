@@ -1,6 +1,6 @@
 """Starts an attempt's programs: set-up, agent and verify alike. What must hold for all of them belongs here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +10,6 @@ from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.attempt.running import RunningAttempt
 from shunter_worker.attempt.step_log import StepLog
 from shunter_worker.backends.base import Reader
-from shunter_worker.backends.steps import StepListener
 from shunter_worker.process import Bounds, Command, Exit, Progress, Stream
 from shunter_worker.sandbox.plan import WORKSPACE, Mount
 from shunter_worker.workspace import Folder
@@ -21,27 +20,22 @@ def launch(
     command: Command,
     bounds: Bounds,
     *,
-    role: Role = "verify",
+    role: Role,
     folder: Folder | None = None,
     repository: Repository | None = None,
     mounts: Sequence[Mount] = (),
     reader: Reader | None = None,
-    listeners: Iterable[StepListener] = (),
     log_as: str | None = None,
 ) -> Exit:
     """Runs a program to its end, logs its output, and stops it if the attempt must stop.
 
     The worker's limit on output is added to `bounds`. A `reader` is given the output too, and may end the run.
-    The `listeners` are given the reader's steps as they come.
     With `log_as`, stdout and stderr are logged together under that name.
 
     In a sandbox, `role` decides what the program may reach. It sees the command's own folder, the home of `folder`,
     what `repository` needs, and `mounts`. The folder and the repository are the attempt's own unless they are given.
     """
     bounds = replace(bounds, output_bytes=context.settings.limits.output_bytes)
-    if reader:
-        for listener in listeners:
-            reader.subscribe(listener)
     watcher = _AttemptWatcher(context.running, reader, log_as)
     _start_steps(context, command, reader, log_as)
     if is_sandboxed(context):

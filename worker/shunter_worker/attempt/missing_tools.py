@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from shunter_worker.process import Ending, Exit
+from shunter_worker.process.types import SHELL_CANNOT_RUN
 
-_CANNOT_RUN_CODES = (126, 127)
 # How make, npm, yarn and others pass those codes on, under an exit code of their own.
 _PASSED_ON = re.compile(r"(?:error|code|status|exit(?:ed)?(?: with)?):? 12[67]\b", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -62,7 +62,7 @@ class CheckRun:
         if self.exit.ending is Ending.NOT_STARTED:
             return {self.program}
         text = self.output.rstrip()
-        if self.exit.code not in _CANNOT_RUN_CODES and not _PASSED_ON.search(text):
+        if self.exit.code not in SHELL_CANNOT_RUN and not _PASSED_ON.search(text):
             text = text.rpartition("\n")[2]
         return _names(_SHELL_COMPLAINTS, text) | _names(_MISSING_TOOLS, self.output)
 
@@ -76,7 +76,7 @@ class CheckRun:
         """Whether it failed for want of something, rather than on what it checks."""
         if self.exit.succeeded or self.exit.ending not in (Ending.EXITED, Ending.NOT_STARTED):
             return False
-        return self.exit.code in _CANNOT_RUN_CODES or bool(self.missing)
+        return self.exit.code in SHELL_CANNOT_RUN or bool(self.missing)
 
 
 def is_environments_fault(patched: CheckRun, untouched: CheckRun, prompt: str, patch: str) -> bool:

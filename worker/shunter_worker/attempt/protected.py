@@ -1,6 +1,5 @@
 """The stage that rejects a patch which touches a repository's protected paths."""
 
-from shunter.model.failures import Category
 from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.rejection import Rejected
 from shunter_worker.workspace.changes.wording import listed
@@ -21,8 +20,7 @@ def check_protected_paths(context: AttemptContext) -> None:
     touched = differing(protected_files(None), protected_files(repository.changes().patch))
     if touched:
         problem = f"The patch touches protected paths: {listed(touched)}"
-        raise Rejected.of(
-            Category.VERIFY_FAILED,
+        raise Rejected.sending_back(
             problem,
             feedback=f"{problem}. Do not add, edit, move or delete anything that matches: {', '.join(repo.protected)}",
             hint="Reword the task, or change the repository's `protected`.",

@@ -244,8 +244,7 @@ def _failure(source: Source, run: CheckRun) -> Rejected:
     argv = source.repo.setup
     cause = checks.with_last_words(argv, run)
     if source.agents_patch:
-        return Rejected.of(
-            Category.VERIFY_FAILED,
+        return Rejected.sending_back(
             f"Set-up failed with the agent's changes: {cause}",
             f"Your changes made the repository's set-up run again, and {checks.summary(argv, run)}. "
             f"The end of its output:\n{run.output}",

@@ -72,10 +72,9 @@ def _failure(context: AttemptContext, repository: Repository, run: CheckRun) -> 
     message = checks.with_last_words(argv, run)
     feedback = f"The check {checks.summary(argv, run)}. The end of its output:\n{run.output}"
     if untouched.exit.succeeded:
-        return Rejected.of(Category.VERIFY_FAILED, message, feedback)
+        return Rejected.sending_back(message, feedback)
     fails_too = f"It also fails on {baseline.untouched_name(repository)}"
-    return Rejected.of(
-        Category.VERIFY_FAILED,
+    return Rejected.sending_back(
         f"{message.rstrip('.')}. {fails_too}",
         f"{feedback.rstrip()}\n\n{fails_too}, before your changes. The end of its output there:\n{untouched.output}",
         hint="Unless the job is to mend that, mend the branch first. With `require_green_base`, no agent is paid.",

@@ -11,6 +11,10 @@ Progress = Literal["running", "busy", "answered", "stop"]
 """What a watcher makes of a run: it goes on, it is alive even if silent, it has only to exit, or it must end now."""
 
 
+SHELL_CANNOT_RUN = (126, 127)
+"""A shell's exit codes for a program that it may not execute, and for one that it cannot find."""
+
+
 @dataclass(frozen=True)
 class Command:
     """A program to run. No shell is involved."""

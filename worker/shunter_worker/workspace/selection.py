@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from shunter_worker.workspace.changes.submodules import SUBMODULE_MODE
 from shunter_worker.workspace.git import Git, split_nul
 
 _LINK_MODE = "120000"
-_SUBMODULE_MODE = "160000"
 
 
 def selected_files(git: Git, tree: str, patterns: Sequence[str]) -> dict[str, str]:
@@ -19,7 +19,7 @@ def selected_files(git: Git, tree: str, patterns: Sequence[str]) -> dict[str, st
     files = _matching(git, patterns)
     folders = _leading_folders(patterns)
     for path, identity in _matching(git, [f"/{folder}" for folder in folders]).items():
-        if identity.startswith((_LINK_MODE, _SUBMODULE_MODE)) and any(_is_at(path, folder) for folder in folders):
+        if identity.startswith((_LINK_MODE, SUBMODULE_MODE)) and any(_is_at(path, folder) for folder in folders):
             files[path] = identity
 
     for path in [path for path, identity in files.items() if identity.startswith(_LINK_MODE)]:

@@ -221,7 +221,7 @@ def _quoted(text: str) -> str:
 
 
 def _trust_override(folder: Path, level: str) -> str:
-    quoted = json.dumps(str(folder.resolve()), ensure_ascii=False)
+    quoted = _quoted(str(folder.resolve()))
     return f'projects={{{quoted}={{trust_level="{level}"}}}}'
 
 

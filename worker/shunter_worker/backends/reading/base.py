@@ -16,7 +16,7 @@ from shunter_worker.backends.shell import ShellWatch
 from shunter_worker.backends.steps import Step, StepListener
 from shunter_worker.backends.surrogates import well_formed
 from shunter_worker.classify import classify, guess
-from shunter_worker.process.types import Ending, Exit, Progress, Stream
+from shunter_worker.process.types import SHELL_CANNOT_RUN, Ending, Exit, Progress, Stream
 
 KEPT_BYTES = 16 * 1024
 """How much of each end of stdout and of stderr is kept, to explain a failure."""
@@ -28,7 +28,6 @@ MOST_WARNINGS = 100
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 # A shell or a wrapper script reports its child's death by a signal as 128 plus the signal's number.
 _SHELL_SIGNALS = {128 + number: number for number in (1, 2, 4, 6, 9, 11, 15)}
-_SHELL_CANNOT_RUN = (126, 127)
 # Lines about a tool, a side service or a deprecation say nothing of why the run failed.
 _NOISE = re.compile(
     r"^(?:Error executing tool|Error during (?:web search|discovery)|\(node:\d|\(Use `node|\[STARTUP\]"
@@ -175,7 +174,7 @@ class BaseReader(ABC):
         named = self.cause(error_text)
         if named:
             return named
-        category = Category.CONFIG if code in _SHELL_CANNOT_RUN else Category.UNKNOWN
+        category = Category.CONFIG if code in SHELL_CANNOT_RUN else Category.UNKNOWN
         # Once its start is cut off, nothing could tell that a key is one, so all that looks like one is masked now.
         ending = preview(self.request.redactor.mask_all(error_text)[-PREVIEW_CHARS:]) or "no message"
         return Failure.of(category, f"Exit code {code}: {ending}")
