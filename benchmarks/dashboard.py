@@ -12,10 +12,10 @@ import secrets
 import statistics
 import tempfile
 import time
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import httpx
 
@@ -23,6 +23,7 @@ from shunter.http.dashboard import OPERATOR_ROUTES
 from shunter.store.archive.stand_ins import stand_ins
 from shunter.store.worker_side.leases import LogPiece
 from tests.support import api
+from tests.support.busy_fleet import BusyFleet
 from tests.support.fleet import Fleet
 from tests.support.nights import Night
 from tests.support.redis_server import RedisServer
@@ -30,6 +31,7 @@ from tests.support.spending import fill_days
 
 _REAL_SIZE_JOBS = 1000
 _REPOS = 300
+_WORKERS = 25
 _KB = 1000
 _MOST_BYTES = 200 * _KB
 _MOST_RATIO = 2
@@ -38,6 +40,7 @@ _SEARCH_ROUNDS = 3
 _CAUSES = ("timeout", "verify_failed", "refused")
 _FILTERED = ("/?repo=billing", "/?failed_as=timeout&acknowledged=false&ended_since=2d", "/?window=7d")
 _LONGEST_WINDOWS = ("/spending?window=90d", "/stats?window=90d")
+_BATCHES = ("/batches/{half_of_all_jobs}", "/batches/{team_line}", "/batches/{build}")
 _SEARCHES = {"a word that no job has": "zebra", "a word that all have": "MEND", "a word beyond ASCII": "größe"}
 _REFRESHING = re.compile('data-refresh-seconds="[0-9]')
 
@@ -93,6 +96,32 @@ def _words(size: int) -> str:
     return random.randbytes(size * 4 // 9).hex(" ", 4)
 
 
+def _make_busy(busy: BusyFleet, patch: str) -> dict[str, str]:
+    """More than a page of everything that the other pages list. Returns the samples for the graphs."""
+    client = busy.client
+
+    def submit(**options: Any) -> str:
+        return client.submit(f"Mend it: {_words(20 * _KB)}", **options).id
+
+    busy.troubled_workers()
+    for number in range(_WORKERS):
+        busy.announce(f"w1@host-{number}", running=4)
+        for _ in range(4):
+            busy.start(submit(), f"w1@host-{number}")
+    for number in range(150):
+        client.schedule(f"deps-{number}", f"Update the dependencies: {_words(2 * _KB)}", cron="0 3 * * *")
+    for _ in range(30):
+        busy.awaiting_publication(f"Mend it: {_words(20 * _KB)}", patch)
+        line = busy.broken_team_line()
+    root = submit()
+    submit(after=[submit(after=[root]) for _ in range(60)])
+    return {
+        r"/jobs/\{\w+\}/pipeline": f"/jobs/{root}/pipeline",
+        r"/batches/\{team_line\}": f"/batches/{line[0].batch}",
+        r"/batches/\{build\}": f"/batches/{busy.build().id}",
+    }
+
+
 def _fill(night: Night, count: int) -> dict[str, str]:
     """One job in ten fails. The newest have a 20 kB prompt, a 600 kB log and a 50 kB patch; the rest are archived."""
     patch = "diff --git a/f b/f\n@@ -0,0 +1,500 @@\n" + f"+{_words(100)}\n" * 500
@@ -117,13 +146,14 @@ def _fill(night: Night, count: int) -> dict[str, str]:
             night.raw.hset(record, mapping={name: stand_in, f"archived:{name}": "elsewhere"})
         copies = [secrets.token_hex(12) for _ in range((count - _REAL_SIZE_JOBS) // len(originals) - 1)]
         night.raw.eval(_COPY, 0, job_id, *copies)
+    graphs = _make_busy(BusyFleet(night), patch)
     failed = night.client.summary(run(_REAL_SIZE_JOBS)[-1])  # the page of a job that succeeded does not refresh
-    with warnings.catch_warnings(action="ignore"):  # that no worker fires it
-        night.client.schedule("deps", "Update the dependencies", every=3600)
     return {
+        **graphs,
+        r"/batches/\{half_of_all_jobs\}": f"/batches/{night.client.summary(originals[0]).batch}",
         r"/jobs/\{\w+\}": f"/jobs/{failed.id}",
         r"/batches/\{\w+\}": f"/batches/{failed.batch}",
-        r"/schedules/\{\w+\}": "/schedules/deps",
+        r"/schedules/\{\w+\}": "/schedules/deps-0",
         r"/backends/\{\w+\}": "/backends/codex",
     }
 
@@ -173,7 +203,7 @@ def main() -> None:
     count = parser.parse_args().jobs
     routes = [path for method, path, _ in OPERATOR_ROUTES if method == "GET"]
     with _site(max(count // 10, 2 * _REAL_SIZE_JOBS)) as small, _site(count) as large:
-        met = [_measure(route, small, large) for route in (*routes, *_FILTERED, *_LONGEST_WINDOWS)]
+        met = [_measure(route, small, large) for route in (*routes, *_BATCHES, *_FILTERED, *_LONGEST_WINDOWS)]
         for name, text in _SEARCHES.items():
             cpu_before = large.redis_cpu_seconds()
             seconds = statistics.median(large.read(f"/jobs?text={text}")[1] for _ in range(_SEARCH_ROUNDS))

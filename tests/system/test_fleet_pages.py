@@ -157,6 +157,8 @@ def test_a_large_batch_is_paged_and_a_deep_pipeline_names_its_failure_on_every_p
     jobs = busy.client.submit_many([f"task {number}" for number in range(120)])
     page.goto(f"/batches/{jobs[0].batch}?job={jobs[70].id}")
     expect(page.locator("#graph h2")).to_have_text("Jobs 51 to 100 of 120")
+    for number, status in (("0", 400), ("x", 400), ("99", 200)):
+        assert page.request.get(f"/batches/{jobs[0].batch}?page={number}").status == status
     page.get_by_role("link", name="Last").click()
     expect(page.locator(".node")).to_have_count(20)
     page.get_by_role("link", name="120 queued").click()

@@ -15,9 +15,11 @@ from shunter.store.batches import BatchPage
 class GraphMethods(BaseClient):
     """Pages count from 1, and one beyond the end is the last. With no `page`, it is the one that holds `job_id`."""
 
-    def _batch_page(self, start: int, limit: int) -> BatchPage:
-        """See `Batches.page`."""
-        return self._store.batches.page(start, limit)
+    def _batch_page(self, start: int, limit: int) -> tuple[BatchPage, dict[str, str]]:
+        """`Batches.page`, and by batch the start of its first prompt, as a name seldom tells two batches apart."""
+        page = self._store.batches.page(start, limit)
+        first_ids = [job_id for batch in page.batches for job_id in self._store.batches.job_ids(batch.id, 0, 0)]
+        return page, {job.batch: job.prompt_preview for job in self._store.jobs.summaries(first_ids) if job.batch}
 
     def _batch_graph(self, batch_id: str, page: int | None, job_id: str = "") -> BatchGraph:
         """Raises `JobNotFound` if there is no such batch. What it reads does not grow with a plain batch's size."""

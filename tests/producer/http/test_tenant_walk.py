@@ -329,6 +329,8 @@ def test_a_dashboard_session_has_the_tenant_of_its_token(world):
         page = browser.post("/login", data=form, follow_redirects=True)
         assert "tenant: <b>third</b>" in page.text
         assert "/backends/" not in page.text
+        assert "/storage" not in page.text
+        assert browser.get("/storage").status_code == 403
         assert not leaks(world, "/", {}, page.text)
         assert world.callers["owner"].get(f"/jobs/{world.job_ids[1]}").status_code == 200  # which the server keeps
         assert browser.get(f"/jobs/{world.job_ids[1]}").status_code == 404

@@ -25,8 +25,8 @@ _MOST_REREAD = 1000  # a pipeline has no index, so each refresh reads all of its
 async def list_page(request: PageRequest) -> Response:
     """The newest batches, each with its progress and cost."""
     start = (asked_number(request, "start") or 1) - 1
-    page = await request.client._batch_page(start, _BATCHES_PER_PAGE)
-    return await request.render("batches.html", page=page, start=start)
+    page, first_prompts = await request.client._batch_page(start, _BATCHES_PER_PAGE)
+    return await request.render("batches.html", page=page, first_prompts=first_prompts, start=start)
 
 
 async def batch_page(request: PageRequest) -> Response:
