@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from shunter.cli import output, views
+from shunter.cli.choosing import Choice, DryRun, Everything, Ids, Yes, confirm, full_ids
 from shunter.cli.options import AsJson, Chain, filter_options, including
 from shunter.cli.session import open_session
 from shunter.client.bulk import BulkOutcome, check_backend_filter
@@ -16,13 +17,6 @@ from shunter.model.summary import JobSummary
 from shunter.model.triage import JobCount
 from shunter.settings.values import LOCAL_QUEUE_PREFIX
 from shunter.text import counted
-
-Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Jobs by id; or choose them with filters.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only list the jobs.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before acting on a filter.")]
-Everything = Annotated[bool, typer.Option("--all", help="Every job that this can apply to.")]
-
-_LONGEST_ANSWER = 100  # standard input may be one endless line
 
 
 @including(filter_options)
@@ -62,14 +56,13 @@ def cancel(
     options: dict[str, Any],
 ) -> None:
     """Cancel unfinished jobs, and end their agents."""
-    _check_choice(ids, everything, options)
+    choice = Choice(ids, everything, options)
     with Client() as client:
-        chosen = _full_ids(client, ids) if ids else client.cancellable_ids(**options)
+        chosen = choice.job_ids(client, client.cancellable_ids)
         if dry_run:
             _show(client, [client.summary(job_id) for job_id in chosen], as_json)
             return
-        if chosen and not ids and not yes:
-            _confirm(f"Cancel {len(chosen)} job(s)?")
+        choice.confirm_filter(chosen, f"Cancel {len(chosen)} job(s)?", yes=yes)
         with output.progress_bar("Cancelling", len(chosen)) as advance:
             outcome = client.cancel_many(chosen, progress=advance)
         _report(client, "Cancelled", outcome, ids, as_json)
@@ -91,22 +84,20 @@ def retry(
     options: dict[str, Any],
 ) -> None:
     """Run failed jobs again, keeping their ids and history. Cancelled ones need their id or --state cancelled."""
-    _check_choice(ids, everything, options)
+    choice = Choice(ids, everything, options)
     if wait:
         if not ids or len(ids) > 1 or dry_run:
             raise InvalidInput("--wait takes one job's id, and no --dry-run")
         _retry_and_wait(ids[0], chain, chain_dependents, as_json)
         return
     with Client() as client:
-        chosen = _full_ids(client, ids) if ids else client.retryable_ids(**options)
+        chosen = choice.job_ids(client, client.retryable_ids)
         counted_at = client.now()
         if dry_run:
             _show(client, [client.summary(job_id) for job_id in chosen], as_json)
             return
-        if chosen and not ids and not yes:
-            _confirm(f"Retry {len(chosen)} job(s)?")
-        if ids and len(chosen) == 1:
-            # When the one job that was named cannot be retried, that is an error and not a skip.
+        choice.confirm_filter(chosen, f"Retry {len(chosen)} job(s)?", yes=yes)
+        if choice.names_only(chosen):
             client.retry(chosen[0], chain=chain, chain_dependents=chain_dependents)
             outcome = BulkOutcome(jobs=(client.summary(chosen[0]),), skipped={})
         else:
@@ -145,16 +136,15 @@ def acknowledge(
     options: dict[str, Any],
 ) -> None:
     """Dismiss failures that nobody will retry. The jobs stay failed, and alarm again if they fail again."""
-    _check_choice(ids, everything, options)
+    choice = Choice(ids, everything, options)
     with Client() as client:
-        chosen = _full_ids(client, ids) if ids else client.acknowledgeable_ids(**options)
+        chosen = choice.job_ids(client, client.acknowledgeable_ids)
         counted_at = client.now()
         if dry_run:
             _show_summaries([client.summary(job_id) for job_id in chosen], as_json)
             return
-        if chosen and not ids and not yes:
-            _confirm(f"Acknowledge {len(chosen)} job(s)?")
-        if ids and len(chosen) == 1:  # as for `retry`, a refusal is then an error and not a skip
+        choice.confirm_filter(chosen, f"Acknowledge {len(chosen)} job(s)?", yes=yes)
+        if choice.names_only(chosen):
             outcome = BulkOutcome(jobs=(client.acknowledge(chosen[0]),), skipped={})
         else:
             with output.progress_bar("Acknowledging", len(chosen)) as advance:
@@ -177,15 +167,14 @@ def resend(
     options: dict[str, Any],
 ) -> None:
     """Send webhooks again that were given up on. No job runs again."""
-    _check_choice(ids, everything, options)
+    choice = Choice(ids, everything, options)
     with Client() as client:
-        chosen = _full_ids(client, ids) if ids else client.resendable_ids(**options)
+        chosen = choice.job_ids(client, client.resendable_ids)
         if dry_run:
             _show_summaries([client.summary(job_id) for job_id in chosen], as_json)
             return
-        if chosen and not ids and not yes:
-            _confirm(f"Send {len(chosen)} webhook(s) again?")
-        if ids and len(chosen) == 1:  # as for `retry`, a refusal is then an error and not a skip
+        choice.confirm_filter(chosen, f"Send {len(chosen)} webhook(s) again?", yes=yes)
+        if choice.names_only(chosen):
             outcome = BulkOutcome(jobs=(client.resend_webhook(chosen[0]),), skipped={})
         else:
             with output.progress_bar("Resending", len(chosen)) as advance:
@@ -206,7 +195,7 @@ def approve(
     """Let jobs that wait for approval start, or be published. `list --waiting approval` names them."""
     with Client() as client:
         jobs = []
-        for job_id in _full_ids(client, ids):
+        for job_id in full_ids(client, ids):
             jobs.append(client.approve(job_id))
             if not as_json:  # at once, so that a later job's refusal does not hide it
                 output.say(f"{job_id} approved")
@@ -224,7 +213,7 @@ def delete(
     """Delete ended jobs for good: from Redis, the archive and the agent CLIs' homes."""
     with Client() as client:
         # All are checked first, so that a refusal deletes nothing.
-        checked = [client.delete(job_id, dry_run=True) for job_id in _full_ids(client, ids)]
+        checked = [client.delete(job_id, dry_run=True) for job_id in full_ids(client, ids)]
         if dry_run:
             _show_summaries(checked, as_json)
             return
@@ -251,7 +240,7 @@ def purge(
             _show_summaries(planned.jobs, as_json)
             return
         if planned.jobs and not yes:
-            _confirm(f"Delete {len(planned.jobs)} job(s) for good?")
+            confirm(f"Delete {len(planned.jobs)} job(s) for good?")
         with output.progress_bar("Deleting", len(planned.jobs)) as advance:
             outcome = client.purge([job.id for job in planned.jobs], progress=advance)
         _report_deleted(client, outcome, as_json)
@@ -275,29 +264,6 @@ def _report_deleted(client: Client, outcome: BulkOutcome, as_json: bool) -> None
         output.print_json(outcome.jobs)
     else:
         output.say(f"Deleted {len(outcome.jobs)} job(s).")
-
-
-def _check_choice(ids: Sequence[str] | None, everything: bool, filters: dict[str, Any]) -> None:
-    """A bare command must not act on every job."""
-    by_id = bool(ids)
-    by_filter = bool(filters) or everything
-    if by_id == by_filter:
-        raise InvalidInput("Give either job ids, or filters such as --state, or --all")
-
-
-def _full_ids(client: Client, ids: Sequence[str]) -> list[str]:
-    """Looks each one up, so that a mistyped id is refused before anything is done."""
-    return list(dict.fromkeys(client.summary(job_id).id for job_id in ids))
-
-
-def _confirm(question: str) -> None:
-    if sys.stdin.isatty():
-        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline(_LONGEST_ANSWER).strip().lower()
-    if answer not in ("y", "yes"):
-        raise InvalidInput(
-            f"{question} Not confirmed, so nothing was done", hint="Add --yes, or see them with --dry-run."
-        )
 
 
 def _report(client: Client, verb: str, outcome: BulkOutcome, ids: Sequence[str] | None, as_json: bool) -> None:

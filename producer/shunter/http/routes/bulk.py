@@ -1,6 +1,8 @@
 """Routes that delete jobs, or act on many at once. All need an operator's token."""
 
+from collections.abc import Awaitable, Callable
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query
@@ -102,50 +104,53 @@ async def purge_jobs(_: Operator, body: Body, client: SharedClient) -> BulkResul
 async def retry_jobs(caller: Operator, body: Body, client: SharedClient) -> BulkResult:
     """Runs many failed jobs again. Cancelled ones need their ids, or `state`. Needs an operator's token."""
     choice = bodies.parse(RetryChoice, body)
-    filters = choice.filters()
-    ids = await client.retryable_ids(**filters) if choice.ids is None else choice.ids
-    if choice.dry_run:
-        return await _listed(client, ids)
-    outcome = await client.retry_many(
-        ids, chain=choice.chain, chain_dependents=choice.chain_dependents, by=caller.name, as_of=choice.as_of
+    action = partial(
+        client.retry_many,
+        chain=choice.chain,
+        chain_dependents=choice.chain_dependents,
+        by=caller.name,
+        as_of=choice.as_of,
     )
-    return _result(outcome)
+    return await _carry_out(client, choice, client.retryable_ids, action)
 
 
 @router.post("/bulk/acknowledge", responses=_BODY_PROBLEMS, openapi_extra=bodies.documented(FailureChoice))
 async def acknowledge_jobs(caller: Operator, body: Body, client: SharedClient) -> BulkResult:
     """Takes many failed jobs out of the findings. They stay failed. Needs an operator's token."""
     choice = bodies.parse(FailureChoice, body)
-    filters = choice.filters()
-    ids = await client.acknowledgeable_ids(**filters) if choice.ids is None else choice.ids
-    if choice.dry_run:
-        return await _listed(client, ids)
-    return _result(await client.acknowledge_many(ids, by=caller.name, as_of=choice.as_of))
+    action = partial(client.acknowledge_many, by=caller.name, as_of=choice.as_of)
+    return await _carry_out(client, choice, client.acknowledgeable_ids, action)
 
 
 @router.post("/bulk/cancel", responses=_BODY_PROBLEMS, openapi_extra=bodies.documented(Choice))
 async def cancel_jobs(caller: Operator, body: Body, client: SharedClient) -> BulkResult:
     """Cancels many jobs, and waits a few seconds for their agents to be gone. Needs an operator's token."""
     choice = bodies.parse(Choice, body)
-    filters = choice.filters()
-    ids = await client.cancellable_ids(**filters) if choice.ids is None else choice.ids
-    if choice.dry_run:
-        return await _listed(client, ids)
-    return _result(await client.cancel_many(ids, by=caller.name))
+    action = partial(client.cancel_many, by=caller.name)
+    return await _carry_out(client, choice, client.cancellable_ids, action)
 
 
 @router.post("/bulk/resend", responses=_BODY_PROBLEMS, openapi_extra=bodies.documented(Choice))
 async def resend_webhooks(caller: Operator, body: Body, client: SharedClient) -> BulkResult:
     """Sends many webhooks again that were given up on. Needs an operator's token."""
     choice = bodies.parse(Choice, body)
+    action = partial(client.resend_webhooks, by=caller.name)
+    return await _carry_out(client, choice, client.resendable_ids, action)
+
+
+async def _carry_out(
+    client: SharedClient,
+    choice: Choice,
+    matching: Callable[..., Awaitable[list[str]]],
+    action: Callable[[list[str]], Awaitable[BulkOutcome]],
+) -> BulkResult:
+    """Acts on the chosen jobs, or lists them. `matching` takes the filters, and finds those that `action` suits."""
     filters = choice.filters()
-    ids = await client.resendable_ids(**filters) if choice.ids is None else choice.ids
-    if choice.dry_run:
-        return await _listed(client, ids)
-    return _result(await client.resend_webhooks(ids, by=caller.name))
-
-
-async def _listed(client: SharedClient, ids: list[str]) -> BulkResult:
+    ids = choice.ids
+    if ids is None:
+        ids = await matching(**filters)
+    if not choice.dry_run:
+        return _result(await action(ids))
     as_of = await client.now()
     return BulkResult(jobs=tuple([await client.summary(job_id) for job_id in ids]), skipped={}, as_of=as_of)
 
