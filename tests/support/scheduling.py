@@ -8,7 +8,7 @@ from shunter import Settings
 from shunter.model.fleet import WorkerInfo
 from shunter.model.job import Result
 from shunter.store import Store
-from shunter.store.records import NewJob
+from shunter.store.new_jobs import NewJob
 from shunter.store.worker_side.leases import Leases, new_token
 from shunter_worker import policy
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from shunter.model.fleet import WorkerInfo
 from shunter.model.job import Result, Usage
 from shunter.model.verdicts import Verdict
-from shunter.store.records import NewJob
+from shunter.store.new_jobs import NewJob
 from shunter.store.worker_side.leases import new_token
 from tests.support.scheduling import SEPARATOR, Scheduler
 

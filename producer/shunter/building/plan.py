@@ -20,7 +20,7 @@ from shunter.model.build import (
 )
 from shunter.model.job import Job, State
 from shunter.store.batches import ID_CHARS
-from shunter.store.records import NewBatch, NewJob
+from shunter.store.new_jobs import NewBatch, NewJob
 from shunter.submission.features import BUILD
 from shunter.submission.fingerprints import fingerprint
 from shunter.submission.intake import Intake

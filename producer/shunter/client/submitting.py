@@ -11,7 +11,7 @@ from shunter.client.reading import ReadingMethods
 from shunter.client.watching import countdown
 from shunter.errors import InvalidInput
 from shunter.model.job import Job
-from shunter.store.records import NewJob
+from shunter.store.new_jobs import NewJob
 from shunter.submission import batch
 from shunter.submission.follow_up import prepare_follow_up
 from shunter.submission.grouping import as_batch

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from shunter.settings.sections import Settings
 from shunter.store import Store
-from shunter.store.records import NewJob
+from shunter.store.new_jobs import NewJob
 from shunter.store.schedules import JobTemplate, own_name
 from shunter.submission.grouping import as_batch
 from shunter.submission.intake import Intake

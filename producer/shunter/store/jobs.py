@@ -11,8 +11,9 @@ from shunter.model.job import Attempt, Job
 from shunter.model.summary import JobSummary
 from shunter.store.archive.objects import Archive
 from shunter.store.database import Database
+from shunter.store.new_jobs import NewJob
 from shunter.store.reading import RememberedBulk, restored
-from shunter.store.records import SUMMARY_FIELDS, Fields, NewJob, to_fields, to_job, to_summary
+from shunter.store.records import SUMMARY_FIELDS, Fields, to_fields, to_job, to_summary
 from shunter.store.triage import RetryTerms, ended_since_counted
 from shunter.text import preview
 

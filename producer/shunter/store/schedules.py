@@ -11,7 +11,8 @@ from shunter.model.job import Job
 from shunter.model.schedule import FiringError, LastRun, Schedule, SkippedTicks, TickRules, Timing
 from shunter.store.database import Database
 from shunter.store.jobs import Jobs
-from shunter.store.records import PREVIEW_CHARS, Fields, NewJob, to_fields
+from shunter.store.new_jobs import NewJob
+from shunter.store.records import PREVIEW_CHARS, Fields, to_fields
 from shunter.text import preview
 
 MOST_SCHEDULES = 10_000

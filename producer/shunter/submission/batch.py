@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from shunter.errors import Conflict, InvalidInput, JobNotFound
-from shunter.store.records import NewJob
+from shunter.store.new_jobs import NewJob
 from shunter.submission.intake import Intake
 from shunter.submission.request import JobRequest
 

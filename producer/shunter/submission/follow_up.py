@@ -8,8 +8,8 @@ from shunter.errors import Conflict, InvalidInput, unknown_name
 from shunter.model.job import Job
 from shunter.model.pools import Pools, backends_of
 from shunter.settings.values import LOCAL_QUEUE_PREFIX
+from shunter.store.new_jobs import NewJob
 from shunter.store.parts import FILES
-from shunter.store.records import NewJob
 from shunter.submission.features import FOLLOW_UP, check_features
 from shunter.submission.files import unpacked
 from shunter.submission.intake import Intake

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from shunter.store import Store
 from shunter.store.batches import ID_CHARS
-from shunter.store.records import NewBatch, NewJob
+from shunter.store.new_jobs import NewBatch, NewJob
 from shunter.text import preview
 
 _LONGEST_NAME = 200

@@ -22,7 +22,7 @@ from shunter.settings.values import LOCAL_QUEUE_PREFIX, YEAR_SECONDS
 from shunter.store import Store
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.index import own_labels
-from shunter.store.records import NewJob
+from shunter.store.new_jobs import NewJob
 from shunter.submission.answer_schema import schema_fields
 from shunter.submission.features import check_features, features_of
 from shunter.submission.files import check_size

@@ -10,7 +10,7 @@ from typing import Any
 
 from shunter.errors import InvalidInput
 from shunter.store import Store
-from shunter.store.records import NewJob
+from shunter.store.new_jobs import NewJob
 from shunter.submission.fingerprints import fingerprint
 from shunter.submission.grouping import as_batch
 from shunter.submission.intake import Intake

@@ -15,7 +15,7 @@ from shunter.errors import Conflict, JobNotFound
 from shunter.model.failures import Category, Failure
 from shunter.model.job import Result
 from shunter.store import Store
-from shunter.store.records import NewJob
+from shunter.store.new_jobs import NewJob
 from shunter.store.worker_side.leases import Leases, LogPiece, new_token
 from shunter_worker import policy
 

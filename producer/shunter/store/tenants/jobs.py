@@ -13,8 +13,8 @@ from shunter.store.graphs import Graphs
 from shunter.store.host_files import HostFiles
 from shunter.store.index import NO_LIMIT, Found, Index, Query
 from shunter.store.jobs import Jobs
+from shunter.store.new_jobs import stored_key
 from shunter.store.reading import RememberedBulk
-from shunter.store.records import stored_key
 from shunter.store.removal import Removal
 
 

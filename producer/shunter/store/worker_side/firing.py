@@ -6,7 +6,8 @@ from datetime import datetime
 
 from shunter.errors import ShunterError
 from shunter.store.database import Database
-from shunter.store.records import NewJob, to_fields
+from shunter.store.new_jobs import NewJob
+from shunter.store.records import to_fields
 from shunter.store.schedules import Plan, StoredSchedule, to_moment
 
 
