@@ -19,10 +19,11 @@ from shunter.errors import (
 if TYPE_CHECKING:
     from shunter.client.aio import AsyncClient
     from shunter.client.sync import Client
+    from shunter.model.attempt import Attempt
     from shunter.model.batch import Batch
     from shunter.model.build import Build
     from shunter.model.failures import Category, Failure
-    from shunter.model.job import Attempt, Job, Result, State
+    from shunter.model.job import Job, Result, State
     from shunter.model.schedule import Schedule
     from shunter.model.steps import Step
     from shunter.model.summary import JobSummary
@@ -33,6 +34,7 @@ else:
     # The same modules, lightest first. They load on first use, since even `shunter --help` passes through this file.
     _MODULES = (
         "model.failures",
+        "model.attempt",
         "model.job",
         "model.summary",
         "model.schedule",

@@ -3,9 +3,10 @@
 from datetime import UTC, datetime, timedelta
 
 from shunter import Settings
+from shunter.model.attempt import Usage
 from shunter.model.failures import Category, Failure
 from shunter.model.fleet import Withheld, WorkerInfo
-from shunter.model.job import Result, Usage
+from shunter.model.job import Result
 from shunter.model.publication import Publication, own_branch
 from shunter.model.verdicts import Verdict
 from shunter.store.worker_side.leases import new_token

@@ -4,8 +4,9 @@ import json
 import secrets
 from datetime import UTC, datetime
 
+from shunter.model.attempt import Usage
 from shunter.model.fleet import WorkerInfo
-from shunter.model.job import Result, Usage
+from shunter.model.job import Result
 from shunter.model.verdicts import Verdict
 from shunter.store.new_jobs import NewJob
 from shunter.store.worker_side.leases import new_token

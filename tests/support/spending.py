@@ -4,9 +4,10 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from shunter import Settings
+from shunter.model.attempt import ReviewVerdict, Usage
 from shunter.model.failures import Category, Failure
 from shunter.model.fleet import WorkerInfo
-from shunter.model.job import Result, ReviewVerdict, Usage
+from shunter.model.job import Result
 from shunter.model.verdicts import Verdict
 from shunter.submission.features import supported_features
 from shunter.submission.known_names import known_names_of

@@ -10,8 +10,9 @@ import httpx
 import psutil
 import pytest
 
+from shunter.model.attempt import Attempt
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Attempt, Job, Waiting
+from shunter.model.job import Job, Waiting
 from shunter_worker.broker.task_events import ending_in_record
 from tests.support.agents import ANSWER, LOGGED_OUT, OVERLOADED, agent, fails, held_until
 from tests.support.fleet import Fleet

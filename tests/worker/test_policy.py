@@ -7,7 +7,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from shunter import Attempt, Category, Failure, Job, Settings
-from shunter.model.job import Usage
+from shunter.model.attempt import Usage
 from shunter_worker.policy import TABLE, decide
 from tests.support.tools import ROOT
 

@@ -25,8 +25,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
+from shunter.model.attempt import Attempt
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Attempt, Job
+from shunter.model.job import Job
 from shunter.model.pools import backends_of
 from shunter.model.verdicts import Closure, Verdict
 from shunter.settings.retry import Backoff

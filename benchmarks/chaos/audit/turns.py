@@ -9,7 +9,7 @@ from itertools import pairwise
 from benchmarks.chaos import workload
 from benchmarks.chaos.audit.evidence import Audit, Evidence
 from benchmarks.chaos.workload import Plan
-from shunter.model.job import Attempt
+from shunter.model.attempt import Attempt
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from shunter.acceptance.spec import Scenario
 from shunter.client.sync import Client
 from shunter.errors import InvalidInput, ShunterError
 from shunter.model.fleet import AgentInfo, KnownNames
-from shunter.model.job import Job, Record
+from shunter.model.job import Job
+from shunter.model.record import Record
 from shunter.team.grammar import LINE_ERRORS, parse
 from shunter.team.models import TeamRun
 from shunter.text import preview

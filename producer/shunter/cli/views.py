@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 import typer
 
 from shunter.cli import output
+from shunter.model.attempt import Attempt, Check, Usage
 from shunter.model.failures import Category, Failure, naming_backend
 from shunter.model.fleet import WorkerInfo
-from shunter.model.job import Attempt, Check, Event, Job, State, Usage, Waiting
+from shunter.model.job import Event, Job, State, Waiting
 from shunter.model.kinds import KINDS
 from shunter.model.publication import Publication
 from shunter.model.summary import JobSummary

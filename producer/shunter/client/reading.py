@@ -15,9 +15,10 @@ from shunter.client.base import BaseClient
 from shunter.client.filters import Filters, bulk_ids, to_query
 from shunter.client.watching import JobWatch
 from shunter.errors import Conflict, InvalidInput, JobNotFound
+from shunter.model.attempt import check_attempt
 from shunter.model.fleet import LogChunk
 from shunter.model.given_prompt import GivenPrompt, is_always_extended, latest_given_the_task
-from shunter.model.job import Job, Page, check_attempt
+from shunter.model.job import Job, Page
 from shunter.model.steps import Step
 from shunter.model.summary import JobSummary, SummaryPage
 from shunter.model.triage import JobCount

@@ -7,8 +7,9 @@ from shunter.client.filters import Filters
 from shunter.client.findings import Finding
 from shunter.client.fleet import FleetMethods
 from shunter.client.hosts import withheld_by_all
+from shunter.model.attempt import Attempt
 from shunter.model.fleet import Withheld, WorkerInfo
-from shunter.model.job import Attempt, State
+from shunter.model.job import State
 from shunter.model.summary import JobSummary
 from shunter.text import counted, preview
 

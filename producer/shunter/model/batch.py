@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from shunter.model.job import Record, Usage
+from shunter.model.attempt import Usage
+from shunter.model.record import Record
 
 
 class BatchSummary(Record):

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Literal, Self
 
-from shunter.model.job import Job, Record, State, StoredRecord, Usage
+from shunter.model.attempt import Usage
+from shunter.model.job import Job, State
+from shunter.model.record import Record, StoredRecord
 
 FeatureState = Literal["done_before", "planned", "waiting", "running", "built", "failed", "blocked"]
 """`done_before` is complete by the tracker's word alone, `planned` is a dry run's, and `blocked` lacks a dependency."""

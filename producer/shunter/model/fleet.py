@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from shunter.model.failures import Category
-from shunter.model.job import Access, Record, State, StoredRecord
+from shunter.model.job import Access, State
+from shunter.model.record import Record, StoredRecord
 from shunter.model.tenants import TenantInfo
 from shunter.model.tolerance import OrUnknown
 

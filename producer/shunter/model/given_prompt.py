@@ -4,7 +4,9 @@ import zlib
 from collections.abc import Sequence
 from typing import Self
 
-from shunter.model.job import Attempt, Job, StoredRecord
+from shunter.model.attempt import Attempt
+from shunter.model.job import Job
+from shunter.model.record import StoredRecord
 
 
 class GivenPrompt(StoredRecord):

@@ -4,14 +4,14 @@ import json
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
-from shunter.errors import InvalidInput
+from shunter.model.attempt import Attempt, ReviewVerdict
 from shunter.model.failures import Failure
 from shunter.model.kinds import KindName
 from shunter.model.publication import ApprovalStep, Publication, PublishAs
+from shunter.model.record import Record, StoredRecord
 from shunter.model.tolerance import OpenEnum, OrUnknown
-from shunter.text import counted
 
 Model = TypeVar("Model", bound=BaseModel)
 Access = Literal["read-only", "edit", "unsafe"]
@@ -37,18 +37,6 @@ WaitingReason = Literal[
 """Keep it equal to WAITING_REASONS in `store/lua/lib/job.lua`."""
 
 
-class Record(BaseModel):
-    """A frozen value that turns into JSON and back."""
-
-    model_config = ConfigDict(frozen=True, serialize_by_alias=True, validate_by_name=True, defer_build=True)
-
-
-class StoredRecord(Record):
-    """A record that is read from the store. Fields that a later release added are kept, and show in its JSON."""
-
-    model_config = ConfigDict(extra="allow")
-
-
 class State(OpenEnum):
     """Where a job is in its life."""
 
@@ -69,26 +57,6 @@ class State(OpenEnum):
     def ended(self) -> bool:
         """Whether only a retry moves a job on from here. `Job.ended` can also tell for an unknown state."""
         return self in (State.SUCCEEDED, State.FAILED, State.CANCELLED)
-
-
-class Usage(StoredRecord):
-    """What one attempt spent, its sub-agents included."""
-
-    input_tokens: int = 0
-    """Everything sent to the model, cached tokens included."""
-    output_tokens: int = 0
-    """Everything that the model wrote."""
-    cached_tokens: int = 0
-    """The part of `input_tokens` that came from the provider's cache."""
-    cost_usd: float | None = None
-    """What the CLI reported, else the cost at the backend's `prices`. Null if there is neither."""
-    estimated: bool = False
-    """The run ended before its CLI gave a total, so this was counted call by call, and may lack the last one."""
-
-    @property
-    def total_tokens(self) -> int:
-        """Input and output together, which is what `max_tokens` limits."""
-        return self.input_tokens + self.output_tokens
 
 
 class Source(StoredRecord):
@@ -141,28 +109,6 @@ class Result(StoredRecord):
         return model.model_validate_json(json.dumps(self.data))
 
 
-CheckName = Literal["setup", "verify", "setup-verify", "verify-base"]
-"""The set-up for the agent; verify on its work; the set-up again, for a patch that changes an input; and verify on the
-untouched commit. Each is also the name of a stream in the attempt's log."""
-
-
-class Check(StoredRecord):
-    """One run of a repository's `setup` or `verify` command."""
-
-    name: Annotated[CheckName, OrUnknown]
-    """Which run it is."""
-    command: str
-    """As a shell would read it, with secrets masked."""
-    passed: bool
-    """Whether it exited with 0."""
-    cached: bool = False
-    """An earlier run on the same host was reused, and `output` is that run's."""
-    seconds: float
-    """How long this attempt spent on it."""
-    output: str = ""
-    """The end of what it printed, with secrets masked."""
-
-
 class Review(StoredRecord):
     """How a second agent is to review a job's patch."""
 
@@ -172,74 +118,6 @@ class Review(StoredRecord):
     """The most reviews. After each but the last, the author may answer the objections."""
     instructions: str | None = None
     """What the reviewer is to look for."""
-
-
-class ReviewVerdict(StoredRecord):
-    """What a reviewer made of a patch."""
-
-    round: int
-    """Counts from 1, and from 1 again after an operator's retry."""
-    approved: bool
-    """Whether the patch will do."""
-    summary: str = ""
-    """The reviewer's reasons, in short."""
-    objections: tuple[str, ...] = ()
-    """What must change. There is at least one, unless the patch is approved."""
-
-    @property
-    def headline(self) -> str:
-        """Such as "Review 1: approved"."""
-        outcome = "approved" if self.approved else counted(len(self.objections), "objection")
-        return f"Review {self.round}: {outcome}"
-
-
-class Attempt(StoredRecord):
-    """One run of a job on one backend."""
-
-    number: int
-    """Counts from 1 over the job's whole life, through an operator's retries too."""
-    backend: str
-    """The backend that it ran on."""
-    worker: str
-    """The name of the worker that made it."""
-    role: Annotated[Literal["author", "reviewer"], OrUnknown] = "author"
-    """Whether it worked on the task, or reviewed that work."""
-    started_at: datetime
-    """When the worker claimed the job."""
-    ended_at: datetime | None = None
-    """Null while it runs."""
-    exit_code: int | None = None
-    """The agent's exit status; null if the agent did not start or its worker was lost."""
-    error: Failure | None = None
-    """Why it failed; null if it succeeded or still runs."""
-    stderr_tail: str = ""
-    """The end of the agent's standard error, with secrets masked."""
-    stdout_tail: str = ""
-    """Kept for failed attempts only; `Client.logs` has more."""
-    usage: Usage | None = None
-    """Null if the CLI reported none."""
-    session_id: str | None = None
-    """The CLI's own id for the conversation, if it gave one."""
-    patch: str | None = None
-    """What a failed attempt had changed when it ended; or the patch that it put to review, or objected to."""
-    verdict: ReviewVerdict | None = None
-    """What a reviewer decided. An objection is no `error`, since the review itself went well."""
-    feedback: str | None = None
-    """What was wrong with the answer, as told to the next attempt."""
-    resumed_from: int | None = None
-    """The number of the attempt whose conversation it went on with; null if it began one, or is a follow-up's first."""
-    prompt_extended: bool = False
-    """Its agent was told more than the job's prompt, or something else. `Client.given_prompt` has the words."""
-    checkpoint_error: str | None = None
-    """Why its latest checkpoint could not be saved. A later attempt then starts from an earlier one, or afresh."""
-    without_agent: bool = False
-    """It only merged and verified the features of a build, and called no backend."""
-    refused_hosts: tuple[str, ...] = ()
-    """The first twenty of the hosts that its sandboxes were not allowed to reach, each as HOST:PORT."""
-    warnings: tuple[str, ...] = ()
-    """For a failed attempt, what else went wrong, such as a denied action. A result has its own."""
-    checks: tuple[Check, ...] = ()
-    """The repository's set-up and verify commands that it ran or reused, in order."""
 
 
 class Event(StoredRecord):
@@ -429,12 +307,6 @@ class Job(StoredRecord):
         """The jobs that this one comes after, refers to or follows."""
         referenced = [job_id for job_id in (*self.references.values(), self.follows) if job_id]
         return [*self.after, *referenced]
-
-
-def check_attempt(job_id: str, number: int, attempt_count: int) -> None:
-    """Refuses the number of an attempt that the job has not had."""
-    if not 1 <= number <= attempt_count:
-        raise InvalidInput(f"Job {job_id} has no attempt {number}: it has had {attempt_count}")
 
 
 class Page(Record):

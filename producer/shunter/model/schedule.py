@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from shunter.model.job import Record, State, StoredRecord
+from shunter.model.job import State
+from shunter.model.record import Record, StoredRecord
 from shunter.model.tolerance import OrUnknown
 
 SkippedHour = Literal["run", "skip"]

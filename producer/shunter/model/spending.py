@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
+from shunter.model.attempt import Attempt
 from shunter.model.failures import Category
 from shunter.model.fleet import UsageRow
-from shunter.model.job import Attempt, Record
+from shunter.model.record import Record
 from shunter.model.tolerance import OrUnknown
 
 OBJECTED = "objected"

@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from shunter.model.job import Record, Usage
+from shunter.model.attempt import Usage
+from shunter.model.record import Record
 from shunter.model.tolerance import OrUnknown
 
 StepType = Literal["said", "ran", "edited", "read", "searched", "usage", "retry", "error", "omitted"]

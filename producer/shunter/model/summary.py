@@ -4,9 +4,10 @@ from datetime import datetime
 from typing import Annotated
 
 from shunter.model.failures import Failure
-from shunter.model.job import Delivery, Record, State, Waiting
+from shunter.model.job import Delivery, State, Waiting
 from shunter.model.kinds import KindName
 from shunter.model.publication import Publication
+from shunter.model.record import Record
 from shunter.model.tolerance import OrUnknown
 
 

@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from shunter.model.job import Access, StoredRecord
+from shunter.model.job import Access
+from shunter.model.record import StoredRecord
 from shunter.model.tolerance import OrUnknown
 
 

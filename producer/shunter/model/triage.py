@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from shunter.model.failures import Category
-from shunter.model.job import Record
+from shunter.model.record import Record
 from shunter.model.summary import JobSummary
 from shunter.model.tolerance import OrUnknown
 

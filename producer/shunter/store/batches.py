@@ -17,8 +17,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from shunter.errors import InvalidInput, JobNotFound
+from shunter.model.attempt import Usage
 from shunter.model.batch import Batch, BatchSummary
-from shunter.model.job import State, Usage
+from shunter.model.job import State
 from shunter.store.database import Database
 from shunter.store.records import Fields, to_fields
 from shunter.text import preview

@@ -9,8 +9,8 @@ import json
 from dataclasses import dataclass, replace
 from typing import Self
 
+from shunter.model.attempt import Usage
 from shunter.model.build import BuildPart, PlannedFeature
-from shunter.model.job import Usage
 from shunter.store.database import Database
 from shunter.store.index import NO_LIMIT, Index, Query
 from shunter.store.jobs import Jobs

@@ -25,9 +25,10 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from shunter.model.attempt import Attempt, Usage
 from shunter.model.failures import naming_backend
 from shunter.model.fleet import ErrorGroup, Histogram, Totals
-from shunter.model.job import Attempt, Job, Usage
+from shunter.model.job import Job
 from shunter.model.spending import OBJECTED, is_unpriced, why_excluded
 from shunter.settings.backends import BackendSettings
 from shunter.store.records import Fields, to_failure

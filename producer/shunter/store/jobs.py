@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from shunter.errors import Conflict, InvalidInput, JobNotFound, StoreUnavailable
+from shunter.model.attempt import Attempt
 from shunter.model.fleet import LogChunk
-from shunter.model.job import Attempt, Job
+from shunter.model.job import Job
 from shunter.model.summary import JobSummary
 from shunter.store.archive.objects import Archive
 from shunter.store.database import Database

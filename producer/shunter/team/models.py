@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal, Self
 
-from shunter.model.job import Job, Record, State
+from shunter.model.job import Job, State
+from shunter.model.record import Record
 
 
 class TeamRun(Record):

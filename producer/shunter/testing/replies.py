@@ -13,8 +13,9 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from shunter.json_schema.model_rules import check
 from shunter.json_schema.validation import faults
+from shunter.model.attempt import Usage
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Job, Result, Source, Usage
+from shunter.model.job import Job, Result, Source
 
 BASE_COMMIT = "0" * 40
 """Stands for every commit, since the fake reads no repository."""

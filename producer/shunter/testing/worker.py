@@ -6,9 +6,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from shunter.model.attempt import Attempt
 from shunter.model.build import is_last_job, merged_jobs
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Attempt, Job
+from shunter.model.job import Job
 from shunter.model.publication import own_branch
 from shunter.settings.sections import Settings
 from shunter.store import counters

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from shunter.errors import InvalidInput, ShunterError
-from shunter.model.job import Job, Record
+from shunter.model.job import Job
+from shunter.model.record import Record
 from shunter.text import decode, printable, read_bytes
 from shunter.tracker import file, project
 from shunter.tracker.checks import parse

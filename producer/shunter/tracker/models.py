@@ -19,7 +19,7 @@ from pydantic import (
 
 from shunter.errors import unknown_name
 from shunter.model.backend_types import BackendTypeName
-from shunter.model.job import Record
+from shunter.model.record import Record
 
 _DATE_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d")
 

@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 
 from shunter import InvalidInput, Settings
+from shunter.model.attempt import Attempt, ReviewVerdict, Usage
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Attempt, ReviewVerdict, Usage
 from shunter.model.spending import is_unpriced, why_excluded
 from shunter.testing import FakeClient, Reply
 from tests.support.api import caller, serve

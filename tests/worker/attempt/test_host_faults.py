@@ -3,8 +3,9 @@ from datetime import UTC, datetime
 import pytest
 
 from shunter import Settings
+from shunter.model.attempt import Attempt, Usage
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Attempt, Job, Usage
+from shunter.model.job import Job
 from shunter_worker import policy
 from shunter_worker.attempt.host_faults import follows_the_job, host_fault_of
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 import pytest
 
 from shunter.client.findings import Finding
+from shunter.model.attempt import Usage
 from shunter.model.batch import BatchSummary
 from shunter.model.fleet import BackendStatus, KnownNames, Withheld, WorkerInfo
-from shunter.model.job import Usage
 from shunter_worker.notifications.batches import EndedBatches, gather
 from shunter_worker.notifications.incidents import review
 from shunter_worker.notifications.messages import Notice, compose

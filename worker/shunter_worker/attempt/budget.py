@@ -1,6 +1,6 @@
 """What a job says of the caps on spending."""
 
-from shunter.model.job import Attempt
+from shunter.model.attempt import Attempt
 from shunter.model.spending import is_unpriced
 from shunter_worker import policy
 from shunter_worker.attempt.context import AttemptContext

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from shunter.model.attempt import Check, CheckName
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Check, CheckName
 from shunter.settings.repos import RepoSettings
 from shunter.text import preview
 from shunter_worker import environment

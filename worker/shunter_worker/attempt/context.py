@@ -5,8 +5,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from shunter.model.attempt import Attempt, Check, ReviewVerdict
 from shunter.model.failures import Failure
-from shunter.model.job import Attempt, Check, Job, Result, ReviewVerdict
+from shunter.model.job import Job, Result
 from shunter.settings.backends import BackendSettings
 from shunter.settings.repos import RepoSettings
 from shunter.settings.sections import Settings

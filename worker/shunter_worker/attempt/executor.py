@@ -13,8 +13,9 @@ import structlog
 from structlog.contextvars import bound_contextvars
 
 from shunter.errors import StoreUnavailable
+from shunter.model.attempt import Attempt
 from shunter.model.failures import Category, HostFault
-from shunter.model.job import Attempt, Job, Result
+from shunter.model.job import Job, Result
 from shunter.model.verdicts import Verdict
 from shunter.store.connection import retry_while_unavailable
 from shunter.store.worker_side.leases import Lease, PutBack, Recorded, new_token

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Sequence
 
+from shunter.model.attempt import Attempt
 from shunter.model.failures import Category, Failure, HostFault
 from shunter.model.fleet import Withheld
-from shunter.model.job import Attempt
 from shunter.settings.sections import Settings
 from shunter.store.worker_side.leases import Blame, Lease
 from shunter_worker import policy

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from shunter.model.attempt import Attempt
 from shunter.model.build import merged_jobs
 from shunter.model.failures import Category
-from shunter.model.job import Attempt, Job
+from shunter.model.job import Job
 from shunter.text import preview, start_of
 from shunter_worker.attempt.upstream import predecessor
 

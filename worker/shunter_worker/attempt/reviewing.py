@@ -8,8 +8,9 @@ import secrets
 from dataclasses import replace
 from pathlib import Path
 
+from shunter.model.attempt import ReviewVerdict
 from shunter.model.failures import Category
-from shunter.model.job import Job, ReviewVerdict
+from shunter.model.job import Job
 from shunter.store.parts import DRAFT
 from shunter_worker.attempt import earlier_work, prompt, repository
 from shunter_worker.attempt.budget import budget_warnings, uncounted_spending

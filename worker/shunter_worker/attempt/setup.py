@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from shunter.model.attempt import CheckName
 from shunter.model.failures import Category, Failure
-from shunter.model.job import CheckName
 from shunter.settings.repos import RepoSettings
 from shunter_worker.attempt import checks
 from shunter_worker.attempt.checks import Tree

@@ -6,7 +6,8 @@ A stage is a function of the context. It returns to let the next one run, or rai
 
 from collections.abc import Callable
 
-from shunter.model.job import Attempt, Result
+from shunter.model.attempt import Attempt
+from shunter.model.job import Result
 from shunter_worker.attempt import (
     agent,
     answer,

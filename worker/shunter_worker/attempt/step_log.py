@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from shunter.model.job import Usage
+from shunter.model.attempt import Usage
 from shunter.model.steps import clipped
 from shunter.text import strip_escapes
 from shunter_worker.backends.codex.rollouts import PATCH_TOOL

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from shunter.model.attempt import Usage
 from shunter.model.failures import Failure
-from shunter.model.job import Access, Source, Usage
+from shunter.model.job import Access, Source
 from shunter.settings.backends import BackendSettings, Rule
 from shunter.store.host_files import KeptFiles
 from shunter_worker.backends.images import Image

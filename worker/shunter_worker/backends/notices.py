@@ -1,6 +1,6 @@
 """Tells a CLI's own notice, such as of a spent allowance, from an answer, when the program exits with 0."""
 
-from shunter.model.job import Usage
+from shunter.model.attempt import Usage
 from shunter_worker.classify import is_complaint, is_notice
 
 _COMPLAINT_CHARS = 2048  # a longer text is the agent's own, whatever errors it quotes

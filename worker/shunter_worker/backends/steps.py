@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from shunter.model.job import Source, Usage
+from shunter.model.attempt import Usage
+from shunter.model.job import Source
 
 StepType = Literal["said", "ran", "edited", "read", "searched", "usage", "retry", "error"]
 Phase = Literal["started", "continues", "ended"]

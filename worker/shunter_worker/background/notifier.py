@@ -10,7 +10,7 @@ from shunter.client.findings import RECENT
 from shunter.client.sync import Client
 from shunter.errors import JobNotFound
 from shunter.model.batch import Batch
-from shunter.model.job import StoredRecord
+from shunter.model.record import StoredRecord
 from shunter.settings.sections import Settings
 from shunter.store import Store
 from shunter.store.batches import BatchEnd

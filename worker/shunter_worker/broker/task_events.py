@@ -7,8 +7,9 @@ row. Its task events are therefore off, and a worker sends these in their place,
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from shunter.model.attempt import Attempt
 from shunter.model.failures import Category
-from shunter.model.job import Attempt, Job, State
+from shunter.model.job import Job, State
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from shunter.model.job import Record, Source
+from shunter.model.job import Source
+from shunter.model.record import Record
 
 
 class Unusable(Exception):

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from shunter.model.job import Attempt, Job
+from shunter.model.attempt import Attempt
+from shunter.model.job import Job
 from shunter.text import preview, start_of
 from shunter_worker.checkpoints.checkpoint import Journal, Manifest
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from shunter.model.attempt import Attempt
 from shunter.model.failures import Category
-from shunter.model.job import Attempt
 from shunter_worker.backends.base import AgentOutcome
 from shunter_worker.checkpoints.checkpoint import Manifest
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from shunter.model.batch import BatchSummary
-from shunter.model.job import StoredRecord
+from shunter.model.record import StoredRecord
 from shunter.text import counted, preview
 from shunter_worker.notifications.messages import Notice
 

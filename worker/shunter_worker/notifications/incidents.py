@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from shunter.model.job import StoredRecord
+from shunter.model.record import StoredRecord
 from shunter.text import span
 from shunter_worker.notifications.messages import Notice
 from shunter_worker.notifications.troubles import Trouble

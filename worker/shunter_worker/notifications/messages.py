@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
-from shunter.model.job import StoredRecord
+from shunter.model.record import StoredRecord
 
 Level = Literal["failure", "warning", "success"]
 """Apprise's names for how a message is shown, the worst first."""

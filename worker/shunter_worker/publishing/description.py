@@ -8,7 +8,8 @@ import re
 import textwrap
 from collections.abc import Callable
 
-from shunter.model.job import Job, Result, Usage
+from shunter.model.attempt import Usage
+from shunter.model.job import Job, Result
 from shunter.text import counted, span
 from shunter_worker.publishing import inert
 

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 
-from shunter.model.job import ReviewVerdict
+from shunter.model.attempt import ReviewVerdict
 from shunter.text import start_of
 from shunter_worker.review.draft import Draft
 

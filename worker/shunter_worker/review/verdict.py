@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
+from shunter.model.attempt import ReviewVerdict
 from shunter.model.failures import Category
-from shunter.model.job import ReviewVerdict
 from shunter.text import preview
 from shunter_worker.rejection import Rejected
 from shunter_worker.review.draft import Draft

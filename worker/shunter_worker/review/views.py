@@ -5,8 +5,8 @@ Neither is told what was said to the other. Attempts keep their places, since ch
 
 from collections.abc import Sequence
 
+from shunter.model.attempt import Attempt
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Attempt
 from shunter_worker import policy
 from shunter_worker.review.briefing import as_list
 

@@ -11,8 +11,9 @@ from shunter.cli.options import AsJson, JobId
 from shunter.cli.step_view import StepPrinter
 from shunter.client.sync import Client
 from shunter.errors import Conflict, InvalidInput
+from shunter.model.attempt import check_attempt
 from shunter.model.given_prompt import GivenPrompt
-from shunter.model.job import Job, check_attempt
+from shunter.model.job import Job
 from shunter.text import printable
 
 AttemptNumber = Annotated[int | None, typer.Option("--attempt", metavar="N", help="Take attempt N's partial patch.")]

@@ -8,8 +8,9 @@ from fastapi import Request
 
 from shunter.client.aio import AsyncClient
 from shunter.errors import ArchiveDamaged, ArchiveUnavailable, ShunterError
+from shunter.model.attempt import Attempt
 from shunter.model.given_prompt import GivenPrompt, latest_given_the_task
-from shunter.model.job import Attempt, Job, State
+from shunter.model.job import Job, State
 from shunter.model.step_runs import StepRun
 from shunter.model.summary import JobSummary
 

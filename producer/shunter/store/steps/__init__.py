@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from shunter.errors import InvalidInput
-from shunter.model.job import check_attempt
+from shunter.model.attempt import check_attempt
 from shunter.model.step_runs import StepRun, without_ended_starts
 from shunter.model.steps import Step
 from shunter.model.summary import JobSummary

@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from shunter.model.attempt import Attempt
 from shunter.model.failures import Category, HostFault
-from shunter.model.job import Attempt, Job, Result, State
+from shunter.model.job import Job, Result, State
 from shunter.model.verdicts import Verdict
 from shunter.settings.backends import BackendSettings
 from shunter.store import counters

@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from shunter.model.job import Usage
+from shunter.model.attempt import Usage
 from shunter.settings.backends import Prices
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.cli_files import home

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from shunter.model.job import Usage
+from shunter.model.attempt import Usage
 from shunter_worker.backends.codex.denials import rejection, sandbox_denial
 from shunter_worker.backends.codex.files import find_session_file, later_session_files
 from shunter_worker.backends.reading.json_lines import EventReader

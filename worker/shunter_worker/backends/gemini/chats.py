@@ -6,7 +6,8 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from shunter.model.job import Source, Usage
+from shunter.model.attempt import Usage
+from shunter.model.job import Source
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.gemini.files import find_session_file
 from shunter_worker.backends.gemini.tools import SEARCH_TOOL

@@ -5,8 +5,8 @@ import time
 from dataclasses import replace
 from typing import NamedTuple
 
+from shunter.model.attempt import Usage
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Usage
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.gemini import tools
 from shunter_worker.backends.gemini.chats import Chats, sources_in, usage_of

@@ -5,8 +5,8 @@ import signal
 from abc import ABC, abstractmethod
 
 from shunter.model import clock
+from shunter.model.attempt import Usage
 from shunter.model.failures import Category, Failure
-from shunter.model.job import Usage
 from shunter.text import PREVIEW_CHARS, preview
 from shunter_worker.backends.base import AgentOutcome, AgentRequest
 from shunter_worker.backends.notices import answer_is_notice, complaint_beside_events

@@ -1,6 +1,6 @@
 """What a run has spent so far: counted call by call, and corrected by the CLI's own totals when those come."""
 
-from shunter.model.job import Usage
+from shunter.model.attempt import Usage
 from shunter.settings.backends import Prices
 
 _MOST_REPORTS = 10_000  # how many are remembered, so that a repeat is not counted again

@@ -4,8 +4,9 @@ from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 
+from shunter.model.attempt import Attempt
 from shunter.model.graph import Spent
-from shunter.model.job import Attempt, Job
+from shunter.model.job import Job
 
 _CONTINUATIONS = {"resumed": "Resumed", "handed_over": "Handed over", "started_afresh": "Started afresh"}
 

@@ -8,7 +8,8 @@ from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.results.answers import Answer, answer_of
 from shunter.http.dashboard.results.diffs import DiffPage, page_of_files
 from shunter.http.dashboard.results.work import Patch, patch_of, patches_by_attempt, why_no_patch
-from shunter.model.job import Attempt, Job
+from shunter.model.attempt import Attempt
+from shunter.model.job import Job
 
 
 @dataclass(frozen=True)

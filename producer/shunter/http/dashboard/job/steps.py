@@ -7,7 +7,7 @@ from fastapi import Response
 from shunter.errors import InvalidInput
 from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.job.output import passages_of, with_heading
-from shunter.model.job import check_attempt
+from shunter.model.attempt import check_attempt
 from shunter.model.step_runs import StepRun
 from shunter.model.summary import JobSummary
 from shunter.text import preview, printable, strip_escapes

@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from shunter.model.attempt import Attempt
 from shunter.model.failures import Category
-from shunter.model.job import Attempt, Job
+from shunter.model.job import Job
 
 # How a worker ends a failure's message when it keeps no patch.
 _WHY_NO_PATCH = re.compile(r"(?:The patch is withheld, |No patch was kept\. ).*", re.DOTALL)
