@@ -16,7 +16,7 @@ from tests.support.redis_server import RedisServer
 from tests.support.repos import make_repo
 from tests.support.waiting import until
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 SECRET = "made-up-secret-0123456789"
 FIX = "echo 'def add(a, b): return a + b' > calc.py"
@@ -194,6 +194,19 @@ def test_a_5_mb_patch_that_awaits_approval_is_bounded_usable_and_not_read_again(
     expect(folded.locator("ins").first).to_be_visible()  # the refresh left it open
     page.get_by_role("link", name="Last page").click()
     expect(page.locator(".diff-pages")).to_contain_text(re.compile(r"page (\d+) of \1"))
+
+
+def test_an_address_that_names_no_part_of_a_patch_says_so(site):
+    job = run(site, FIX)
+    for query, status, words in (
+        ("diff?file=2", 404, "the patch has 1 file"),
+        ("diff?file=1&page=2", 404, "the last is 1"),
+        ("diff?attempt=9", 404, "has no patch"),
+        ("diff?page=-1", 400, "must be a number from 1"),
+        ("artifact?path=../calc.py", 404, "has no artifact"),
+    ):
+        answer = site.api.get(f"/jobs/{job.id}/{query}")
+        assert (answer.status_code, words in answer.text) == (status, True)
 
 
 def test_an_archived_patch_is_shown_and_a_down_archive_is_named(site, page):

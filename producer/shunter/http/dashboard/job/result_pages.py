@@ -6,6 +6,7 @@ from fastapi import Response
 
 from shunter.errors import InvalidInput, JobNotFound
 from shunter.http.dashboard.endpoint import PageRequest
+from shunter.http.dashboard.recent_jobs import recent_jobs
 from shunter.http.dashboard.results import diffs
 from shunter.http.dashboard.results.work import patch_of, patches_by_attempt
 from shunter.http.routes.artifacts import as_download
@@ -17,7 +18,8 @@ async def diff(request: PageRequest) -> Response:
     attempt_number = _number(request, "attempt")
     file_number = _number(request, "file")
     page = _number(request, "page") or 1
-    job = await request.client.get(request.path_params["id"])
+    recent = await recent_jobs(request.http).read(request.client, request.path_params["id"])
+    job = recent.job
     patch = patches_by_attempt(job).get(attempt_number) if attempt_number else patch_of(job)
     if patch is None:
         whose = f"Attempt {attempt_number} of job {job.id}" if attempt_number else f"Job {job.id}"

@@ -43,7 +43,7 @@ def answer_of(job: Job) -> Answer | None:
     if job.result.data is not None:
         return _of_json(json.dumps(job.result.data, indent=2, ensure_ascii=False), job.kind == "tracker")
     if job.result.text.strip():
-        return _of_text(job.result.text[:_SHOWN_CHARS], len(job.result.text))
+        return _of_text(job.result.text)
     return None
 
 
@@ -58,11 +58,12 @@ def columns_of(value: list[Any]) -> list[str]:
 
 # A page that refreshes itself asks for the same answer again and again.
 @functools.lru_cache(maxsize=8)
-def _of_text(start: str, total_chars: int) -> Answer:
-    if _is_json(start):  # as Markdown it would lose its indentation
-        return Answer("source", None, _coloured_json(start), "answer.txt", len(start), total_chars)
+def _of_text(text: str) -> Answer:
+    start = text[:_SHOWN_CHARS]
+    if _is_json(text):  # as Markdown it would lose its indentation
+        return Answer("source", None, _coloured_json(start), "answer.txt", len(start), len(text))
     html = markdown.to_html(start)
-    return Answer("markdown" if html else "source", html, start, "answer.txt", len(start), total_chars)
+    return Answer("markdown" if html else "source", html, start, "answer.txt", len(start), len(text))
 
 
 @functools.lru_cache(maxsize=8)

@@ -112,7 +112,8 @@ def _page(files: list[ShownFile], page_count: int, changes: Sequence[FileChange]
     return DiffPage(files, page_count, len(changes), added, removed)
 
 
-def _in_reading_order(patch: str) -> list[FileChange]:
+@functools.lru_cache(maxsize=2)  # a reader unfolds one file after another
+def _in_reading_order(patch: str) -> Sequence[FileChange]:
     """What nobody reads comes last, so that a thousand such files do not bury a fix."""
     return sorted(files_of(patch), key=lambda change: change.binary or _is_generated(change))
 

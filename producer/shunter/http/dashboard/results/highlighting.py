@@ -24,6 +24,9 @@ LANGUAGES = (
 _LONGEST_LINE = 400
 _PIECE_CHARS = 12_000
 _CPU_SECONDS = 1.5
+_MOST_RUNS = 30_000  # of one colour each, and every other one is an element
+_DOCSTRING = '"""'
+_BEFORE_STRING = re.compile(r"[:=(\[,]\s*[rfb]{0,2}$|return$")
 
 # Each class of token, and its CSS class. The first match counts.
 _COLOURS = (
@@ -48,15 +51,16 @@ _COLOURS = (
 # Control characters but tab, marks that set the direction of text, characters of no width, and lone surrogates.
 _UNSEEN = re.compile(
     "[\x00-\x08\x0a-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
-    "\U000e0000-\U000e007f]"
+    "\U000e0000-\U000e007f]+"
 )
 
 
 class Highlighter:
-    """Colours the code of one page. Once its share of time is spent, the rest is plain."""
+    """Colours the code of one page. Once its share of time or of elements is spent, the rest is plain."""
 
     def __init__(self) -> None:
         self._give_up_at = time.thread_time() + _CPU_SECONDS
+        self._runs_left = _MOST_RUNS
 
     def lines(self, lines: Sequence[str], language: str | None) -> list[Markup]:
         """One piece of HTML for each of these consecutive lines."""
@@ -64,7 +68,9 @@ class Highlighter:
             return [visible(line) for line in lines]
         coloured: list[Markup] = []
         for piece in _pieces(lines):
-            coloured += self._coloured(piece, _lexer(language)) or map(visible, piece)
+            opening = [_DOCSTRING] if language == "python" and _starts_in_docstring(piece) else []
+            html = self._coloured([*opening, *piece], _lexer(language))
+            coloured += html[len(opening) :] if html else map(visible, piece)
         return coloured
 
     def block(self, code: str, language: str | None) -> Markup:
@@ -72,7 +78,7 @@ class Highlighter:
         return Markup("\n").join(self.lines(code.removesuffix("\n").split("\n"), language))
 
     def _coloured(self, lines: Sequence[str], lexer: Lexer) -> list[Markup] | None:
-        if len(lines[0]) > _LONGEST_LINE:
+        if self._runs_left <= 0 or max(map(len, lines)) > _LONGEST_LINE:
             return None
         code = "\n".join(lines) + "\n"
         runs: list[tuple[str, str]] = []
@@ -86,6 +92,7 @@ class Highlighter:
             runs.append((colour, text))
         if "".join(text for _, text in runs) != code:  # what is reviewed must be what was written
             return None
+        self._runs_left -= len(runs)
         html = "".join("\n".join(_span(colour, part) for part in text.split("\n")) for colour, text in runs)
         return [Markup(line) for line in html.split("\n")[:-1]]
 
@@ -130,6 +137,15 @@ def _span(colour: str, text: str) -> str:
     if colour and text.strip():
         return f'<span class="{colour}">{visible(text)}</span>'
     return str(visible(text))
+
+
+def _starts_in_docstring(lines: Sequence[str]) -> bool:
+    """Whether the first triple quote looks like an end. Taken for a start, it would swap code and text."""
+    before, quote, after = "\n".join(lines).partition(_DOCSTRING)
+    rest_of_line, _, _ = after.partition("\n")
+    if not quote or not before.strip() or rest_of_line.strip():
+        return False
+    return not _BEFORE_STRING.search(before.rstrip()[-8:])
 
 
 def _pieces(lines: Sequence[str]) -> list[list[str]]:
