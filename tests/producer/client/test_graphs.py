@@ -7,7 +7,7 @@ import pytest
 from shunter import JobNotFound
 from shunter.model.graph import Spent
 from shunter.store import graphs
-from shunter.store.records import NewBatch, NewJob
+from shunter.store.new_jobs import NewBatch, NewJob
 from shunter.testing import FakeClient
 from tests.support.busy_fleet import BusyFleet
 from tests.support.fleet import Fleet
