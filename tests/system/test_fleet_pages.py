@@ -104,6 +104,7 @@ def test_a_pipeline_outside_any_batch_is_retried_and_cancelled_as_counted_and_no
     page.get_by_role("link", name="Retry its failures").click()
     page.get_by_role("button", name="Retry 3 jobs").click()
     page.get_by_role("link", name="Cancel the rest").click()
+    expect(page.locator("#question h1")).to_have_text("Cancel 3 unfinished jobs?")
     busy.finish(ids[0])
     page.get_by_role("button", name="Cancel 3 jobs").click()
     expect(page.locator("#notice")).to_have_text("Cancelled 2 jobs. Skipped 1 that had already ended.")
@@ -131,6 +132,7 @@ def test_a_build_shows_its_features_by_name_its_pull_request_and_what_the_merge_
     expect(page.locator(".edge")).to_have_count(6)
     assert page.evaluate(LOOSE_LINES) == 0
     page.get_by_role("link", name="List", exact=True).click()
+    expect(page.locator(".listed")).to_be_visible()
     expect(node(page, ids["F004"]).locator(".after")).to_have_text("After F002, F003.")
 
     busy.client.retry(ids["F003"])
@@ -248,6 +250,7 @@ def test_approvals_say_what_is_asked_and_an_old_page_cannot_approve_a_later_step
     expect(older.locator("#notice")).to_contain_text("has run since")
 
     page.get_by_role("button", name=f"Cancel job {unwanted[:8]}").click()
+    expect(page.locator("#notice")).to_have_text("Cancelled.")
     expect(card).to_contain_text("Push a branch on shop")
     card.get_by_role("button", name="Approve").click()
     expect(page.locator("#none")).to_contain_text("Nothing waits")

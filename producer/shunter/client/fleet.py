@@ -93,14 +93,19 @@ class FleetMethods(ReadingMethods):
 
     def findings(self) -> list[Finding]:
         """What needs an operator's attention, the worst first, each with advice. Empty when all is well."""
-        overview = self.overview()
+        return self._findings_in(self.overview(), self.workers(), self.backends())
+
+    def _findings_in(
+        self, overview: Overview, workers: Sequence[WorkerInfo], backends: Sequence[BackendStatus]
+    ) -> list[Finding]:
+        """`findings`, for a caller that shows these too and need not read them twice."""
         failing_receivers = []
         if self._tenant is None:  # notifications go to the fleet's operator
             failing_receivers = Notifications(self._store.database).failing()
         return findings(
             overview,
-            self.workers(),
-            self.backends(),
+            workers,
+            backends,
             failures=self.failures(),
             failed_webhooks=self.count(**RECENT_LOST_WEBHOOKS).jobs,
             publishing=self._about_publishing(overview),

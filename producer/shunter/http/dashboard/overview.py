@@ -25,15 +25,14 @@ async def _fleet_values(request: PageRequest) -> dict[str, Any]:
     """What overview.html and fleet.html show."""
     client = request.client
     overview = await client.overview()
-    findings, workers, backends, usage_today = await asyncio.gather(
-        client.findings(),
+    workers, backends, usage_today = await asyncio.gather(
         client.workers(),
         client.backends(),
         client.usage(since=0),  # usage is kept by the day, so this is all of today's
     )
     return {
         "overview": overview,
-        "findings": findings,
+        "findings": await client._findings_in(overview, workers, backends),
         "page_of": page_of,
         "workers": workers,
         "backends": backends,
