@@ -1,5 +1,6 @@
 """`Client`'s methods that are about the fleet as a whole: its backends, workers and failures."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from shunter.client.base import caller_name
