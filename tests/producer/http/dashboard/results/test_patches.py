@@ -98,7 +98,8 @@ def test_code_is_coloured_across_lines_and_is_never_changed():
 
 
 @pytest.mark.parametrize(
-    "code", [["    the end.", '    """', "    return 1"], ["def f():", '    """', "    return", '    """', "    return 1"]]
+    "code",
+    [["    the end.", '    """', "    return 1"], ["def f():", '    """', "    return", '    """', "    return 1"]],
 )
 def test_a_hunk_that_starts_inside_a_docstring_still_has_its_code_as_code(code):
     lines = diffs.page_of_files(new_file("a.py", code), 1).files[0].lines
