@@ -15,6 +15,7 @@ DAY_SECONDS = 86400
 class Night:
     def __init__(self, fleet, **settings):
         self.client = fleet.configure(repos=REPOS, **settings).client
+        self.redis = fleet.redis
         self.raw = fleet.redis.raw
         self.store = Store(self.client.settings)
         self.leases = Leases(self.store.database, lease_seconds=3600, log_bytes=2**20)

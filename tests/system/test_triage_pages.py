@@ -204,3 +204,24 @@ def test_colours_hold_a_resolved_finding_goes_and_a_narrow_screen_clips_nothing(
     for path in ("/", "/retry", "/acknowledge", "/jobs?text=task"):
         page.goto(path)
         assert (page.evaluate(CLIPPED), page.evaluate("document.documentElement.scrollWidth")) == ([], 320), path
+
+
+def test_a_second_tab_logs_in_and_a_cookie_that_is_put_back_after_logging_out_is_refused(site, tmp_path):
+    night, _, browser = site
+    tokens = {"ops": {"token": "ops-secret", "role": "operator"}}
+    with Fleet(tmp_path / "fleet", night.redis).configure(tokens=tokens) as fleet, browser.new_context() as context:
+        url = serve(fleet).url
+        tabs = [context.new_page(), context.new_page()]
+        for tab in tabs:
+            tab.goto(url)
+        for tab in tabs:
+            tab.get_by_label("Operator's token").fill("ops-secret")
+            tab.keyboard.press("Enter")
+            expect(tab.get_by_role("button", name="Log out")).to_be_visible()
+
+        cookies = context.cookies()
+        tab.get_by_role("button", name="Log out").click()
+        expect(tab.get_by_label("Operator's token")).to_be_visible()
+        context.add_cookies(cookies)
+        tab.goto(url)
+        expect(tab.get_by_label("Operator's token")).to_be_visible()

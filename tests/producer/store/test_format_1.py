@@ -10,6 +10,7 @@ import pytest
 from shunter.store import Store
 from shunter_worker.background.archiver import Archiver
 from tests.support.agents import ANSWER, agent
+from tests.support.pages import site_of, words
 
 SAMPLE = json.loads(Path(__file__).with_name("format-1.json").read_text())
 IDS = {name: job["id"] for name, job in SAMPLE["jobs"].items()}
@@ -44,6 +45,15 @@ def holds(now, then):
 @pytest.mark.parametrize("name", IDS)
 def test_every_job_reads_as_it_did(client, name):
     assert holds(client.get(IDS[name][:8]).model_dump(mode="json"), SAMPLE["jobs"][name])
+
+
+def test_every_job_has_its_pages(client):
+    with site_of(client.settings) as site:
+        for name, job in SAMPLE["jobs"].items():
+            paths = ["", "/follow-up", "/delete", *(["/steps", "/log"] if job["attempts"] else [])]
+            assert {site.get(f"/jobs/{job['id']}{path}").status_code for path in paths} == {200}, name
+        assert "saidworking" in words(site.get(f"/jobs/{IDS['running']}"))
+        assert f"The job to retry is {IDS['failed'][:8]}" in words(site.get(f"/jobs/{IDS['stopped_by_failed']}"))
 
 
 def test_keys_indexes_logs_health_and_figures_still_hold(client):

@@ -128,6 +128,28 @@ def test_a_released_workers_log_gives_the_gist_of_its_events_and_its_gaps(schedu
         run.page("seven")
 
 
+@pytest.mark.parametrize("stores_steps", [True, False])
+def test_read_back_from_the_end_in_runs_the_steps_are_the_same(scheduler, stores_steps):
+    run = Run(scheduler)
+    lines = [f"{number} {'é' * 3000 * (number % 40 == 0)}" for number in range(200)]
+    if stores_steps:
+        for line in lines:
+            run.add("said", line)
+        run.ship()
+    else:
+        run.leases.append_log(run.lease, [LogPiece(0, "stdout", "\n\n".join(lines))])
+    job = run.store.jobs.summary(run.id)
+
+    piece = run.store.steps.up_to(job, 1, None, 7)
+    steps = piece.steps
+    while piece.earlier:
+        piece = run.store.steps.up_to(job, 1, piece.earlier, 7)
+        steps = piece.steps + steps
+
+    assert list(steps) == run.page()
+    assert len(steps) == 200
+
+
 def released(*chunks):
     """What has gone on after each chunk, if a pause follows it."""
     log = OutputLog(Redactor([SECRET]), MIB)

@@ -1,6 +1,5 @@
 """The dashboard as a browser without JavaScript uses it, over a real Redis."""
 
-import asyncio
 import html
 import json
 import re
@@ -9,34 +8,19 @@ from contextlib import ExitStack, closing
 import httpx
 import pytest
 
-from shunter import AsyncClient
-from shunter.http.app import create_app
 from shunter.store import Store
 from shunter.store.worker_side.outbox import Outbox
 from tests.support import agents
+from tests.support.pages import send, site_of, words
 
 TOKENS = {"ops": {"token": "ops-secret", "role": "operator"}, "ci": {"token": "ci-secret"}}
 MARKUP = '<img src=x onerror="alert(1)">'
 
 
-class InProcess(httpx.BaseTransport):
-    def __init__(self, app):
-        self._transport = httpx.ASGITransport(app)
-
-    def handle_request(self, request):
-        async def answer():
-            response = await self._transport.handle_async_request(request)
-            return httpx.Response(response.status_code, headers=response.headers, content=await response.aread())
-
-        return asyncio.run(answer())
-
-
 @pytest.fixture
 def open_site(fleet):
     def open_site(url="http://localhost", **settings):
-        client = AsyncClient(settings=fleet.new_client(**settings).settings)
-        stack.callback(lambda: asyncio.run(client.close()))
-        return httpx.Client(transport=InProcess(create_app(client)), base_url=url, follow_redirects=True)
+        return stack.enter_context(site_of(fleet.new_client(**settings).settings, url))
 
     with ExitStack() as stack:
         yield open_site
@@ -45,19 +29,6 @@ def open_site(fleet):
 @pytest.fixture
 def site(open_site):
     return open_site()
-
-
-def send(site, page, form_id, *, follow=True, **typed):
-    """Submits one of a page's forms."""
-    action, body = re.search(
-        f'<form id="{form_id}" method="post" action="(.*?)">(.*?)</form>', page.text, re.S
-    ).groups()
-    hidden = {name: html.unescape(value) for name, value in re.findall('"hidden" name="(.*?)" value="(.*?)"', body)}
-    return site.post(action, data=hidden | typed, follow_redirects=follow)
-
-
-def words(page):
-    return " ".join(html.unescape(re.sub("<[^>]*>", "", page.text)).split())
 
 
 def listed(page):
