@@ -77,6 +77,20 @@ def test_an_ignored_artifact_outlives_the_attempt_that_made_it(fleet):
     assert fleet.client.artifact(job.id, "out/report") == b"half"
 
 
+def test_an_edit_to_a_given_file_that_is_an_artifact_outlives_its_attempt_and_its_job(fleet):
+    backends = {"dies": agent("echo first >> report; echo working; exit 1"), "ends": agent("echo more >> report; echo done")}
+    start(fleet, backends, retry={"attempts": 1})
+    job = fleet.run(repo="r", chain=["dies", "ends"], handover=True, files={"report": "given\n"}, artifacts="report")
+    assert fleet.client.artifact(job.id, "report") == b"given\nfirst\nmore\n"
+
+    def followed(**options):
+        follow_up = fleet.client.follow_up(job.id, "Again", chain=["ends"], **options)
+        return fleet.client.artifact(fleet.client.wait(follow_up.id, 60).id, "report")
+
+    assert followed() == b"given\nfirst\nmore\nmore\n"
+    assert followed(files={"report": "new\n"}) == b"new\nmore\n"
+
+
 def test_flags_job_files_and_schedules_carry_files(fleet):
     start(fleet, {"copies": agent("cp -r in out; echo done")}, chain=["copies"])
     (fleet.folder / "data").mkdir()

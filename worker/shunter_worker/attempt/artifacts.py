@@ -6,6 +6,7 @@ They are also saved with each checkpoint, since a patch lacks those that git ign
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -14,11 +15,12 @@ from shunter.store.connection import retry_while_unavailable
 from shunter.store.parts import Part, artifact_part
 from shunter.submission.files import MOST_FILES
 from shunter_worker.attempt.context import AttemptContext
-from shunter_worker.attempt.given_files import read_part, write_inside
+from shunter_worker.attempt.given_files import new_in_follow_up, read_part, write_inside
 from shunter_worker.checkpoints.agent_files import Allowance, read_beneath
 from shunter_worker.checkpoints.checkpoint import Unusable
 from shunter_worker.workspace.changes.wording import naming
 from shunter_worker.workspace.globs import matching
+from shunter_worker.workspace.setups.files import is_file_in
 
 _INDEX = Part("artifacts")  # JSON: the `attempt` that last saved, and the digest of each of its `files`
 _MOST_LOOKED_AT = 10_000
@@ -28,21 +30,27 @@ def restore_artifacts(context: AttemptContext) -> None:
     """Puts back those of the earlier work's artifacts that its patch did not bring."""
     continuation = context.continuation
     if continuation.own and context.job.artifacts:
-        job_id = context.job.id
         attempt, digests = _read_index(context)
-        paths = list(digests) if attempt == continuation.own.manifest.attempt else []
+        if attempt == continuation.own.manifest.attempt:
+            _restore(context, context.job.id, digests.keys() - continuation.files)
     elif continuation.lineage and continuation.lineage[0].result:
-        job_id = continuation.lineage[0].id
+        followed = continuation.lineage[0]
         result = continuation.lineage[0].result
+        # Any other file that is there already is newer: a person's commit, or one of the follow-up's own files.
+        given_again = context.files.keys() - new_in_follow_up(context, followed.id)
         paths = [path for path in result.artifacts if path not in result.changed_files]
-    else:
-        return
+        wanted = [path for path in paths if path in given_again or not os.path.lexists(context.folder.cwd / path)]
+        _restore(context, followed.id, wanted)
+
+
+def _restore(context: AttemptContext, job_id: str, paths: Iterable[str]) -> None:
+    """A file that is right already is left alone, or it would count as edited."""
+    root = context.folder.cwd
     for path in paths:
-        if os.path.lexists(context.folder.cwd / path):
-            continue
         content = read_part(context, job_id, artifact_part(path))
-        if content is not None:
-            write_inside(context.folder.cwd, path, content)
+        if content is None or (is_file_in(root, path) and (root / path).read_bytes() == content):
+            continue
+        write_inside(root, path, content)
 
 
 def keep_artifacts(context: AttemptContext) -> None:

@@ -34,7 +34,7 @@ def show_new_files(context: AttemptContext) -> None:
     continuation = context.continuation
     new = context.files
     if new and context.job.follows and not continuation.own:
-        new = _new_in_follow_up(context, context.job.follows)
+        new = new_in_follow_up(context, context.job.follows)
         if not context.repository:  # the earlier job's whole folder has just been restored
             _write_all(context.folder.cwd, new)
 
@@ -42,6 +42,14 @@ def show_new_files(context: AttemptContext) -> None:
         context.images = images_among(context.files)
     elif not continuation.own:
         context.images = images_among(new)
+
+
+def new_in_follow_up(context: AttemptContext, followed_id: str) -> dict[str, bytes]:
+    """Those of a follow-up's files that the job which it follows was not given, or not with this content."""
+    if not context.files:
+        return {}
+    earlier = unpacked(read_part(context, followed_id, FILES))
+    return {path: content for path, content in context.files.items() if earlier.get(path) != content}
 
 
 def note_on_files(context: AttemptContext) -> str:
@@ -85,12 +93,7 @@ def _edited_already(context: AttemptContext) -> set[str]:
     for earlier in context.continuation.lineage:  # published work is in the commit, and not in a start patch
         if earlier.result:
             edited.update(earlier.result.changed_files)
-    return edited.difference(_new_in_follow_up(context, context.job.follows))
-
-
-def _new_in_follow_up(context: AttemptContext, followed_id: str) -> dict[str, bytes]:
-    earlier = unpacked(read_part(context, followed_id, FILES))
-    return {path: content for path, content in context.files.items() if earlier.get(path) != content}
+    return edited.difference(new_in_follow_up(context, context.job.follows))
 
 
 def _write_all(root: Path, files: Mapping[str, bytes]) -> None:
