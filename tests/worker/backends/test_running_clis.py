@@ -145,6 +145,14 @@ CASES = {
     ),
     "claude-subagent-cap": Case("claude", claude_delegating("sleep 3", 4000), {"max_tokens": 2000}),
     "claude-answer-over-cap": Case("claude", [claude.text("Done.", output_tokens=4000)], {"max_tokens": 2000}),
+    "codex-subagent": Case("codex", codex_delegating(waits=True), {"max_cost_usd": 5}),
+    "gemini-subagent-cap": Case(
+        "gemini",
+        [gemini.tool("invoke_agent", {"agent_name": "generalist", "prompt": "Do a part."}), SHELL["gemini"]("sleep 3")],
+        {"max_cost_usd": 0.3},
+        {"prices": PRICES},
+    ),
+    # These three hold a slot each until a test cancels them, so they come last.
     "claude-cut-off": Case(
         "claude",
         [
@@ -157,13 +165,6 @@ CASES = {
         f"{cli}-cut-off": Case(cli, [SHELL[cli]("true"), SHELL[cli]("sleep 900")], backend={"prices": PRICES})
         for cli in ("codex", "gemini")
     },
-    "codex-subagent": Case("codex", codex_delegating(waits=True), {"max_cost_usd": 5}),
-    "gemini-subagent-cap": Case(
-        "gemini",
-        [gemini.tool("invoke_agent", {"agent_name": "generalist", "prompt": "Do a part."}), SHELL["gemini"]("sleep 3")],
-        {"max_cost_usd": 0.3},
-        {"prices": PRICES},
-    ),
 }
 ABOUT_SILENCE = {
     "claude-subagent",
@@ -325,7 +326,7 @@ def test_an_answer_that_passes_a_cap_is_kept(runs):
 
 
 def test_a_run_that_is_cut_off_has_an_estimated_cost_that_closes_its_backend(runs):
-    until(lambda: len(runs.apis["claude-cut-off"].requests) == 2, 240)
+    until(lambda: len(runs.apis["claude-cut-off"].requests) >= 2, 240)
     runs.client.cancel(runs.ids["claude-cut-off"])
     usage = runs["claude-cut-off"].attempts[0].usage
     assert usage.total_tokens >= 150_000
