@@ -19,6 +19,7 @@ from typing import Any
 
 import httpx
 
+from benchmarks import job_page
 from shunter.http.dashboard import OPERATOR_ROUTES
 from shunter.store.archive.stand_ins import stand_ins
 from shunter.store.worker_side.leases import LogPiece
@@ -209,6 +210,7 @@ def main() -> None:
             seconds = statistics.median(large.read(f"/jobs?text={text}")[1] for _ in range(_SEARCH_ROUNDS))
             cpu_seconds = (large.redis_cpu_seconds() - cpu_before) / _SEARCH_ROUNDS
             print(f"Search for {name}: {seconds:.2f} s, with {cpu_seconds:.2f} s of Redis's CPU", flush=True)
+    job_page.main()
     raise SystemExit(0 if all(met) else 1)
 
 
