@@ -203,7 +203,7 @@ def test_an_address_that_names_no_part_of_a_patch_says_so(site):
         ("diff?file=1&page=2", 404, "the last is 1"),
         ("diff?attempt=9", 404, "has no patch"),
         ("diff?page=-1", 400, "must be a number from 1"),
-        ("artifact?path=../calc.py", 404, "has no artifact"),
+        ("artifacts/calc.py", 404, "has no artifact"),
     ):
         answer = site.api.get(f"/jobs/{job.id}/{query}")
         assert (answer.status_code, words in answer.text) == (status, True)

@@ -109,7 +109,7 @@ def routes_of(app):
     for page in app.routes:  # those of the API stand here only as their routers, which have no methods
         for method in sorted(getattr(page, "methods", set()) - {"HEAD"}):
             fields = () if "{" in page.path else ("ids", *Filters.__annotations__)
-            routes.append(Route(method, page.path, optional=fields, is_page=True))
+            routes.append(Route(method, page.path_format, optional=fields, is_page=True))
     return routes
 
 

@@ -34,7 +34,7 @@ OPERATOR_ROUTES = (
     ("GET", "/jobs/{id}", job.page),
     ("GET", "/jobs/{id}/download/{part}", job.download),
     ("GET", "/jobs/{id}/diff", job.diff),
-    ("GET", "/jobs/{id}/artifact", job.artifact),
+    ("GET", "/jobs/{id}/artifacts/{path:path}", job.artifact),
     ("GET", "/jobs/{id}/steps", job.steps_page),
     ("GET", "/jobs/{id}/log", job.raw_log),
     ("GET", "/jobs/{id}/prompt", job.given_prompt),

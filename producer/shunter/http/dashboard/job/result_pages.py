@@ -37,8 +37,8 @@ async def diff(request: PageRequest) -> Response:
 
 
 async def artifact(request: PageRequest) -> Response:
-    """The kept file at `path`."""
-    path = request.fields.get("path", "")
+    """One of the files that the job kept."""
+    path = request.path_params["path"]
     return as_download(path, await request.client.artifact(request.path_params["id"], path))
 
 
