@@ -34,6 +34,7 @@ _PAGES = {
     "memory": "/storage",
     "queue": "/workers",
     "schedules": "/schedules",
+    "unsupported": "/workers",
     "worker": "/workers",
     "workers": "/workers",
 }
@@ -96,7 +97,7 @@ def findings(
     failures: Sequence[FailureGroup],
     failed_webhooks: int,
     schedule_errors: Mapping[str, FiringError] | None = None,
-    publishing: Sequence[Finding] = (),
+    about_jobs: Sequence[Finding] = (),
     failing_receivers: Sequence[FailingReceiver] = (),
     spent_tenants: Mapping[str, str] | None = None,
 ) -> list[Finding]:
@@ -109,7 +110,7 @@ def findings(
     found += [_spent_tenant(tenant, limit) for tenant, limit in sorted((spent_tenants or {}).items())]
     found += [_sick_worker(worker) for worker in workers if worker.sick and not worker.draining]
     found += about_archive(overview.archive)
-    found += publishing
+    found += about_jobs
     found += _about_schedules(overview, workers, schedule_errors or {})
     found += map(_failed_jobs, failures)
     if failed_webhooks:
@@ -156,6 +157,20 @@ def about_publishing(
         advice = "Read each with `shunter show ID`, then `shunter approve ID` or `shunter cancel ID`."
         found.append(Finding("approvals", "warn", title, advice, filters={"waiting": "approval"}))
     return found
+
+
+def about_unsupported_options(count: int, first: JobSummary) -> Finding:
+    """For `count` jobs like `first`, which wait because no worker of their queue has all of their features."""
+    worker = "a worker of the release that submitted them"
+    if "sandbox" in first.features:
+        worker += ", on a host where `shunter doctor` finds that the sandbox starts"
+    return Finding(
+        key=f"unsupported-{first.queue}-{'-'.join(first.features)}",
+        tone="bad",
+        title=f"No worker of the queue {first.queue} supports {', '.join(first.features)}",
+        advice=f"That holds {counted(count, 'job')}. Start {worker}.",
+        filters={"waiting": "worker", "queue": first.queue},
+    )
 
 
 def about_archive(archive: ArchiveStatus | None) -> list[Finding]:

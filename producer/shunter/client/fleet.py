@@ -11,6 +11,7 @@ from shunter.client.findings import (
     RECENT_LOST_WEBHOOKS,
     Finding,
     about_publishing,
+    about_unsupported_options,
     findings,
 )
 from shunter.client.hosts import with_health
@@ -109,11 +110,15 @@ class FleetMethods(ReadingMethods):
             backends,
             failures=self.failures(),
             failed_webhooks=self.count(**RECENT_LOST_WEBHOOKS).jobs,
-            publishing=self._about_publishing(overview),
+            about_jobs=[*self._about_unsupported_options(), *self._about_publishing(overview)],
             spent_tenants=self._store.fleet.spent_tenants(),
             failing_receivers=failing_receivers,
             schedule_errors=self._store.schedules.first_errors(_SCHEDULES_NAMED),
         )
+
+    def _about_unsupported_options(self) -> list[Finding]:
+        held = {first_id: count for count, first_id in self._store.fleet.unsupported()}
+        return [about_unsupported_options(held[job.id], job) for job in self._store.jobs.summaries(list(held))]
 
     def _about_publishing(self, overview: Overview) -> list[Finding]:
         failed = self.count(**RECENT_FAILED_PUBLICATIONS).jobs

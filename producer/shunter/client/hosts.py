@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from shunter.model.fleet import Withheld, WorkerInfo
+from shunter.submission.features import supported_features
 
 _Need = tuple[str, str | None]
 
@@ -30,6 +31,18 @@ def with_health(workers: Sequence[WorkerInfo]) -> list[WorkerInfo]:
 def troubles_of(worker: WorkerInfo) -> list[Withheld]:
     """What makes the worker sick."""
     return [withheld for withheld in worker.withheld if withheld.in_use]
+
+
+def options_lacking(worker: WorkerInfo) -> str | None:
+    """The job options that the worker leaves to others, and why."""
+    if worker.features is None:
+        return "newer job options: it runs release 7963fd4"
+    lacking = [feature for feature in supported_features() if feature not in worker.features]
+    if not lacking:
+        return None
+    if lacking == ["sandbox"]:
+        return "jobs that ask for the sandbox: it does not start on that host"
+    return f"jobs with {', '.join(lacking)}: it runs an earlier release"
 
 
 def withheld_by_all(workers: Sequence[WorkerInfo]) -> Iterator[tuple[str, Withheld]]:

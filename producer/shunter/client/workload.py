@@ -1,6 +1,6 @@
 """`Client`'s methods that say what the workers run, and what none of them can. They are for the dashboard alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shunter.client.filters import Filters
@@ -42,24 +42,13 @@ class WorkloadMethods(FleetMethods):
 
     def _unmet_needs(self, workers: Sequence[WorkerInfo]) -> list[Finding]:
         """What jobs need, and no worker of their queue has. A queue with no worker at all is among `findings`."""
-        found = list(self._unsupported_options())
+        found = self._about_unsupported_options()
         for queue, withheld in withheld_by_all(workers):
             filters = _jobs_that_need(withheld, queue)
             queued = self.count(**filters).jobs if filters else 0
             if withheld.in_use or queued:
                 found.append(_unmet(withheld, queue, queued, filters))
         return found
-
-    def _unsupported_options(self) -> Iterator[Finding]:
-        for count, first_id in self._store.fleet.unsupported():
-            for job in self._store.jobs.summaries([first_id]):
-                yield Finding(
-                    key=f"unsupported-{job.queue}-{'-'.join(job.features)}",
-                    tone="bad",
-                    title=f"No worker of the queue {job.queue} supports {', '.join(job.features)}",
-                    advice=f"That holds {counted(count, 'job')}. Start a worker of the release that submitted them.",
-                    example=job,
-                )
 
 
 def _jobs_that_need(withheld: Withheld, queue: str) -> Filters | None:

@@ -5,9 +5,11 @@ from contextlib import closing
 import pytest
 
 from shunter import JobNotFound
+from shunter.client.hosts import options_lacking
 from shunter.model.graph import Spent
 from shunter.store import graphs
 from shunter.store.new_jobs import NewBatch, NewJob
+from shunter.submission.features import supported_features
 from shunter.testing import FakeClient
 from tests.support.busy_fleet import BusyFleet
 from tests.support.fleet import Fleet
@@ -120,7 +122,23 @@ def test_a_tenant_sees_none_of_the_jobs_of_others_that_come_after_its_own_or_wai
     with pytest.raises(JobNotFound):
         narrowed._pipeline_graph(other.id, None)
     [finding] = narrowed._unmet_needs(narrowed.workers())
-    assert (finding.example.id, finding.advice.split(".")[0]) == (held[1].id, "That holds 1 job")
+    assert (narrowed.ids(**finding.filters), finding.advice.split(".")[0]) == ([held[1].id], "That holds 1 job")
+
+
+def test_a_job_that_waits_for_a_host_with_a_sandbox_is_a_finding_that_does_not_blame_the_release(busy):
+    features = [feature for feature in supported_features() if feature != "sandbox"]
+    busy.announce("w1@plain", queues=["plain"], features=features)
+    job = busy.client.submit("task", queue="plain", sandbox=True)
+    busy.start(job.id, "w1@plain")
+
+    [finding] = busy.client.findings()
+    assert (finding.tone, finding.title) == ("bad", "No worker of the queue plain supports sandbox")
+    assert "the sandbox starts" in finding.advice
+    assert busy.client.ids(**finding.filters) == [job.id]
+    assert {options_lacking(worker) for worker in busy.client.workers()} == {
+        None,
+        "jobs that ask for the sandbox: it does not start on that host",
+    }
 
 
 def test_the_fake_gives_a_graph_too():

@@ -2,6 +2,7 @@
 
 from shunter.cli import output
 from shunter.cli.options import AsJson
+from shunter.client.hosts import options_lacking
 from shunter.client.sync import Client
 from shunter.model.fleet import Withheld, WorkerInfo
 from shunter.text import preview
@@ -21,8 +22,9 @@ def workers(as_json: AsJson = False) -> None:
 
 def _row(worker: WorkerInfo) -> tuple[object, ...]:
     remarks = [_remark(withheld) for withheld in worker.withheld]
-    if worker.features is None:
-        remarks.append("newer job options: it runs release 7963fd4")
+    lacking = options_lacking(worker)
+    if lacking:
+        remarks.append(lacking)
     running = f"{worker.running}/{worker.concurrency}"
     return worker.name, _state(worker), running, ",".join(worker.queues), "\n".join(remarks)
 

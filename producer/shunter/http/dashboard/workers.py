@@ -6,11 +6,11 @@ from collections import defaultdict
 from fastapi import Response
 
 from shunter.client.findings import about_unserved_queues
+from shunter.client.hosts import options_lacking
 from shunter.client.workload import RunningJob
 from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.job_filter import JobFilter
 from shunter.model.job import State
-from shunter.submission.features import supported_features
 
 
 async def page(request: PageRequest) -> Response:
@@ -31,6 +31,6 @@ async def page(request: PageRequest) -> Response:
         running=by_worker,
         unheld=[job for job in running if job.attempt.worker not in names],
         not_listed=overview.jobs[State.RUNNING] - len(running),
-        features=supported_features(),
+        options_lacking=options_lacking,
         job_filter=JobFilter({}, "/jobs"),
     )
