@@ -169,7 +169,7 @@ def about_unsupported_options(count: int, first: JobSummary) -> Finding:
         tone="bad",
         title=f"No worker of the queue {first.queue} supports {', '.join(first.features)}",
         advice=f"That holds {counted(count, 'job')}. Start {worker}.",
-        filters={"waiting": "worker", "queue": first.queue},
+        filters={"state": State.WAITING, "queue": first.queue},
     )
 
 
