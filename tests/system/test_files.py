@@ -78,7 +78,10 @@ def test_an_ignored_artifact_outlives_the_attempt_that_made_it(fleet):
 
 
 def test_an_edit_to_a_given_file_that_is_an_artifact_outlives_its_attempt_and_its_job(fleet):
-    backends = {"dies": agent("echo first >> report; echo working; exit 1"), "ends": agent("echo more >> report; echo done")}
+    backends = {
+        "dies": agent("echo first >> report; echo working; exit 1"),
+        "ends": agent("echo more >> report; echo done"),
+    }
     start(fleet, backends, retry={"attempts": 1})
     job = fleet.run(repo="r", chain=["dies", "ends"], handover=True, files={"report": "given\n"}, artifacts="report")
     assert fleet.client.artifact(job.id, "report") == b"given\nfirst\nmore\n"
