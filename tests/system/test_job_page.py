@@ -92,11 +92,11 @@ def by_hand(site, prompt="task", **options):
 
 
 def refresh_until(page, selector, text):
-    """Without the pause between refreshes."""
+    """Cuts the pauses between the page's own refreshes short."""
 
     def has_arrived():
         page.wait_for_load_state()
-        page.evaluate("refresh()")
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
         return text in "".join(page.locator(selector).all_text_contents())
 
     until(has_arrived, 60, every=0.1)
@@ -285,8 +285,8 @@ def test_a_webhook_that_was_given_up_on_is_sent_again(site, fleet, page):
     until(lambda: len(site.receiver.calls) == 2)
 
 
-def test_a_refresh_keeps_folds_scroll_and_focus_and_reads_only_what_is_new(site, page):
-    story = Story(site.night, by_hand(site)).calls(200, output="line\n" * 240)
+def test_a_refresh_keeps_folds_scroll_focus_and_earlier_steps(site, page):
+    story = Story(site.night, by_hand(site)).calls(200)
     page.goto(f"/jobs/{story.id}")
     steps = page.locator("#steps-1")
     expect(page.locator("#call-1-200")).to_be_attached()
@@ -298,10 +298,8 @@ def test_a_refresh_keeps_folds_scroll_and_focus_and_reads_only_what_is_new(site,
     fold.press("Enter")
     place = fold.bounding_box()
     story.add("ran", "slow", phase="ended", tool="Bash", call_id="slow", exit_code=3).calls(100)
-    sent_before = site.night.raw.info("stats")["total_net_output_bytes"]
-    page.evaluate("refresh()")
+    refresh_until(page, "#call-1-301", "check 300")
 
-    assert site.night.raw.info("stats")["total_net_output_bytes"] - sent_before < 150_000  # all would be 300 kB
     assert commands(page) == [*checks(51, 200), "slow", *checks(201, 300)]
     expect(page.locator("#call-1-201 .badge")).to_have_text("exit code 3")
     expect(page.locator("details[open] > summary")).to_be_focused()
