@@ -12,6 +12,7 @@ from tests.support.archives import FolderArchive
 from tests.support.nights import Night
 from tests.support.pages import send, site_of, words
 from tests.support.stories import Story, large_patch
+from tests.support.trackers import tracker_data
 
 
 @pytest.fixture
@@ -140,3 +141,11 @@ def test_a_stage_that_left_no_record_is_not_said_to_have_been_told_only_its_own_
     night.attempt(second, "ok")
     with pytest.raises(Conflict, match="no record"):
         night.client.given_prompt(second)
+
+
+def test_each_job_of_a_build_links_to_the_build(night, site):
+    build = night.client.build(tracker_data(), "shop", wait=False)
+    job_ids = night.client.ids(batch=build.id)
+    assert len(job_ids) > 1
+    for job_id in job_ids:
+        assert f'href="/batches/{build.id}?job={job_id}' in site.get(f"/jobs/{job_id}").text
