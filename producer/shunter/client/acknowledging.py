@@ -51,6 +51,7 @@ class AcknowledgingMethods(FleetMethods):
 
     def acknowledgeable_ids(self, **filters: Unpack[Filters]) -> list[str]:
         """The failed jobs that match and are not yet acknowledged, newest first. Changes nothing."""
+        bulk.check_none_is_empty(filters)
         if filters.get("acknowledged"):
             return []
         wanted: Filters = {**filters, "acknowledged": False}

@@ -1,6 +1,6 @@
 """The rules of acting on many jobs at once: which jobs a filter chooses, and what happens when one cannot be done."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 
 from shunter.client.filters import Filters, bulk_ids
@@ -46,9 +46,13 @@ def choose(
 
 
 def check_none_is_empty(filters: Filters) -> None:
-    """A list takes an empty filter for "any", but for an action it is more likely an unset variable."""
-    for name in ("text", "repo", "failed_as", "tenant"):
-        if filters.get(name) == "":
+    """A list takes an empty filter for "any", but for an action it is more likely an unset variable.
+
+    None beside another filter means "not given". Alone, as in `batch=job.batch`, it would choose every job.
+    """
+    all_are_none = all(value is None for value in filters.values())
+    for name, value in filters.items():
+        if all_are_none or (isinstance(value, Sized) and len(value) == 0):
             raise InvalidInput(f"The {name} filter is empty, so nothing was done")
 
 

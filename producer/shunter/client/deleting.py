@@ -8,7 +8,7 @@ from shunter.client import bulk
 from shunter.client.bulk import BulkOutcome, Progress
 from shunter.client.filters import Filters
 from shunter.client.fleet import FleetMethods
-from shunter.errors import ArchiveUnavailable, InvalidInput
+from shunter.errors import ArchiveUnavailable
 from shunter.model.summary import JobSummary
 
 
@@ -45,9 +45,7 @@ class DeletingMethods(FleetMethods):
         return outcome
 
     def _matching_ids(self, filters: Filters) -> list[str]:
-        for name, value in filters.items():
-            if value in ("", [], ()):  # a list takes it for "any", but here it is more likely an unset variable
-                raise InvalidInput(f"The {name} filter is empty, so nothing was deleted")
+        bulk.check_none_is_empty(filters)
         bulk.check_backend_filter(self, filters.get("backend"))
         return self.ids(**filters)
 

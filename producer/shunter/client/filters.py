@@ -172,6 +172,8 @@ def to_time(moment: Moment | None) -> datetime | None:
     if moment is None or isinstance(moment, datetime):
         return moment
     seconds = moment.total_seconds() if isinstance(moment, timedelta) else moment
+    if isinstance(seconds, str):
+        raise InvalidInput(f"A moment is a datetime, a timedelta or a number of seconds, not {preview(seconds, 40)!r}")
     if not seconds >= 0:  # written so that NaN is refused too
         raise InvalidInput(f"An age cannot be {seconds} seconds")
     now = datetime.now(UTC)

@@ -57,6 +57,11 @@ def test_one_search_takes_an_id_an_error_a_tag_or_a_repository(night):
         ({"text": " "}, "one or more words"),
         ({"text": ""}, "is empty"),
         ({"repo": ""}, "is empty"),
+        ({"batch": ""}, "is empty"),
+        ({"schedule": "", "state": "waiting"}, "is empty"),
+        ({"tag": set()}, "is empty"),
+        ({"batch": None}, "is empty"),
+        ({"since": "7d"}, "number of seconds"),
         ({"text": "a" * 257}, "at most 256"),
         ({"text": "\ud800"}, "control character"),
         ({"failed_as": "quotta"}, "Unknown failed_as"),
@@ -64,8 +69,9 @@ def test_one_search_takes_an_id_an_error_a_tag_or_a_repository(night):
     ],
 )
 def test_a_bad_filter_acts_on_nothing(night, filters, cause):
-    with pytest.raises(InvalidInput, match=cause):
-        night.client.cancel_many(**filters)
+    for action in (night.client.cancel_many, night.client.purge):
+        with pytest.raises(InvalidInput, match=cause):
+            action(**filters)
 
 
 def test_a_page_says_that_its_search_was_cut_short_and_a_bulk_action_never_is(night, monkeypatch):
