@@ -25,6 +25,7 @@ class SchedulingMethods(BaseClient):
 
         The other options are the schedule's rules, and those of `submit`. A schedule of the same name is replaced.
         That moves its ticks only if the timing differs, and never unpauses it, so a service can do it at each start.
+        Raises `Conflict` if that one is another tenant's.
         """
         name = checked_name(name)
         request, job = parse_schedule({"prompt": prompt, **options})

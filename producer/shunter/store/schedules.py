@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from shunter.errors import InvalidInput, JobNotFound, did_you_mean
+from shunter.errors import Conflict, InvalidInput, JobNotFound, did_you_mean
 from shunter.model.job import Job
 from shunter.model.schedule import FiringError, LastRun, Schedule, SkippedTicks, TickRules, Timing
 from shunter.store.database import Database
@@ -135,20 +135,40 @@ class Schedules:
         self._jobs = jobs
 
     def save(self, name: str, timing: Timing, rules: TickRules, template: JobTemplate) -> StoredSchedule:
-        """Stores a schedule, or changes the one of that name. Saving what is already stored writes nothing."""
+        """Stores a schedule, or changes the one of that name. Saving what is already stored writes nothing.
+
+        Raises `Conflict` if the name is that of another tenant's schedule.
+        """
+        tenant = template.request.get("tenant", "")
         record = self._database.run(
             "schedule_save",
-            self._stored_name(name),
+            self._name_in_use(name, tenant) or self._stored_name(name),
             timing.model_dump_json(exclude_none=True),
             rules.model_dump_json(),
             json.dumps(asdict(template)),
             preview(template.request["prompt"], PREVIEW_CHARS),
             MOST_SCHEDULES,
-            template.request.get("tenant", ""),
+            tenant,
         )
         if not record:
             raise InvalidInput(f"The store holds {MOST_SCHEDULES:,} schedules, which is the limit", code="too_large")
-        return self._found(name, record)
+        saved = self._found(name, record)
+        owner = saved.fields.get("tenant", "")
+        if owner != tenant:
+            other_name = f"the name '{tenant}:{name}'" if tenant else "another name"
+            hint = f"Give tenant '{owner}' to replace it, or use {other_name}."
+            raise Conflict(f"The schedule '{name}' belongs to the tenant {owner}", hint=hint)
+        return saved
+
+    def _name_in_use(self, name: str, tenant: str) -> str | None:
+        """Where the tenant's schedule of that name is stored. It knows NAME and TENANT:NAME as one."""
+        if not tenant:
+            return None
+        for record in self._database.run("schedule_read", "brief", own_name(name), f"{tenant}:{own_name(name)}"):
+            fields = to_fields(record)
+            if fields.get("tenant") == tenant:
+                return fields["name"]
+        return None
 
     def get(self, name: str) -> StoredSchedule:
         """One schedule, with its job."""

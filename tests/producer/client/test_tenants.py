@@ -163,9 +163,24 @@ def test_a_schedule_belongs_to_the_tenant_of_its_jobs(everyone, a, b):
     a.run_schedule("deps")
     assert a.pause_schedule("deps").paused
     assert everyone.get_schedule("deps").paused
-    everyone.schedule("deps", "task", every=3600, tenant="b")
-    assert a.schedules() == []
-    assert b.get_schedule("deps").last_run is None
+    for other in ("b", None):
+        with pytest.raises(Conflict, match="belongs to the tenant a"):
+            everyone.schedule("deps", "another service's", every=3600, tenant=other)
+    assert (a.get_schedule("deps").prompt_preview, b.schedules()) == ("task", [])
+
+    everyone.schedule("notes", "task", every=3600)
+    everyone.run_schedule("notes")
+    everyone.schedule("notes", "task", every=3600, tenant="b")
+    assert b.get_schedule("notes").last_run is None
+
+
+@pytest.mark.filterwarnings("ignore:No live worker")
+@pytest.mark.parametrize("names", [("deps", "a:deps"), ("a:deps", "deps")])
+def test_a_tenants_schedule_is_replaced_under_either_of_its_names(everyone, a, names):
+    for name in names:
+        everyone.schedule(name, f"as {name}", every=3600, tenant="a")
+
+    assert [(each.name, each.prompt_preview) for each in a.schedules()] == [("deps", f"as {names[1]}")]
 
 
 @pytest.mark.parametrize(

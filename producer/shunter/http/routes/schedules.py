@@ -41,7 +41,7 @@ async def list_schedules(client: SharedClient) -> Schedules:
 
 @router.put(
     "/{name}",
-    responses=problems.documented(400, 404, 413, 415),
+    responses=problems.documented(400, 404, 409, 413, 415),
     openapi_extra=bodies.documented(ScheduleRequest, with_options=True, without=REFUSED_OPTIONS),
 )
 async def save_schedule(name: ScheduleName, body: Body, client: SharedClient) -> Schedule:

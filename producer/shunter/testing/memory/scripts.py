@@ -282,10 +282,11 @@ class Scripts(ReadingScripts, SpendingScripts):
     ) -> list[str]:
         now = str(self._keys.now())
         schedule = self._keys.schedules.setdefault(name, {"name": name, "created": now})
+        if schedule.get("tenant", tenant) != tenant:
+            return self._schedule(name)
         if timing != schedule.get("timing"):
             schedule |= {"start": now, "settled": now}
         schedule |= {"timing": timing, "rules": rules, "template": template, "preview": preview}
-        schedule.pop("tenant", None)
         if tenant:
             schedule["tenant"] = tenant
         return self._schedule(name)
