@@ -54,6 +54,8 @@ class Checkpointer:
         self._seen_transcript_bytes = request.resumed.transcript_bytes if request.resumed else 0
         self._settled_at = 0.0
         self._vetted_tree = ""
+        self._needs_transcript = True  # until the reader shows that it can supply what the transcript lacks
+        self._has_unsaved_work = False
 
         self._due = threading.Event()
         self._ended = threading.Event()
@@ -96,6 +98,7 @@ class Checkpointer:
 
     def _note_work(self) -> None:
         self._has_worked = True
+        self._has_unsaved_work = True
         self._advanced_in = self._number
         running = self._context.running
         if running.resumed:
@@ -121,16 +124,19 @@ class Checkpointer:
         """Waits until a save is worth making, or returns False once the run has ended.
 
         A save that starts before the CLI has written a step down lacks that step, and delays the save that has it.
-        So after a step the transcript is watched, and each time it grows is news.
+        So after a step the transcript is watched, and each time it grows is news. If the reader can supply the
+        missing lines, a step is saved at once, and again with the CLI's own lines once it has settled.
         """
         is_owed = False
         while not self._ended.is_set():
+            if self._has_unsaved_work and not self._needs_transcript:
+                return True
             if self._due.is_set():
                 self._due.clear()
                 is_owed = True
                 self._settled_at = time.monotonic() + _SETTLE_SECONDS
             if self._session and time.monotonic() < self._settled_at:
-                if self._has_transcript_changed(self._session):
+                if self._needs_transcript and self._has_transcript_changed(self._session):
                     return True
                 self._ended.wait(_WATCH_SECONDS)
             elif is_owed or (not self._ended.is_set() and not self._due.wait(again_in)):
@@ -145,6 +151,7 @@ class Checkpointer:
     def _try_to_save(self, *, last: bool = False, answered: bool = False) -> Exception | None:
         """Whatever goes wrong is returned and noted on the attempt, and the last good checkpoint stays."""
         context = self._context
+        self._has_unsaved_work = False
         try:
             if not last:  # so that no checkpoint holds work whose cost is unknown
                 context.running.progress.ship(context.services.leases, context.running.lease)
@@ -177,6 +184,7 @@ class Checkpointer:
             files = pack_folder(context.folder.cwd, allowance)
         if not (session or files or journal.lines or self._goes_by_tools or context.continuation.checkpoint):
             return None  # a program that has done nothing yet
+        unwritten = origin.unwritten.encode() if origin else b""
         manifest = Manifest(
             attempt=self._number,
             backend_type=context.backend.type,
@@ -184,7 +192,7 @@ class Checkpointer:
             answered=answered,
             session=origin,
             journal=journal,
-            secrets=context.services.redactor.found_in([*session.values(), files]),
+            secrets=context.services.redactor.found_in([*session.values(), unwritten, files]),
         )
         return Checkpoint(manifest, session, files)
 
@@ -193,7 +201,13 @@ class Checkpointer:
             return None, {}
         left_bytes = allowance.left_bytes
         try:
-            return self._session.read(self._reader.session_id, allowance)
+            origin, files = self._session.read(self._reader.session_id, allowance)
+            unwritten = self._reader.unwritten(next(iter(files.values())))
+            self._needs_transcript = unwritten is None
+            if unwritten:
+                allowance.spend(len(unwritten.encode()))
+                origin = origin.model_copy(update={"unwritten": unwritten})
+            return origin, files
         except Unusable:
             if not self._context.job.handover:
                 raise

@@ -151,6 +151,12 @@ class Reader(Protocol):
     def should_abort(self) -> bool:
         """The run should be ended now: it is stuck in its own retries, looping, or over a limit."""
 
+    def unwritten(self, transcript: bytes) -> str | None:
+        """The lines that the session's transcript still lacks of the tools that have ended. None if it cannot tell.
+
+        Any thread may ask.
+        """
+
     def finish(self, exit: Exit) -> AgentOutcome:
         """Say what the run came to. It is called once, after the last of the output."""
 

@@ -21,6 +21,9 @@ class SessionOrigin(Record):
     """The agent's folder, as the agent saw it."""
     folder: str
     """The folder that its files' names are relative to."""
+    unwritten: str = ""
+    """The lines that the CLI was about to add to its transcript, as made from its output. They are kept apart, so
+    that the stored transcript only grows."""
 
 
 class Journal(Record):

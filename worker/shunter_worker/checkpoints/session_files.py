@@ -85,8 +85,10 @@ def restore_session(
     folder = sessions.make_folder(request, Path(origin.folder).name)
     changes = {origin.folder: str(folder), origin.cwd: str(request.seen_cwd), origin.id: session_id}
 
+    transcript_name = next(iter(files))
+    completed = {**files, transcript_name: files[transcript_name] + origin.unwritten.encode()}
     sizes = []
-    for name, data in files.items():
+    for name, data in completed.items():
         renamed = name.replace(origin.id, session_id).replace(origin.id[:_SHORT_ID_CHARS], session_id[:_SHORT_ID_CHARS])
         path = folder / renamed
         path.parent.mkdir(parents=True, exist_ok=True)

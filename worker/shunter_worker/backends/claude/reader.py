@@ -8,6 +8,7 @@ from shunter.model import clock
 from shunter.model.failures import Category, Failure
 from shunter_worker.backends.base import AgentRequest
 from shunter_worker.backends.claude import tools
+from shunter_worker.backends.claude.recent_messages import RecentMessages
 from shunter_worker.backends.claude.usage import ClaudeUsage
 from shunter_worker.backends.reading.buffers import LineFilter
 from shunter_worker.backends.reading.json_lines import EventReader
@@ -72,6 +73,7 @@ class ClaudeReader(EventReader):
         self._foreground_tasks: dict[str, Step] = {}  # by task id. A timeout may yet move one to the background
         self._usage = ClaudeUsage(request, self.spending, self.started_at)
         self._log_filter = LineFilter(*_PARTIAL_EVENTS)
+        self._recent = RecentMessages()
 
     def feed(self, stream: Stream, data: bytes) -> bytes:
         super().feed(stream, data)
@@ -81,6 +83,7 @@ class ClaudeReader(EventReader):
 
     def on_event(self, event: Value) -> None:
         self.session_id = event["session_id"].text or self.session_id
+        self._recent.note(event)
         match event["type"].text:
             case "stream_event":
                 self._on_stream_event(event["event"])
@@ -94,6 +97,9 @@ class ClaudeReader(EventReader):
                 self._on_rate_limit(event["rate_limit_info"])
             case "result":
                 self._on_result(event)
+
+    def unwritten(self, transcript: bytes) -> str | None:
+        return self._recent.missing_from(transcript)
 
     def catch_up(self) -> None:
         if self._has_subagents:

@@ -108,6 +108,10 @@ class BaseReader(ABC):
     def should_abort(self) -> bool:
         return self._abort_reason is not None and not self.answered
 
+    def unwritten(self, transcript: bytes) -> str | None:
+        """The lines that the session's transcript still lacks. Most CLIs print too little to tell."""
+        return None
+
     def finish(self, exit: Exit) -> AgentOutcome:
         text, failure = "", None
         outcome = self._answer_or_failure(exit)
