@@ -63,6 +63,12 @@ def steps_of(type, stdout, stderr=""):
     return steps
 
 
+def test_an_error_that_ends_the_turn_is_one_step():
+    error = {"message": "You've hit your usage limit."}
+    steps = steps_of("codex", lines({"type": "error", **error}, {"type": "turn.failed", "error": error}))
+    assert [(step.type, step.text) for step in steps] == [("error", error["message"])]
+
+
 @every_cli
 def test_a_subscriber_gets_a_tools_start_and_end_what_was_said_and_the_usage(type):
     said = lines(claude_says({"type": "text", "text": "Hi"})) if type == "claude" else ""

@@ -65,6 +65,7 @@ class EventReader(BaseReader):
         self._left_running: dict[str, OpenCall] = {}  # when the turn ended, and not known to have finished since
         self._is_using_tools = False  # as against writing what may be its answer
         self._stepped = False  # since the last poll
+        self._last_step: Step | None = None
         self._caught_up_at = time.monotonic()
         self._has_worked = False
         self._retries_in_a_row = 0
@@ -120,6 +121,9 @@ class EventReader(BaseReader):
 
     def emit(self, step: Step) -> None:
         self._stepped = True
+        if step.type == "error" and step == self._last_step:  # a CLI states its error, and again as it gives up
+            return
+        self._last_step = step
         if step.is_tool:
             self._on_tool_step(step)
         elif step.type == "said":
