@@ -90,15 +90,21 @@ def _backdate_errors(redis, hours):
         redis.zadd("shunter:periods", {earlier: (hour - hours + 1) * 3600})
 
 
-def main():
-    with staged_night() as (fleet, server), chromium() as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 1342}, color_scheme="dark")
-        page.goto(server.url)
+def photograph(fleet, url, path, height=None):
+    """The top `height` pixels of the page, or all of it. Nothing in it may name this machine."""
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 1280, "height": height or 720}, color_scheme="dark")
+        page.goto(url)
         rename = "host => document.body.innerHTML = document.body.innerHTML.replaceAll(`@${host}`, '@build-01')"
         page.evaluate(rename, socket.gethostname())
         private = (f"@{socket.gethostname()}", f"{getpass.getuser()}@", str(fleet.folder.parent))
         assert not any(text in page.inner_text("body") for text in private)
-        page.screenshot(path=Path(__file__).with_suffix(".png"))
+        page.screenshot(path=path, full_page=height is None)
+
+
+def main():
+    with staged_night() as (fleet, server):
+        photograph(fleet, server.url, Path(__file__).with_suffix(".png"), height=1010)
 
 
 if __name__ == "__main__":
