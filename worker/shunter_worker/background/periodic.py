@@ -1,6 +1,7 @@
 """Work that a worker repeats in the background, and that nothing may stop."""
 
 import threading
+import time
 from collections.abc import Callable
 
 import structlog
@@ -8,6 +9,9 @@ import structlog
 from shunter.errors import ShunterError
 
 log = structlog.get_logger()
+
+# Work that has failed is put off for some seconds, and the idle rounds until then are no recovery.
+_RECOVERY_SECONDS = 10
 
 
 class Periodic(threading.Thread):
@@ -24,6 +28,7 @@ class Periodic(threading.Thread):
 
     def run(self) -> None:
         failing_with: type[Exception] | None = None
+        failed_at = 0.0
         wait_seconds = 0.0
         while not self._ended.wait(wait_seconds):
             wait_seconds = self._every_seconds
@@ -35,7 +40,8 @@ class Periodic(threading.Thread):
                     is_bug = not isinstance(error, ShunterError)
                     log.error("chore_failing", chore=self.name, error=str(error), exc_info=is_bug)
                 failing_with = type(error)
+                failed_at = time.monotonic()
             else:
-                if failing_with:
+                if failing_with and time.monotonic() - failed_at >= _RECOVERY_SECONDS:
                     log.info("chore_recovered", chore=self.name)
-                failing_with = None
+                    failing_with = None
