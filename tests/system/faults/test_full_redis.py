@@ -38,7 +38,8 @@ def test_a_full_redis_refuses_new_jobs_by_name_and_finishes_the_accepted_ones(fl
     accepted = [client.submit("p" * 20_000, repo="app", access="edit", chain="a") for _ in range(3)]
     flaky = client.submit("task", chain="flaky")
     after = client.submit("task", chain="a", after=[flaky.id])
-    unwanted = client.submit("task", queue="unserved")
+    repeatable = [{"prompt": "task", "queue": "unserved", "idempotency_key": "once"}]
+    [unwanted] = client.submit_many(repeatable)
     url = f"redis://127.0.0.1:{fleet.redis.port}"
     with Celery(broker=url, backend=url, set_as_current=False) as sender:
         sent = sender.send_task("shunter.submit", ["task"], queue="shunter.default")
@@ -50,6 +51,7 @@ def test_a_full_redis_refuses_new_jobs_by_name_and_finishes_the_accepted_ones(fl
             sent.get(timeout=30)
     with pytest.raises(StoreUnavailable, match="out of memory"):
         client.submit("task")
+    assert client.submit_many(repeatable)[0].id == unwanted.id
     command = fleet.cli("submit", "task")
     assert (command.returncode, "out of memory" in command.stderr) == (3, True)
     with api(fleet) as http:
