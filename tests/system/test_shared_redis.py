@@ -14,7 +14,7 @@ from shunter import Client, Settings
 from shunter.errors import StoreUnavailable
 from tests.support.agents import ANSWER, OVERLOADED, agent
 from tests.support.redis_server import RedisServer, free_port
-from tests.support.tools import ROOT, program
+from tests.support.tools import ROOT, missing, program
 from tests.support.waiting import until
 
 TABLE_QUERY = "draw=1&start=0&length=9&search[value]=&order[0][column]=0&order[0][dir]=asc&columns[0][data]=uuid"
@@ -25,6 +25,17 @@ def log_in(fleet, *rules):
     fleet.redis.raw.execute_command("ACL", "SETUSER", "shunter", "reset", "on", ">secret", *rules)
     fleet.env["SHUNTER_REDIS_URL"] = fleet.redis.url.replace("://", "://shunter:secret@")
     return fleet.configure(backends=BACKENDS).client
+
+
+def can_be_asked(fleet):
+    """Whether this Redis can say what a user may do."""
+    return not fleet.redis.raw.info()["redis_version"].startswith("6.")
+
+
+@pytest.fixture
+def redis_7(fleet):
+    if not can_be_asked(fleet):
+        missing("Redis 7 or newer")
 
 
 def permissions_check(fleet):
@@ -44,6 +55,7 @@ def assert_a_job_runs_and_flower_sees_it(fleet):
         until(lambda: flower.get(f"/worker/{worker['hostname']}").status_code == 200, every=0.2)  # it was inspected
 
 
+@pytest.mark.usefixtures("redis_7")
 def test_a_user_with_no_channels_runs_jobs_and_is_told_what_it_lacks(fleet):
     log_in(fleet, "~*", "+@all")
 
@@ -68,6 +80,7 @@ def test_a_user_with_no_channels_runs_jobs_and_is_told_what_it_lacks(fleet):
         (["~*", "+@all", "-time"], "ACL"),
     ],
 )
+@pytest.mark.usefixtures("redis_7")
 def test_a_user_that_could_write_only_part_of_a_job_is_refused_whole(fleet, rules, named):
     client = log_in(fleet, "&*", *rules)
 
@@ -78,6 +91,7 @@ def test_a_user_that_could_write_only_part_of_a_job_is_refused_whole(fleet, rule
     assert fleet.redis.raw.dbsize() == 0
 
 
+@pytest.mark.usefixtures("redis_7")
 def test_a_worker_that_may_not_take_messages_does_not_start_and_doctor_says_why(fleet):
     log_in(fleet, "~*", "&*", "+@all", "-brpop")
 
@@ -101,7 +115,7 @@ def test_the_documented_acl_is_enough(fleet):
 
     assert_a_job_runs_and_flower_sees_it(fleet)
 
-    assert permissions_check(fleet)["status"] == "ok"
+    assert permissions_check(fleet)["status"] == ("ok" if can_be_asked(fleet) else "warning")
     assert [(entry["reason"], entry["object"]) for entry in fleet.redis.raw.acl_log()] == []
 
 

@@ -104,14 +104,14 @@ def _redis_checks(settings: Settings) -> Iterator[Check]:
             info = store.fleet.server()
             workers, _ = store.fleet.workers()
             memory = store.fleet.memory()
-            checks = [_archive_check(store), _permissions_check(store, settings), _clock_check(store)]
+            checks = [_archive_check(store), _permissions_check(store, settings, info), _clock_check(store)]
             for finding in map(about_receiver, Notifications(store.database).failing()):
                 checks.append(Check("notify delivery", "warning", f"{finding.title}. {finding.advice}"))
             where = address(store.url) if settings.redis_url else f"embedded, in {settings.home}"
     except ShunterError as error:
         yield _no_redis(error)
         return
-    yield Check("redis", "ok", f"version {info.get('redis_version', 'unknown')}, {where}")
+    yield Check("redis", "ok", f"{_release(info)}, {where}")
     yield from checks
     if memory is None:
         yield Check("redis settings", "warning", "INFO is forbidden: check memory and persistence with its host")
@@ -121,6 +121,12 @@ def _redis_checks(settings: Settings) -> Iterator[Check]:
     yield _memory_check(memory)
     if settings.redis_url:  # on the embedded Redis, each command starts a worker for itself
         yield Check("workers", "ok" if workers else "warning", f"{len(workers)} alive")
+
+
+def _release(info: Mapping[str, Any]) -> str:
+    if "valkey_version" in info:  # its `redis_version` is always that of the Redis from which it forked
+        return f"Valkey {info['valkey_version']}"
+    return f"version {info.get('redis_version', 'unknown')}"
 
 
 def _archive_check(store: Store) -> Check:
@@ -174,7 +180,7 @@ def _memory_check(memory: RedisMemory) -> Check:
     return Check(name, "ok", f"{used}, and {memory.headroom_bytes / 2**20:,.1f} MiB left")
 
 
-def _permissions_check(store: Store, settings: Settings) -> Check:
+def _permissions_check(store: Store, settings: Settings, info: Mapping[str, Any]) -> Check:
     name = "redis permissions"
     try:
         permissions.require_queues(store.database, settings.queues)
@@ -185,6 +191,10 @@ def _permissions_check(store: Store, settings: Settings) -> Check:
     if refused:
         detail = "Jobs run, but without these channels waits have to poll and Flower cannot work."
         return Check(name, "warning", f"The ACL forbids {', '.join(refused)}. {detail} See docs/redis.md.")
+    user = store.database.redis.connection_pool.connection_kwargs.get("username")
+    if user not in (None, "default") and str(info.get("redis_version")).startswith("6."):
+        detail = "Compare its ACL with the one in docs/redis.md."
+        return Check(name, "warning", f"Redis 6 cannot be asked what the user {user} may do. {detail}")
     return Check(name, "ok", "nothing that Shunter needs is known to be forbidden")
 
 

@@ -25,7 +25,7 @@ local function note_batch(batch, has_grown, more_follow)
     return
   end
   local record = key('batch:' .. batch.id)
-  if redis.call('EXISTS', record) == 0 then -- read first, since a full Redis would refuse a mere repeat at its write
+  if not redis.call('ZSCORE', key('batch_ids'), batch.id) then -- a full Redis would refuse a mere repeat at a ZADD
     redis.call('ZADD', key('batch_ids'), 0, batch.id)
     redis.call('HSET', record, 'kind', batch.kind, 'name', batch.name, 'created', stamp(now))
     redis.call('ZADD', key('batches'), stamp(now), batch.id)
