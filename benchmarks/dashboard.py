@@ -148,10 +148,12 @@ def _fill(night: Night, count: int) -> dict[str, str]:
         copies = [secrets.token_hex(12) for _ in range((count - _REAL_SIZE_JOBS) // len(originals) - 1)]
         night.raw.eval(_COPY, 0, job_id, *copies)
     graphs = _make_busy(BusyFleet(night), patch)
-    failed = night.client.summary(run(_REAL_SIZE_JOBS)[-1])  # the page of a job that succeeded does not refresh
+    *_, succeeded_id, failed_id = run(_REAL_SIZE_JOBS)
+    failed = night.client.summary(failed_id)  # the page of a job that succeeded does not refresh
     return {
         **graphs,
         r"/batches/\{half_of_all_jobs\}": f"/batches/{night.client.summary(originals[0]).batch}",
+        r"/jobs/\{\w+\}/diff": f"/jobs/{succeeded_id}/diff",
         r"/jobs/\{\w+\}": f"/jobs/{failed.id}",
         r"/batches/\{\w+\}": f"/batches/{failed.batch}",
         r"/schedules/\{\w+\}": "/schedules/deps-0",
