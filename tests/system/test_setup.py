@@ -62,6 +62,10 @@ def repositories(log):
     return {
         "editable": python_project("-e"),
         "copied": python_project(""),
+        "linked": (
+            {"pkg/index.js": "good\n", "lock": ""},
+            {"setup": sh("cp -r pkg copies"), "setup_inputs": ["lock"], "verify": sh("grep good copies/*")},
+        ),
         "node": (
             NODE_PROJECT,
             {
@@ -161,6 +165,20 @@ def test_a_set_up_that_installs_a_copy_of_the_code_runs_again_for_the_patch(flee
     job = run(fleet, "copied", "sed -i 's/= 0/= 5/' src/calc.py")
     assert checks(job.attempts[0]) == [("setup", True, False), ("setup-verify", True, False), ("verify", True, False)]
     assert "Make the install editable" in job.result.warnings[0]
+
+
+def test_verify_never_tests_set_up_s_copy_of_an_older_file_whichever_tool_made_it(fleet):
+    better = run(fleet, "linked", "echo good 2 > pkg/index.js")
+    assert better.attempts[0].checks[-1].output == "good 2\n"
+    assert better.result.warnings[0].endswith("old copies of: pkg/index.js")
+
+    earlier = run(fleet, "linked", "echo 2 > lock")
+    later = run(fleet, "linked", "echo good 3 > pkg/index.js", after=[earlier.id])
+    assert later.attempts[0].checks[-1].output == "good 3\n"
+
+    commit(fleet.folder / "linked" / "source", {"pkg/index.js": "good 4\n"})
+    unrelated = run(fleet, "linked", "touch other.js")
+    assert checks(unrelated.attempts[0]) == [("setup", True, False), ("verify", True, False)]
 
 
 @pytest.mark.parametrize("sandbox", [False, True])

@@ -6,7 +6,7 @@ Set-up runs in a checkout of its own. What it made is saved for the host, and ev
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +27,7 @@ from shunter_worker.workspace import Checkout, Folder, WorkspaceError
 from shunter_worker.workspace.changes.wording import listed, naming
 from shunter_worker.workspace.errors import is_transient
 from shunter_worker.workspace.host_cache import Entry, cache_key
+from shunter_worker.workspace.selection import differing
 from shunter_worker.workspace.setups import Manifest, files, manifest, rewriting
 from shunter_worker.workspace.sources import location
 
@@ -36,6 +37,10 @@ _PROJECT_COPY = (
     "Set-up installs a copy of the repository's own code, so it runs again for every commit and patch, and the agent's "
     "own test runs may miss its edits. Make the install editable"
 )
+_OUTDATED_COPIES = "Set-up ran again for verify, and the agent's own test runs may have used set-up's old copies of"
+# What tests may import from a copy. Other files that set-up copies, such as a lock file, are for `setup_inputs`.
+_CODE_SUFFIXES = "py js mjs cjs jsx ts mts cts tsx rb php pm lua sh go rs c h"
+_CODE = tuple(f"*.{suffix}" for suffix in _CODE_SUFFIXES.split())
 _UNTOUCHED_INSTEAD = "Set-up failed on the work that this job started from, so the agent had the untouched commit's"
 
 
@@ -156,24 +161,62 @@ def _setup_for(context: AttemptContext, source: Source, name: CheckName) -> _Sav
     if source.repo.setup_inputs and not inputs and name == "setup":
         context.warnings.append("No committed file matches setup_inputs, so set-up is reused whatever changes")
 
+    patched_inputs = inputs
     if source.patch:
         patched_inputs = _inputs(context, source)
-        if patched_inputs != inputs:
-            given = replace(source, agents_patch=None)
-            if given.patch and _inputs(context, given) == patched_inputs:
-                source = given  # the earlier job changed them, and this agent did not
-            return _saved_under(context, source, name, [source.commit, source.patch])
+    given = replace(source, agents_patch=None)
+    if patched_inputs == inputs:
+        saved = _shared_setup(context, untouched, name, inputs)
+    elif given.patch and _inputs(context, given) == patched_inputs:  # the earlier job changed them, not this agent
+        saved = _own_setup(context, given, name)
+    else:
+        return _own_setup(context, source, name)
 
-    saved = _saved_under(context, untouched, name, inputs)
-    if saved.manifest.has_project_copy and (source.patch or saved.manifest.commit != source.commit):
-        return _saved_under(context, source, name, [source.commit, source.patch])
-    return saved
+    if (saved.source.patch or "") == (source.patch or ""):
+        return saved
+    if saved.manifest.has_project_copy:
+        return _own_setup(context, source, name)
+    outdated = differing(saved.manifest.copied_code, _copied_code_in(context, source, saved))
+    if not outdated:
+        return saved
+    if source.agents_patch:
+        context.warnings += naming(_OUTDATED_COPIES, outdated)
+    return _own_setup(context, source, name)
+
+
+def _shared_setup(context: AttemptContext, untouched: Source, name: CheckName, inputs: object) -> _Saved:
+    """The commit's set-up. One that ran on another commit will do, unless it holds that commit's code."""
+    while True:
+        saved = _saved_under(context, untouched, name, inputs)
+        if saved.manifest.commit == untouched.commit:
+            return saved
+        if saved.manifest.has_project_copy:
+            return _own_setup(context, untouched, name)
+        code = _copied_code_in(context, untouched, saved)
+        if code == saved.manifest.copied_code:
+            return saved
+        inputs = [inputs, code]
+
+
+def _own_setup(context: AttemptContext, source: Source, name: CheckName) -> _Saved:
+    return _saved_under(context, source, name, [source.commit, source.patch])
 
 
 def _inputs(context: AttemptContext, source: Source) -> dict[str, str]:
-    repo = source.repo
+    return _versions(context, source, source.repo.setup_inputs)
+
+
+def _copied_code_in(context: AttemptContext, source: Source, saved: _Saved) -> dict[str, str]:
+    """The source's own versions of the files that the set-up holds copies of."""
+    copied = saved.manifest.copied_code
+    if not copied:
+        return {}
+    return {path: version for path, version in _versions(context, source, _CODE).items() if path in copied}
+
+
+def _versions(context: AttemptContext, source: Source, patterns: Sequence[str]) -> dict[str, str]:
     should_stop = context.running.should_stop
-    return context.services.workspaces.select(repo, source.commit, source.patch, repo.setup_inputs, should_stop)
+    return context.services.workspaces.select(source.repo, source.commit, source.patch, patterns, should_stop)
 
 
 def _saved_under(context: AttemptContext, source: Source, name: CheckName, inputs: object) -> _Saved:
@@ -214,6 +257,7 @@ def _run_and_save(context: AttemptContext, source: Source, tree: Tree, entry: En
     # Kept, such a change would enter the patch with the agent's next edit, or overwrite a later commit's file.
     warnings = naming("Set-up's changes to tracked files were discarded", edited)
     made = files.new_in_checkout(folder.cwd, before)
+    code = _versions(context, source, _CODE)
 
     def describe(saved: Path) -> Manifest:
         for variable, paths in manifest.blank_secrets(saved, setup_secrets(source.repo, os.environ)).items():
@@ -229,6 +273,7 @@ def _run_and_save(context: AttemptContext, source: Source, tree: Tree, entry: En
             executables=executables,
             folder_names=rewriting.find(saved, manifest.random_parts(folder)),
             has_project_copy=has_project_copy,
+            copied_code={path: code[path] for path in sorted(manifest.copied_among(code, folder.cwd, saved))},
             fingerprint=files.fingerprint(saved),
         )
 

@@ -1,7 +1,9 @@
 """What is known of a saved set-up, and moving its files out of one folder and into another."""
 
+import filecmp
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -35,6 +37,8 @@ class Manifest(BaseModel):
     """Where it recorded the folder that it ran in."""
     has_project_copy: bool
     """It installed a copy of the repository's own code, so it is right for no other commit or patch."""
+    copied_code: dict[str, str]
+    """The source files that it holds copies of, each with its version. It is right only while they stay the same."""
     fingerprint: str
     """Of its files, to tell whether anything has touched them."""
 
@@ -108,4 +112,28 @@ def has_project_copy(saved: Path, checkout: Path) -> bool:
                 is_ours = Path(unquote(urlsplit(origin["url"]).path)).is_relative_to(checkout)
                 if is_ours and not origin["dir_info"].get("editable"):
                     return True
+    return False
+
+
+def copied_among(paths: Iterable[str], checkout: Path, saved: Path) -> set[str]:
+    """Those of the checkout's files that the saved set-up has too, under the same name and with the same bytes."""
+    paths_by_name: dict[str, list[str]] = {}
+    for path in paths:
+        paths_by_name.setdefault(os.path.basename(path), []).append(path)
+
+    copied = set()
+    for _, item in files.walk(saved):
+        # Empty files are all alike, so they show nothing.
+        if item.name not in paths_by_name or not item.is_file(follow_symlinks=False) or not item.stat().st_size:
+            continue
+        for path in paths_by_name[item.name]:
+            if _is_same_file(checkout, path, item):
+                copied.add(path)
+    return copied
+
+
+def _is_same_file(checkout: Path, path: str, copy: os.DirEntry[str]) -> bool:
+    with suppress(OSError):  # set-up may have removed it
+        if (checkout / path).lstat().st_size == copy.stat().st_size and files.is_file_in(checkout, path):
+            return filecmp.cmp(checkout / path, copy, shallow=False)
     return False
