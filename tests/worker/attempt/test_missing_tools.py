@@ -12,6 +12,10 @@ PASSED = ran(0)
 FAILED = ran(1, "AssertionError: 1 != 2")
 NO_JEST = ran(127, "> app@1.0.0 test\n> jest\n\nsh: 1: jest: not found\n")
 NO_SLUGS = ran(2, "E   ModuleNotFoundError: No module named 'slugs'\n1 error in 0.1s")
+NODE_LACKS = (
+    "Error: Cannot find module './t/run.js'\n    at Module._load (node:internal/modules/cjs/loader:1038:27) {\n"
+    "  code: 'MODULE_NOT_FOUND',\n  requireStack: []\n}"
+)
 NO_SCRIPT = CheckRun("./check.sh", Exit(Ending.NOT_STARTED), "")
 
 
@@ -32,6 +36,17 @@ NO_SCRIPT = CheckRun("./check.sh", Exit(Ending.NOT_STARTED), "")
         (ran(4, "ERROR: tox.ini: 'minversion' requires pytest-8.0, actual pytest-7.4.4'"), {"pytest-8.0"}),
         (ran(4, "pytest: error: unrecognized arguments: --cov=app"), {"--cov"}),
         (ran(101, "error: no such command: `nextest`"), {"nextest"}),
+        (ran(1, "ImportError: libGL.so.1: cannot open shared object file: No such file"), {"libGL.so.1"}),
+        (ran(1, "ERROR: JAVA_HOME is not set and no 'java' command could be found"), {"JAVA_HOME"}),
+        (ran(101, "error: linker `cc` not found"), {"cc"}),
+        (ran(1, "go: go.mod requires go >= 1.24 (running go 1.21.0)"), {"go >= 1.24"}),
+        (ran(1, NODE_LACKS), {"run.js"}),
+        (ran(4, "ERROR: file or directory not found: test/unit"), {"test/unit"}),
+        (ran(2, "sh: 1: cd: can't cd to backend\n"), {"backend"}),
+        (ran(1, "bash: line 1: cd: backend: No such file or directory\n"), {"backend"}),
+        (ran(254, "npm error enoent Could not read package.json: Error: ENOENT"), {"package.json"}),
+        (ran(101, "error: could not find `Cargo.toml` in `.` or any parent directory"), {"Cargo.toml"}),
+        (ran(2, "make: *** No targets specified and no makefile found.  Stop."), {"makefile"}),
     ],
 )
 def test_what_is_missing_with_and_without_the_patch_is_the_environments_fault(run, missing):
@@ -47,6 +62,7 @@ def test_what_is_missing_with_and_without_the_patch_is_the_environments_fault(ru
         ran(1, "./check.sh: 2: optional: not found\nFAIL: test_add"),
         ran(1, "ModuleNotFoundError: No module named 'app.slugs'"),
         ran(1, "Error: Cannot find module './slugs'"),
+        ran(1, NODE_LACKS.replace("[]", "[ './test.js' ]")),
         ran(1, "cat: out.txt: No such file or directory"),
         ran(1, "KeyError: user: not found\n1 failed"),
     ],

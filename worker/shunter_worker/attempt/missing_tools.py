@@ -33,6 +33,13 @@ _MISSING_TOOLS = _patterns(
     r"exec: \"([^\"]+)\": executable file not found",  # Go programs
     r"\bspawn (\S+) ENOENT",  # Node programs
     r"Command \"([^\"]+)\" not found",  # yarn and pnpm
+    r"error while loading shared libraries: ([^\s:]+)",
+    r"ImportError: (lib[^\s:]+): cannot open shared object file",
+    r"\b(JAVA_HOME) (?:environment variable )?is (?:not set and|not defined|set to an invalid)",  # Maven and Gradle
+    r"error: linker `([^`]+)` not found",  # rustc
+    r"^error: toolchain '([^']+)' is not installed",  # rustup
+    r"go\.mod requires (go >= [\d.]+)",
+    r"Executable doesn't exist at \S*/ms-playwright/([^/]+)",
 )
 # These may be what the job is to write. A dotted or relative import is of the project's own code, and is not here.
 _MISSING_CODE = _patterns(
@@ -43,6 +50,16 @@ _MISSING_CODE = _patterns(
     r"Missing script: \"?([\w:-]+)",
     r"No rule to make target [`']([^']+)'\.",
     r"(?:can't open file|cannot open) '?(?:/\S*/)?([^\s':]+)'?: (?:\[Errno 2\] )?No such file",
+    # The command names a file or a folder that is not there, or runs where its project is not.
+    r"Cannot find module '(?:[^']*/)?([^'/]+)'\n(?:\s+at .*\n)+\s+code: .*\n\s+requireStack: \[\]",  # Node's script
+    r"^ERROR: file or directory not found: (\S+)",  # pytest
+    r"^\S*sh: (?:\d+: |line \d+: )?cd: (?:can't cd to )?([^\s:]+)(?:: No such file or directory)?$",
+    r"(?:Could not read|Couldn't find a|NO_IMPORTER_MANIFEST_FOUND\W+No) (package\.json)",
+    r"^error: could not find `(Cargo\.toml)`",
+    r"(go\.mod) file not found in current directory",
+    r"does not contain (main module)",
+    r"No targets specified and no (makefile) found",
+    r"there is no (POM) in this directory",
 )
 
 
