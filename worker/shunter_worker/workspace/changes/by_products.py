@@ -14,16 +14,21 @@ from shunter_worker.workspace.changes.reader import TreeReader
 _INSTALLED = """
     node_modules bower_components jspm_packages .pnpm-store .yarn/cache .yarn/unplugged .yarn/install-state.gz
     site-packages __pypackages__ .venv .eggs *.egg-info *.dist-info .tox .nox .pixi vendor/bundle .terraform
+    .pdm-build .cargo/registry .m2/repository go/pkg/mod
 """
 _CACHES = """
     __pycache__ *.pyc *.pyo .pytest_cache .mypy_cache .dmypy.json .ruff_cache .pytype .pyre .hypothesis
     .ipynb_checkpoints .coverage .coverage.* htmlcov .nyc_output lcov-report .npm .eslintcache .stylelintcache
     .parcel-cache .turbo .next .nuxt .svelte-kit .sass-cache *.tsbuildinfo npm-debug.log* yarn-error.log
     .gradle *.class *.gcda *.gcno CMakeFiles CMakeCache.txt .dart_tool .stack-work .zig-cache .phpunit.result.cache
+    .phpunit.cache .vite .angular .expo .docusaurus .jest-cache .uv-cache .ccache .testmondata* *.elc *.beam
 """
 _LITTER = """
-    .DS_Store ._* __MACOSX Thumbs.db desktop.ini .nfs0* .fuse_hidden* nohup.out
-    *~ .*.swp .*.swo .*.swn #*# .#* .idea *.orig *.rej *.bak *.o .cache
+    .DS_Store ._* __MACOSX .AppleDouble .Spotlight-V100 .Trashes .fseventsd Thumbs.db ehthumbs.db desktop.ini
+    .Trash-* .nfs0* .fuse_hidden* nohup.out .bash_history .python_history .node_repl_history .Rhistory .lesshst
+    *~ *.swp *.swo *.swn *.kate-swp #*# .#* .idea .vs .history *.sublime-workspace .netrwhist *.orig *.rej *.bak
+    *.o a.out *.cpython-*.so *.abi3.so *.pyd .cache
+    coverage.xml lcov.info coverage-final.json coverage/clover.xml coverage/tmp
     .claude/settings.local.json .claude/*.lock .claude/.cc-writes .gemini/tmp .codex/sessions .codex/log
     .aider.chat.history.md .aider.input.history .aider.tags.cache*
 """

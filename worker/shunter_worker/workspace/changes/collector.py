@@ -1,5 +1,6 @@
 """The one object through which a checkout's changes are read."""
 
+import os
 import shutil
 import threading
 from collections.abc import Iterable, Mapping
@@ -7,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from shunter_worker.workspace.changes.by_products import rule_by_name
-from shunter_worker.workspace.changes.history import stray_commit_warnings
+from shunter_worker.workspace.changes.by_products import is_in_by_product, rule_by_name
+from shunter_worker.workspace.changes.history import staged_files, stray_commit_warnings
 from shunter_worker.workspace.changes.leaks import find_leaks
 from shunter_worker.workspace.changes.linked_trees import LinkedTree, find_linked_trees, recover
 from shunter_worker.workspace.changes.new_files import find_new_files, prepare_excludes
@@ -181,6 +182,7 @@ class Collector:
         edited = [path for path, stamp in self._given.items() if stamp != tree.stamp(path)]
         given = [path for path in edited if path not in accounted_for]
         by_kind = {
+            "as work that is only in git's index": self._only_staged(snapshot, accounted_for),
             "as ignored": self._ignored_work(new.ignored, accounted_for),
             "as copies of the repository, with any work in them": copies,
             "as edits to files that were given to the agent": given,
@@ -194,6 +196,17 @@ class Collector:
         warnings += naming("The patch has the files of a nested repository, without its history", new.repositories)
         warnings += naming("Not byte for byte in the patch, as .gitattributes converts them", snapshot.converted)
         return warnings
+
+    def _only_staged(self, snapshot: Snapshot, accounted_for: set[str]) -> list[str]:
+        """Work that was staged, and then undone or removed in the files alone."""
+        tree = self._tree
+        staged = [path for path in staged_files(tree, self._start_tree) if path not in accounted_for]
+        suspects = [path for path in staged if path not in self._given and not is_in_by_product(path)]
+        if not suspects:
+            return []
+        tracked = set(tree.names("ls-tree", "-r", "--name-only", "-z", snapshot.tree_id))
+        # A new file that is still there was left out for a reason that has its own warning.
+        return [path for path in suspects if path in tracked or not os.path.lexists(tree.root / path)]
 
     def _ignored_work(self, paths: Iterable[str], accounted_for: set[str]) -> list[str]:
         """The ignored files that may be the agent's work."""

@@ -78,6 +78,18 @@ def stray_commit_warnings(tree: TreeReader, snapshot_id: str) -> list[str]:
     return warnings + naming("Not searched for work that the patch lacks", list(places.values())[_MOST_PLACES:])
 
 
+def staged_files(tree: TreeReader, start_tree: str) -> list[str]:
+    """The files that the agent's index has added or edited. It is read as a list of names and ids, nothing more."""
+    if not tree.is_file(".git/index"):
+        return []
+    with_its_index = tree.using(GIT_INDEX_FILE=tree.root / ".git" / "index")
+    comparison = ("diff-index", "--cached", "--name-only", "-z", "--ignore-submodules", "--ita-invisible-in-index")
+    try:
+        return with_its_index.names(*comparison, "--diff-filter=AM", start_tree)
+    except GitFailed:
+        return []
+
+
 def _refs(tree: TreeReader) -> dict[str, str]:
     refs = {name: commit for commit, name in _PACKED_REF.findall(tree.read(".git/packed-refs"))}
     for path in tree.files(".git/refs"):
