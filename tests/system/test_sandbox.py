@@ -140,6 +140,7 @@ def test_a_repositorys_hosts_are_not_other_jobs_and_a_failure_names_the_refusal(
         ("for i in $(seq 50); do sleep 60 & done; wait", "processes"),
         ("for f in a ~/b /tmp/c; do head -c 8000000 /dev/zero > $f; done; sleep 60", "disk_bytes"),
         ("head -c 90000000 /dev/zero > big", "disk_bytes"),
+        ("head -c 90000000 /dev/zero > /tmp/big; echo unaware", "disk_bytes"),
     ],
 )
 def test_passing_a_cap_fails_that_job_alone(world, line, setting):

@@ -8,8 +8,10 @@ import os
 import re
 import resource
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from shunter.model.failures import Category, Failure
@@ -18,6 +20,7 @@ from shunter.settings.sandbox import SandboxSettings
 _BLOCK_BYTES = 512
 _LEAST_DISK_PAUSE_SECONDS = 0.5
 _DISK_PAUSE_FACTOR = 30  # walking a large tree may take a thirtieth of a core
+_GLANCE_ENTRIES = 1000  # a few milliseconds
 _CLOCK_SLACK_SECONDS = 0.02  # files are stamped by a coarser clock
 _THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
 _RESIDENT_KIB = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
@@ -66,25 +69,31 @@ class Meter:
     def check_disk(self) -> Failure | None:
         """Whether the files that it has made or changed are too large. What it was given does not count."""
         began_at = time.thread_time()
-        written_bytes = self._written_bytes()
+        failure = self._judge(self._statuses())
         self.disk_pause_seconds = max(_LEAST_DISK_PAUSE_SECONDS, (time.thread_time() - began_at) * _DISK_PAUSE_FACTOR)
-        if written_bytes < self._settings.disk_bytes:
+        return failure
+
+    def glance_at_disk(self) -> Failure | None:
+        """As `check_disk`, but quick enough for the end of every run: in a large tree it sees only the top levels."""
+        return self._judge(islice(self._statuses(), _GLANCE_ENTRIES))
+
+    def _judge(self, statuses: Iterable[os.stat_result]) -> Failure | None:
+        written = (status for status in statuses if status.st_ctime >= self._started_at)
+        blocks_by_inode = {status.st_ino: status.st_blocks for status in written}
+        if sum(blocks_by_inode.values()) * _BLOCK_BYTES < self._settings.disk_bytes:
             return None
         return _over(f"{self._settings.disk_bytes:,} bytes of disk", "disk_bytes")
 
-    def _written_bytes(self) -> int:
-        bytes_by_inode = {}
-        pending = [str(folder) for folder in self._folders]
+    def _statuses(self) -> Iterator[os.stat_result]:
+        """Of everything in its folders, a level at a time."""
+        pending = deque(str(folder) for folder in self._folders)
         while pending:
-            with suppress(OSError), os.scandir(pending.pop()) as entries:
+            with suppress(OSError), os.scandir(pending.popleft()) as entries:
                 for entry in entries:
                     with suppress(OSError):  # files come and go meanwhile
-                        status = entry.stat(follow_symlinks=False)
-                        if status.st_ctime >= self._started_at:
-                            bytes_by_inode[status.st_ino] = status.st_blocks * _BLOCK_BYTES
+                        yield entry.stat(follow_symlinks=False)
                         if entry.is_dir(follow_symlinks=False):
                             pending.append(entry.path)
-        return sum(bytes_by_inode.values())
 
 
 def _read_all(processes: Sequence[Path], name: str) -> bytes:

@@ -105,8 +105,9 @@ class Sandboxes:
             complaint = sandbox_watcher.complaint.decode(errors="replace").strip()
             raise _unavailable(complaint or f"bwrap exited with {exit.code}")
         over_cap = outside.over_cap
-        if not over_cap and exit.ending is Ending.EXITED and exit.code != 0:
-            over_cap = meter.check_disk()  # the kernel's limit on a file may have ended it
+        if not over_cap and exit.ending is Ending.EXITED:
+            # The kernel's limit on a file may have ended it, or have cut a file short without the command noticing.
+            over_cap = meter.glance_at_disk() if exit.succeeded else meter.check_disk()
         if over_cap:
             on_cap(over_cap)
             exit = Exit(Ending.STOPPED, exit.code, over_cap.message)
