@@ -17,6 +17,7 @@ PYTEST = ".venv/bin/python -m pytest -q"
 PIP = "python3 -m venv .venv && .venv/bin/python -m pip install"
 TESTS = {"tests/test_a.py": ""}
 PACKAGE = {"package.json": '{"scripts": {"test": "tap"}}'}
+DJANGO = {"manage.py": "import django", "shop/tests.py": "", "requirements.txt": ""}
 GROUPS = '[dependency-groups]\ntest = ["pytest", {include-group = "more"}]\nmore = ["a>1", {include-group = "test"}]'
 
 
@@ -27,6 +28,10 @@ def settings_for(files, **found):
         **usual | found, archive_url="file:///a", repo_name="r", repo_path='/a "b"\\', projects=projects
     )
     return Settings.model_validate(tomllib.loads(render(findings)))
+
+
+def with_scripts(**scripts):
+    return {"package-lock.json": "", "package.json": json.dumps({"scripts": {"test": "tap", **scripts}})}
 
 
 def line(argv):
@@ -54,6 +59,13 @@ def line(argv):
             "npm ci && go mod download",
             "npm test && go test ./...",
         ),
+        ({"Cargo.toml": "[workspace]"}, "cargo fetch", "cargo test --offline --workspace"),
+        ({"uv.lock": "", "pyproject.toml": "[tool.uv.workspace]\nmembers = []"}, "uv sync --all-packages", None),
+        (DJANGO, f"{PIP} -r requirements.txt", ".venv/bin/python manage.py test"),
+        ({**DJANGO, **TESTS, "requirements.txt": "pytest-django"}, f"{PIP} -r requirements.txt pytest", PYTEST),
+        (with_scripts(prepare="tsc"), "npm ci", "npm run prepare && npm test"),
+        (with_scripts(prepare="tsc", pretest="npm run prepare"), "npm ci", "npm test"),
+        (with_scripts(prepare="husky"), "npm ci", "npm test"),
         ({"README.md": "", "docs/package.json": ""}, None, None),
     ],
 )
@@ -61,6 +73,11 @@ def test_the_committed_files_decide_set_up_and_verify(files, setup, verify):
     repo = settings_for(files).repos["r"]
     assert (line(repo.setup), line(repo.verify), repo.url) == (setup, verify, '/a "b"\\')
     assert bool(repo.setup_inputs) == bool(setup)
+
+
+def test_the_sources_of_a_compiled_extension_are_inputs_of_set_up():
+    assert settings_for({"setup.py": "ext_modules=[]", "a/b.c": ""}).repos["r"].setup_inputs == ("setup.py", "*.c")
+    assert settings_for({"setup.py": "", "a/b.c": ""}).repos["r"].setup_inputs == ("setup.py",)
 
 
 def test_the_sandbox_is_on_only_if_it_works():

@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -14,6 +14,9 @@ _PYTHON = ".venv/bin/python"
 _TEST_NAMES = ("test", "tests", "testing", "dev")  # of extras and dependency groups, the likeliest first
 _REQUIREMENTS = re.compile(r"((dev|tests?)[-_])?requirements([-_/](base|dev|tests?|testing))?\.txt")
 _PYTHON_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_COMPILES = re.compile(r"ext[-_]modules|[Cc]ython|maturin|setuptools[-_]rust|scikit[-_]build|mesonpy|pybind11")
+_BUILDS = re.compile(r"build|bundle|compile|\b(prepare|tsc|tshy|tsup|babel|rollup|webpack|make)\b")
+_COMPILED_SOURCES = ("*.c", "*.cc", "*.cpp", "*.h", "*.hpp", "*.pyx", "*.pxd", "*.rs")
 
 
 @dataclass(frozen=True)
@@ -57,15 +60,36 @@ def _python(files: Files) -> Project | None:
     verify = None
     if files.having("test_*.py", "*_test.py", "conftest.py"):
         verify = [_PYTHON, "-m", "pytest", "-q"]
+    project: Project | None
     if "uv.lock" in files.paths:
-        return _uv(files, pyproject, verify)
-    if "poetry.lock" in files.paths or _table(pyproject, "tool", "poetry"):
-        return _poetry(files, pyproject, verify)
-    return _pip(files, pyproject, verify)
+        project = _uv(files, pyproject, verify)
+    elif "poetry.lock" in files.paths or _table(pyproject, "tool", "poetry"):
+        project = _poetry(files, pyproject, verify)
+    else:
+        project = _pip(files, pyproject, verify)
+    if project is None:
+        return None
+
+    build_files = "".join(map(files.read, _PYTHON_BUILD_FILES))
+    if _COMPILES.search(build_files):  # even an editable install compiles these only once
+        project = replace(project, inputs=[*project.inputs, *files.having(*_COMPILED_SOURCES)])
+    if _is_tested_by_django(files):
+        project = replace(project, verify=[_PYTHON, "manage.py", "test"])
+    return project
+
+
+def _is_tested_by_django(files: Files) -> bool:
+    """Without its plugin, pytest cannot run a Django site's tests."""
+    if "manage.py" not in files.paths or "django" not in files.read("manage.py") or not files.having("test*.py"):
+        return False
+    lists = ["pyproject.toml", *filter(_REQUIREMENTS.fullmatch, files.paths)]
+    return not any(re.search("pytest[-_]django", files.read(path)) for path in lists)
 
 
 def _uv(files: Files, pyproject: dict[str, Any], verify: Argv | None) -> Project:
     sync = ["uv", "sync"]
+    if _table(pyproject, "tool", "uv", "workspace"):
+        sync.append("--all-packages")
     for option, name in _test_dependencies(pyproject):
         sync += [option, name]
     setup = [sync]
@@ -157,21 +181,32 @@ def _node(files: Files) -> Project | None:
         install = ["npm", "install", "--no-package-lock"]
     program = install[0]
 
-    script = _table(_parsed(json.loads, files.read("package.json")), "scripts").get("test")
-    verify = None
-    if script and "no test specified" not in str(script):  # what `npm init` writes
-        verify = [program, "test"]
+    verify = _node_verify(program, _table(_parsed(json.loads, files.read("package.json")), "scripts"))
     locks = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock")
     inputs = files.having("package.json", *locks, ".npmrc")
     variables = r"(?i:npm_config_(registry|userconfig|cafile))|NPM_TOKEN|NODE_AUTH_TOKEN|COREPACK_NPM_\w+"
     return Project([install], inputs, verify, variables)
 
 
+def _node_verify(program: str, scripts: dict[str, Any]) -> Argv | None:
+    script = scripts.get("test")
+    if not script or "no test specified" in str(script):  # what `npm init` writes
+        return None
+    # Installing runs `prepare`. What that built is of the untouched commit, so tests of it would pass any patch.
+    builds = _BUILDS.search(str(scripts.get("prepare", "")))
+    if builds and not _BUILDS.search(f"{scripts.get('pretest', '')} {script}"):
+        return ["sh", "-c", f"{program} run prepare && {program} test"]
+    return [program, "test"]
+
+
 def _cargo(files: Files) -> Project | None:
     if "Cargo.toml" not in files.paths:
         return None
     inputs = files.having("Cargo.toml", "Cargo.lock", "rust-toolchain*")
-    return Project([["cargo", "fetch"]], inputs, ["cargo", "test", "--offline"], r"CARGO_REGISTR\w+")
+    verify = ["cargo", "test", "--offline"]
+    if "workspace" in _parsed(tomllib.loads, files.read("Cargo.toml")):
+        verify.append("--workspace")  # or only the package at the top would be tested
+    return Project([["cargo", "fetch"]], inputs, verify, r"CARGO_REGISTR\w+")
 
 
 def _go(files: Files) -> Project | None:
