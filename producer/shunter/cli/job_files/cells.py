@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from shunter.cli.given_files import read_files
 from shunter.cli.job_files.rows import given_twice
@@ -110,6 +110,8 @@ def _read_cell(name: str, cell: Any, folder: Path) -> dict[str, Any]:
         cell = _with_decimal_point(_CURRENCY.sub("", cell))
     elif declared.option.form in DURATION_FORMS:
         cell = _with_decimal_point(cell)
+    elif plain_type(declared.field.annotation) is Literal:  # a spreadsheet capitalises a cell as it is typed
+        cell = cell.lower()
     elif plain_type(declared.field.annotation) is tuple:  # a flag that takes a list with commas
         cell = ",".join(_entries(cell))
     return {name: reader.convert(cell)}

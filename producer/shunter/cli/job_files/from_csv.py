@@ -21,6 +21,20 @@ _MOST_LINES_ABOVE_HEADER = 50
 _MOST_COLUMNS = 16_384  # as many as a sheet has
 # What a spreadsheet saves for a cell that it took for a formula, as it does one that starts with `-` or `=`.
 _FORMULA_ERROR = re.compile(r"#(?:NAME\?|REF!|VALUE!|DIV/0!|N/A|NUM!|NULL!|ERROR!|SPILL!)|Err:\d{3}")
+# Other encodings, read as Windows-1252, give rare signs or runs of accented letters.
+_NOT_WESTERN = re.compile(r"[^\x01-\x7fÀ-ÿŒœ€£§°«»¡¿©®™…•\u00a0\u2013\u2014\u2018-\u201e]|[À-ÿ]{3}|\w[¡¿]")
+_UTF8_MISREAD = re.compile(r"[ÂÃ][^\x01-\x7fÀ-ÿ]|â€|ï»¿")  # in a file that was joined from two encodings
+
+
+def as_utf8(raw: bytes) -> bytes | None:
+    """A file that Excel's plain "CSV" saved in Windows-1252, in UTF-8. None unless it reads as Western text."""
+    with suppress(UnicodeDecodeError):
+        raw.decode()
+        return None
+    text = raw.decode("cp1252", errors="replace")
+    if _NOT_WESTERN.search(text) or _UTF8_MISREAD.search(text):
+        return None
+    return text.encode()
 
 
 def has_header(text: str) -> bool:
@@ -90,6 +104,8 @@ def _job(names: list[str | None], cells: list[str], folder: Path) -> dict[str, A
     named = []
     for column, (name, cell) in enumerate(zip_longest(names, cells), 1):
         if not cell or not cell.strip():
+            continue
+        if name is None and column == 1 and cell.strip().isdecimal():  # the rows' numbers, as pandas and R save them
             continue
         if name is None:
             raise InvalidInput(f"column {column} has a value but no header. Put a cell with a separator in quotes")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from shunter.cli import output
 from shunter.cli.job_files import from_csv, from_json, from_markdown
 from shunter.cli.job_files.from_yaml import YamlReader
 from shunter.cli.job_files.rows import MARKDOWN_SUFFIXES, Row, as_text, unreadable
@@ -59,11 +60,22 @@ def _read_text(path: Path, most_bytes: int) -> str:
     try:
         if str(path) == "-":
             return as_text(read_stream(piped_input("job file"), "Standard input", most_bytes), "Standard input")
-        return as_text(read_bytes(path, most_bytes), str(path))
+        return as_text(_read_file(path, most_bytes), str(path))
     except InvalidInput as error:
         if error.code == "too_large":
             error.hint = "Split it, or raise limits.job_file_bytes."
         raise
+
+
+def _read_file(path: Path, most_bytes: int) -> bytes:
+    raw = read_bytes(path, most_bytes)
+    if _FORMATS_BY_SUFFIX.get(path.suffix.lower()) != "csv":
+        return raw
+    converted = from_csv.as_utf8(raw)
+    if converted is None:
+        return raw
+    output.note(f"{path} is not UTF-8, so it is read as Windows-1252", "yellow")
+    return converted
 
 
 def _format_of(text: str) -> str:

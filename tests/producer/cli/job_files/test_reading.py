@@ -49,6 +49,7 @@ YAML = '- prompt: é, "a"; b  # a comment\n  priority: 7\n- |-\n  c\n  d\n'
         (".csv", "Nightly jobs,\n,\n" + CSV),
         (".csv", 'prompt,priority\n"é, ""a""; b", 7\n\ufeffprompt,priority\n"c\nd"'),
         (".csv", f"```csv\n{CSV}```\n"),
+        (".csv", ',prompt,priority\n0,"é, ""a""; b",7\n1,"c\nd",\n'),
         (".tsv", TABS.encode("utf-16")),
         (".jsonl", ONE_A_LINE),
         (".json", "[{}]".format(ONE_A_LINE.replace("}\n{", "},{"))),
@@ -62,6 +63,12 @@ YAML = '- prompt: é, "a"; b  # a comment\n  priority: 7\n- |-\n  c\n  d\n'
 )
 def test_the_same_jobs_however_they_were_saved_and_whatever_the_file_is_called(read, suffix, content):
     assert read(f"jobs{suffix}", content) == read("jobs.txt", content) == TWO
+
+
+def test_excel_s_plain_csv_is_read_if_it_is_western_text_and_that_is_said(read, capsys):
+    prompt = "Größe \u2013 it\u2019s 5 €, déjà vu, Fuß“, ação"
+    assert read("jobs.csv", f"prompt\r\n{prompt}".encode("cp1252")) == [{"prompt": prompt}]
+    assert "Windows-1252" in capsys.readouterr().err
 
 
 def test_a_lone_column_keeps_its_commas_semicolons_and_tabs(read):
@@ -92,6 +99,7 @@ def test_a_lone_column_keeps_its_commas_semicolons_and_tabs(read):
         ("schema", "beside.json", {"schema": {"type": "array"}}),
         ("require changes", "TRUE", {"require_changes": True}),
         ("require changes", "no", {}),
+        ("access", "Edit", {"access": "edit"}),
         ("idempotency key", "[007]", {"idempotency_key": "[007]"}),
     ],
 )
@@ -153,7 +161,11 @@ def alias_bomb(level):
         ("a.csv", "prompt;deadline\np;01/02/2030", "row 2: deadline: write the date '01/02/2030' like"),
         ("a.csv", "prompt;deadline\np;47514,25", "row 2: deadline: 47514 could be a spreadsheet's date"),
         ("a.csv", "prompt;model\np;a,b", "row 2: model: it has several values"),
-        ("a.csv", "prompt\ncafé au lait".encode("cp1252"), "not UTF-8 or UTF-16 text (line 2)"),
+        ("a.csv", "prompt\nЖдлщ".encode("cp1251"), "not UTF-8 or UTF-16 text (line 2)"),
+        ("a.csv", "prompt\nbłąd".encode("cp1250"), "not UTF-8"),
+        ("a.csv", "prompt\ncafé".encode("mac-roman"), "not UTF-8"),
+        ("a.csv", "prompt\n修正して".encode("shift-jis"), "not UTF-8"),
+        ("a.csv", "prompt\ncafé\n".encode() + b"caf\xe9", "not UTF-8 or UTF-16 text (line 3)"),
         ("a.csv", "prompt\n", "holds no jobs"),
         ("a.xlsx", b"PK\x03\x04\x14\x00", "is a workbook"),
         ("a.txt", "Fix this\nFix that\n", "line 1: not JSON, YAML, or CSV"),
