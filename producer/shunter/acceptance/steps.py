@@ -38,11 +38,14 @@ _FORBIDS = re.compile(rf"(?:\bnot|\bnever|n't) +(?:{_ENTER_VERBS})s?\W*$", re.IG
 _GIVES_INPUT = re.compile(
     rf"""
     (?: (?: ^ | [,;:.(\n] | \b(?:then|and|now|also|again|next|finally|immediately|user|operator|tester|i|we|you|they) )
-        [ ]*+ (?: {_ENTER_VERBS} | presse? | hit | click | select | choose | say | ask | tell | repeat | invoke )
-      | (?: ^ | \b(?:user|operator|tester|i|we|you|they)(?:[ ]then)? )
+        [ ]*+ (?: {_ENTER_VERBS} | presse? | hit | click | select | choose | say | ask | tell | repeat | invoke
+              | key[ ]in | message(?=[ ](?:the[ ]|@)) | call(?=[ ]{_CODE})
+              | cancel | interrupt | abort | kill | restart )
+      | (?: ^ | \b(?:user|operator|tester|i|we|you|they)(?:[ ]then)? | \b(?:prompted|asked), )
         [ ]*+ (?: answer | reply | replie | respond | write | add | continue | give | provide | confirm(?=s?[ ]with) )
     ) s?\b {_NOT_AS_NOUN}
     | \bfollowed[ ]by\b | \bby[ ](?:typ|enter|runn|send|press)ing\b
+    | (?: ^ | \bwith[ ] ) (?:ctrl|cmd|alt)[+-]
     """,
     re.IGNORECASE | re.VERBOSE,
 )

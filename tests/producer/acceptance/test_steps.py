@@ -39,6 +39,12 @@ def scenario(second_step, rest=""):
         "Enter these:\n   - `@pm go`\n   - `hello`",
         "Enter `@pm`",
         "Repeat for the other agents",
+        "Ctrl+C",
+        "While it runs, cancel the task",
+        "Restart the REPL",
+        "When prompted, answer yes",
+        "Message the PM with a greeting",
+        "Call `teambot status`",
     ],
 )
 def test_input_that_would_not_run_as_written_is_named_by_its_step(step):
@@ -50,6 +56,7 @@ def test_input_that_would_not_run_as_written_is_named_by_its_step(step):
     "step",
     [
         "Observe REPL output",
+        "Verify that the hint names Ctrl+C, and that no task was cancelled",
         "Wait for the run to end (status shows `completed`)",
         "Verify that it shows `@pm is busy`, `@pm: done` or `@ba waiting for @pm`",
         "Verify that both agents run in parallel",
