@@ -10,10 +10,20 @@ from shunter_worker.attempt import builds
 from shunter_worker.attempt.context import AttemptContext, Repository
 from shunter_worker.rejection import Rejected
 from shunter_worker.workspace.changes.wording import listed
+from shunter_worker.workspace.git_version import too_old_to_merge
 from shunter_worker.workspace.merging.ancestry import ancestry
 from shunter_worker.workspace.merging.markers import adds_labelled_marker
 from shunter_worker.workspace.merging.merger import Merged, Merger
 from shunter_worker.workspace.start_patch import patched_tree
+
+
+def check_git_can_merge(context: AttemptContext) -> None:
+    """All of a build's jobs have `merge`, so not even its first features are paid for if they cannot be merged."""
+    if not context.job.merge:
+        return
+    cause = too_old_to_merge(context.services.workspaces.git_version(context.running.should_stop))
+    if cause:
+        raise Rejected.of(Category.WORKSPACE, cause, hint="Upgrade git on the worker, then retry.")
 
 
 def base_commit(context: AttemptContext, repo: RepoSettings) -> str:

@@ -42,6 +42,7 @@ STAGES: tuple[Stage, ...] = (
     preparation.check_tenant_limits,
     preparation.look_up_backend,
     preparation.check_team_agent,
+    merging.check_git_can_merge,
     preparation.load_upstream_jobs,
     reviewing.recall_objections,
     earlier_work.choose_earlier_work,

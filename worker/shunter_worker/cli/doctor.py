@@ -1,7 +1,7 @@
 """doctor: is this machine ready to run jobs? It calls no model and prints no secret."""
 
 import os
-import shutil
+import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +24,7 @@ from shunter.settings.sections import Settings
 from shunter.store import Store, access
 from shunter.store.connection import address
 from shunter.store.notifications import Notifications
-from shunter.text import span
+from shunter.text import preview, span
 from shunter_worker import environment
 from shunter_worker.backends import adapter_for
 from shunter_worker.backends.base import Check, InstalledBackend
@@ -36,12 +36,13 @@ from shunter_worker.notifications.receivers import Receiver
 from shunter_worker.publishing import forges
 from shunter_worker.publishing.errors import PublishFailed
 from shunter_worker.redaction import Redactor
+from shunter_worker.workspace.git_version import OLDEST_FOR_CHECKOUTS, too_old, too_old_to_merge
 
 _MOST_SKEW_SECONDS = 60
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check Redis, the sandbox, each agent CLI, and which credential each would be billed to."""
+    """Check Redis, git, the sandbox, each agent CLI, and which credential each would be billed to."""
     settings = load_settings()
     redactor = Redactor.of(settings, os.environ)
     checks = [replace(check, detail=redactor.mask_all(check.detail)) for check in _all_checks(settings)]
@@ -68,9 +69,26 @@ def _all_checks(settings: Settings) -> list[Check]:
         checks = [check for group in pool.map(list[Check], groups) for check in group]
     checks += [_pool_check(name, members, checks) for name, members in settings.pool_members.items()]
     checks.append(_chain_check(settings, checks))
-    if settings.repos and not shutil.which("git"):
-        checks.append(Check("git", "error", "not installed, and settings name repositories"))
+    checks.append(_git_check(settings))
     return checks
+
+
+def _git_check(settings: Settings) -> Check:
+    """Only jobs on a repository need git, so a lack is an error only where the settings name one."""
+    try:
+        done = subprocess.run(["git", "--version"], input="", capture_output=True, text=True, check=True)
+    except FileNotFoundError:
+        unusable: str | None = "not installed, so no job can work on a repository"
+    except (OSError, subprocess.CalledProcessError) as error:
+        unusable = f"does not run: {error}"
+    else:
+        unusable = too_old(done.stdout, OLDEST_FOR_CHECKOUTS, "Jobs on a repository")
+    if unusable:
+        return Check("git", "error" if settings.repos else "warning", unusable)
+    cannot_merge = too_old_to_merge(done.stdout)
+    if cannot_merge:
+        return Check("git", "warning", cannot_merge)
+    return Check("git", "ok", preview(done.stdout))
 
 
 def _forge_checks(settings: Settings) -> Iterator[Check]:

@@ -96,6 +96,10 @@ class Workspaces:
                 remove_tree(folder.scratch)
                 remove_tree(folder.home)
 
+    def git_version(self, should_stop: Callable[[], bool]) -> str:
+        """What `git --version` prints now, so that an upgrade needs no restart."""
+        return replace(self._git, should_stop=should_stop).line("--version")
+
     def resolve(self, repo: RepoSettings, ref: str | None, should_stop: Callable[[], bool]) -> str:
         """The full id of the commit that the ref, or else the repository's own, names on the remote now."""
         name = ref or repo.ref or "HEAD"
