@@ -47,11 +47,11 @@ class Spender:
             changes["verdict"] = ReviewVerdict(round=1, approved=approves)
             result = Result(text="Done.", backend=lease.job.authors_attempts[-1].backend)
             if not approves:
-                verdict = Verdict("resend", "to answer the objections", route)
+                verdict = Verdict("resend", "handed back to the author", route)
         else:
             result = Result(text="Done.", backend=attempt.backend)
             if lease.job.review:
-                verdict = Verdict("resend", "for review", route, reviewers=route)
+                verdict = Verdict("resend", "handed to a reviewer", route, reviewers=route)
         for _ in range(2 if twice else 1):
             self.night.leases.record(lease, attempt.model_copy(update=changes), verdict, result=result)
 

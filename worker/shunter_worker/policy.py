@@ -190,14 +190,14 @@ def _after_good_work(job: Job, history: Sequence[Attempt], settings: Settings) -
         reviewers = job.review.chain or (*others, *authors)
         if overspent:
             return Verdict("fail", error=_unreviewed(Failure.of(Category.LIMIT, overspent)), reviewers=reviewers)
-        return Verdict("resend", "for review", reviewers, reviewers=reviewers)
+        return Verdict("resend", "handed to a reviewer", reviewers, reviewers=reviewers)
 
     objections = f"The reviewer ({latest.backend}) objects: {'; '.join(latest.verdict.objections)}"
     if latest.verdict.round >= job.review.rounds:
         return Verdict("fail", error=Failure.of(Category.VERIFY_FAILED, objections, hint=_OBJECTED_HINT))
     if overspent:
         return Verdict("fail", error=Failure.of(Category.LIMIT, f"{overspent}. {objections}"))
-    return Verdict("resend", "to answer the objections", (*authors, *others), errors_so_far=objections)
+    return Verdict("resend", "handed back to the author", (*authors, *others), errors_so_far=objections)
 
 
 def _unreviewed(failure: Failure) -> Failure:
