@@ -16,8 +16,8 @@ from shunter.submission.intake import Intake
 from shunter.submission.request import OPTIONS, JobRequest
 from shunter.submission.tenant_limits import check_limits, limits_of
 
-# The files are the followed job's, so nothing else may say where they come from.
-_FIXED = ("repo", "ref", "after", "merge")
+REFUSED_OPTIONS = ("repo", "ref", "after", "merge")
+"""The files are the followed job's, so nothing else may say where they come from."""
 
 
 def prepare_follow_up(intake: Intake, followed: Job, prompt: str, options: Mapping[str, Any]) -> NewJob:
@@ -55,7 +55,7 @@ def _request(followed: Job, prompt: str, options: Mapping[str, Any], pools: Pool
             hint="Wait for it, or cancel it.",
         )
     given = {name: value for name, value in options.items() if value is not None}
-    for name in _FIXED:
+    for name in REFUSED_OPTIONS:
         if given.get(name):
             raise InvalidInput(f"A follow-up takes no {name}: it starts from the files of the job that it follows")
     if given.get("tenant", followed.tenant) != followed.tenant:

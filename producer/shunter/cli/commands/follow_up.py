@@ -10,9 +10,10 @@ from shunter.cli.job_flags import job_options
 from shunter.cli.options import AsJson, JobId, including
 from shunter.cli.session import open_session
 from shunter.client.sync import Client
+from shunter.submission.follow_up import REFUSED_OPTIONS
 
 
-@including(job_options)
+@including(job_options, without=REFUSED_OPTIONS)
 def follow_up(
     job_id: JobId,
     prompt: Prompt = None,

@@ -13,7 +13,7 @@ from shunter.text import preview
 Query = Annotated[str | None, typer.Argument(metavar="QUERY", help="Read from standard input if absent or `-`.")]
 
 
-@including(job_options, only=ROUTING_FLAGS)
+@including(job_options, only=(*ROUTING_FLAGS, "schema"))
 def search(query: Query = None, as_json: AsJson = False, *, options: dict[str, Any]) -> None:
     """Search the web, with gemini unless a chain is given, and print the answer and its sources."""
     if query is None or query == "-":
@@ -25,9 +25,11 @@ def search(query: Query = None, as_json: AsJson = False, *, options: dict[str, A
     views.conclude(job, as_json=as_json)
     if as_json or job.result is None:
         return
+    # With a schema, standard output holds the JSON alone, so that a program can read it.
+    write = output.say if job.json_schema is None else output.note
     if job.result.sources:
-        output.say("\nSources", "bold")
+        write("\nSources", "bold")
     for number, source in enumerate(job.result.sources, 1):
-        output.say(f"[{number}] {preview(source.title)}: {preview(source.url, 4096)}")
+        write(f"[{number}] {preview(source.title)}: {preview(source.url, 4096)}", "")
     if job.result.session_id:
-        output.say(f"\nSession: {job.result.session_id}", "dim")
+        write(f"\nSession: {job.result.session_id}", "dim")

@@ -27,7 +27,7 @@ from shunter.model.job import Job, Page, State
 from shunter.model.kinds import KindName
 from shunter.model.summary import JobSummary, SummaryPage
 from shunter.model.triage import JobCount
-from shunter.submission.follow_up import check_option_names
+from shunter.submission.follow_up import REFUSED_OPTIONS, check_option_names
 from shunter.submission.request import JobRequest
 from shunter.team import TeamRun
 
@@ -190,7 +190,7 @@ async def get_logs(job_id: JobId, client: SharedClient, after: str | None = None
     "/jobs/{id}/follow-up",
     status_code=201,
     responses=_SUBMIT_PROBLEMS,
-    openapi_extra=bodies.documented(FollowUpRequest, with_options=True),
+    openapi_extra=bodies.documented(FollowUpRequest, with_options=True, without=REFUSED_OPTIONS),
 )
 async def follow_up(job_id: JobId, body: Submission, client: SharedClient, request: Request, response: Response) -> Job:
     """A new job that continues an ended one's conversation and files. It inherits the options that are not given."""
