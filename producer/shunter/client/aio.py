@@ -116,6 +116,7 @@ class AsyncClient:
     # For the dashboard alone.
     _steps_up_to = _threaded(Client._steps_up_to)
     _retry_as_of = _threaded(Client._retry_as_of)
+    _cancel_as_of = _threaded(Client._cancel_as_of)
     _surroundings = _threaded(Client._surroundings)
     _findings_in = _threaded(Client._findings_in)
     _batch_page = _threaded(Client._batch_page)

@@ -9,6 +9,7 @@ from shunter.errors import StoreUnavailable
 from shunter.model.batch import BatchSummary
 from shunter.model.build import PlannedFeature
 from shunter.model.graph import NODES_PER_PAGE, BatchGraph, BuildRun, Graph, Pipeline, Spent
+from shunter.model.job import State
 from shunter.store.batches import BatchPage
 
 
@@ -30,7 +31,8 @@ class GraphMethods(BaseClient):
         if features:
             states = self._store.graphs.states(run_ids)
             last_job = self._store.jobs.summary(run_ids[-1])
-            build = BuildRun(features, last_job, batch.total - len(states), len(run_ids) - len(states))
+            late = self._late_features(features, last_job.id, states)
+            build = BuildRun(features, last_job, batch.total - len(states), len(run_ids) - len(states), late)
             return BatchGraph(batch, self._graph_of(states, spent, page, job_id), build)
 
         page = _page(page, batches.place_of(batch.id, job_id), batch.total)
@@ -65,6 +67,14 @@ class GraphMethods(BaseClient):
         if not features:
             return (), []
         return features, [*(feature.job_id for feature in features if feature.job_id), last_id]
+
+    def _late_features(
+        self, features: Sequence[PlannedFeature], last_job_id: str, states: Mapping[str, str]
+    ) -> tuple[str, ...]:
+        if any(state != State.SUCCEEDED for state in states.values()):
+            return ()
+        late_ids = self._store.graphs.ended_after_start(last_job_id, list(states))
+        return tuple(feature.id for feature in features if feature.job_id in late_ids)
 
     def _graph_of(self, states: Mapping[str, str], spent: Spent, page: int | None, job_id: str) -> Graph:
         ids = list(states)

@@ -151,8 +151,16 @@ class ManagingMethods(FleetMethods):
         ids.reverse()  # oldest first, because retrying a job resumes the jobs after it
         return ids
 
-    def _ask_to_stop(self, job_id: str, by: str | None) -> JobSummary:
-        return self._store.jobs.cancel(self.summary(job_id).id, f"Cancelled by {caller_name(by)}")
+    def _cancel_as_of(self, ids: Sequence[str], as_of: datetime, by: str | None) -> BulkOutcome:
+        """For the dashboard, whose forms may be old: `cancel_many` with no wait, less the jobs retried since then."""
+
+        def ask_to_stop(job_id: str) -> JobSummary:
+            return self._ask_to_stop(job_id, by, as_of)
+
+        return bulk.act_on_each(bulk.given_ids(ids, {}), ask_to_stop, done="cancelled", progress=None)
+
+    def _ask_to_stop(self, job_id: str, by: str | None, as_of: datetime | None = None) -> JobSummary:
+        return self._store.jobs.cancel(self.summary(job_id).id, f"Cancelled by {caller_name(by)}", as_of)
 
     def _wait_for_cancel(self, job: JobSummary) -> JobSummary:
         if job.ended:

@@ -46,6 +46,8 @@ class Surroundings:
     retry_obstacle: RetryObstacle | None
     """None too if it has no error, and so nothing to retry."""
     is_deletable: bool
+    has_batch_page: bool
+    """False for a tenant whose job shares its batch with other people's."""
 
 
 class StoryMethods(ManagingMethods, DeletingMethods):
@@ -69,6 +71,7 @@ class StoryMethods(ManagingMethods, DeletingMethods):
             after=self._neighbours(dependent_ids),
             retry_obstacle=self._retry_obstacle(job) if job.error else None,
             is_deletable=job.ended and self._is_deletable(job),
+            has_batch_page=bool(job.batch and self._store.batches.whole_id(job.batch)),
         )
 
     def _neighbours(self, ids: list[str]) -> Neighbours:

@@ -75,6 +75,8 @@ class BuildRun:
     """How many jobs of the batch no longer serve."""
     removed_jobs: int
     """How many jobs of this run are no longer stored."""
+    late_features: tuple[str, ...]
+    """Once all of its jobs have succeeded: the ids of the features that were retried too late for the merge."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Reading what joins jobs to each other, without their bulk."""
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -55,6 +56,15 @@ class Graphs:
         """The states of those jobs that still exist, in the order given."""
         states = self._database.pipeline(*(("HGET", f"job:{job_id}", "state") for job_id in ids))
         return {job_id: state for job_id, state in zip(ids, states, strict=True) if state}
+
+    def ended_after_start(self, job_id: str, ids: Sequence[str]) -> set[str]:
+        """Those of `ids` that ended after that job's first attempt began, and so are not among its `merged_jobs`."""
+        reads = [("HGET", f"job:{each_id}", "ended") for each_id in ids]
+        first_attempt, *endings = self._database.pipeline(("HGET", f"job:{job_id}", "attempt:1"), *reads)
+        if not first_attempt:
+            return set()
+        started = float(json.loads(first_attempt)["started_at"])
+        return {each_id for each_id, ended in zip(ids, endings, strict=True) if ended and float(ended) > started}
 
     def pipeline(self, job_id: str) -> Pipeline:
         """It looks both ways from the job, the nearest first."""

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 
 from shunter.errors import Conflict, InvalidInput, JobNotFound, StoreUnavailable
 from shunter.model.attempt import Attempt
@@ -15,7 +16,7 @@ from shunter.store.database import Database
 from shunter.store.new_jobs import NewJob
 from shunter.store.reading import RememberedBulk, restored
 from shunter.store.records import SUMMARY_FIELDS, Fields, to_fields, to_job, to_summary
-from shunter.store.triage import RetryTerms, ended_since_counted
+from shunter.store.triage import RetryTerms, as_of_argument, ended_since_counted
 from shunter.text import preview
 
 _SUMMARIES_PER_CALL = 25  # Lua reads each one's prompt, and must not hold Redis up
@@ -128,10 +129,16 @@ class Jobs:
             raise _not_found(prefix)
         return to_fields(matches[0])
 
-    def cancel(self, job_id: str, message: str) -> JobSummary:
-        """Ends a job, or asks its worker to. One that has already ended stays as it is."""
-        if not self._database.run("cancel", job_id, message):
+    def cancel(self, job_id: str, message: str, as_of: datetime | None = None) -> JobSummary:
+        """Ends a job, or asks its worker to. One that has already ended stays as it is.
+
+        Raises `Conflict` if it has been retried since `as_of`.
+        """
+        status = self._database.run("cancel", job_id, message, as_of_argument(as_of))
+        if not status:
             raise _not_found(job_id)
+        if status == "later":
+            raise Conflict(f"Job {job_id} has been retried since it was counted")
         self._visit_dependents()
         return self.summary(job_id)
 

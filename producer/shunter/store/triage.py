@@ -34,7 +34,7 @@ class RetryTerms:
             "chain_all": self.chain_dependents,
             "tenant": self.tenant,
         }
-        return _stamp(self.as_of), json.dumps({name: value for name, value in passed_on.items() if value})
+        return as_of_argument(self.as_of), json.dumps({name: value for name, value in passed_on.items() if value})
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class BulkRetry:
 
 def acknowledge(database: Database, job_id: str, by: str, as_of: datetime | None) -> str | None:
     """Returns who had acknowledged this failure before, if anyone had. The id must be whole."""
-    status, subject = database.run("acknowledge", job_id, by, _stamp(as_of))
+    status, subject = database.run("acknowledge", job_id, by, as_of_argument(as_of))
     if status == "missing":
         raise JobNotFound(f"No job with id '{job_id}'")
     if status == "state":
@@ -82,5 +82,6 @@ def ended_since_counted(job_id: str) -> Conflict:
     return Conflict(f"Job {job_id} has ended anew since it was counted")
 
 
-def _stamp(moment: datetime | None) -> str:
+def as_of_argument(moment: datetime | None) -> str:
+    """How a script takes the moment at which jobs were counted."""
     return f"{moment.timestamp():.6f}" if moment else ""

@@ -2,13 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from fastapi import Response
 
 from shunter.client.findings import serving
-from shunter.errors import JobNotFound, StoreUnavailable
 from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.graph_layout import lay_out
 from shunter.http.dashboard.paging import asked_number
@@ -35,16 +33,9 @@ async def batch_page(request: PageRequest) -> Response:
     found = await request.client._batch_graph(request.path_params["id"], asked_number(request), marked)
     features = found.build.features if found.build else ()
     values = await _graph_values(request, found.graph, features)
-    missing: Sequence[str] = ()
-    if found.build and not values["refresh_seconds"]:
-        # All of its jobs have succeeded, but a feature that was retried by hand may have come too late for the merge.
-        with suppress(StoreUnavailable, JobNotFound):
-            missing = (await request.client.get_build(found.batch.id)).missing
     if not found.batch.ended:  # more jobs may be on their way
         values["refresh_seconds"] = _LIVE_REFRESH_SECONDS
-    return await request.render(
-        "batch.html", batch=found.batch, build=found.build, missing=missing, marked=marked, **values
-    )
+    return await request.render("batch.html", batch=found.batch, build=found.build, marked=marked, **values)
 
 
 async def pipeline_page(request: PageRequest) -> Response:

@@ -78,17 +78,18 @@ async def acknowledge(request: PageRequest) -> Response:
 
 async def cancel(request: PageRequest) -> Response:
     """Cancels the jobs that `confirm_cancel` counted. It does not wait for their agents to end."""
-    ids, _ = _counted(request)
+    ids, as_of = _counted(request)
     started = await request.client.now()
-    outcome = await request.client.cancel_many(ids, by=request.operator, wait=False)
+    outcome = await request.client._cancel_as_of(ids, as_of, request.operator)
     stopping = sum(not job.ended for job in outcome.jobs)
     cancelled = sum(job.state is State.CANCELLED and (job.ended_at or started) >= started for job in outcome.jobs)
     notice = f"Cancelled {counted(cancelled + stopping, 'job')}."
     if stopping:
         notice += f" Workers are ending {counted(stopping, 'agent')}."
-    too_late = len(outcome.jobs) + len(outcome.skipped) - cancelled - stopping
+    too_late = len(outcome.jobs) - cancelled - stopping
     if too_late:
         notice += f" Skipped {too_late:,} that had already ended."
+    notice += _skipped(outcome)
     return log_and_return(request, "cancel", notice, jobs=cancelled + stopping)
 
 
@@ -135,7 +136,11 @@ def _notice(done: str, outcome: BulkOutcome) -> str:
     notice = f"{done} {counted(len(outcome.jobs), 'job')}."
     if outcome.resumed:
         notice += f" That also resumed {counted(len(outcome.resumed), 'later job')}."
-    if outcome.skipped:
-        reasons = list(outcome.skipped.values())
-        notice += f" Skipped {len(reasons):,}, such as: {reasons[0]}"
-    return notice
+    return notice + _skipped(outcome)
+
+
+def _skipped(outcome: BulkOutcome) -> str:
+    reasons = list(outcome.skipped.values())
+    if not reasons:
+        return ""
+    return f" Skipped {len(reasons):,}, such as: {reasons[0]}"

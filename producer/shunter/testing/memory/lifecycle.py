@@ -23,6 +23,11 @@ class Lifecycle:
         job["events"] = str(int(job["events"]) + 1)
         job[f"event:{job['events']}"] = json.dumps([self._keys.now(), event, detail])
 
+    def is_retried_since(self, job: Hash, moment: float) -> bool:
+        """Whether its history has a retry after that time."""
+        history = (json.loads(job[f"event:{number}"]) for number in range(1, int(job["events"]) + 1))
+        return any(at > moment and event == "retried" for at, event, _ in history)
+
     def move(self, job: Hash, state: str, event: str, detail: str = "") -> None:
         """The one way in which a job's state changes."""
         job.pop("reason", None)

@@ -86,7 +86,9 @@ class JobScripts:
         self._lifecycle.note(job, "submitted", job.get("by", ""))
         self._lifecycle.begin(job, new.get("delay", 0))
 
-    def cancel(self, job_id: str, message: str) -> bool:
+    def cancel(self, job_id: str, message: str, as_of: str) -> bool | str:
+        if as_of and job_id in self._jobs and self._lifecycle.is_retried_since(self._jobs[job_id], float(as_of)):
+            return "later"
         job = self._lifecycle.unfinished.get(job_id)
         if job:
             failure = Failure.of(Category.CANCELLED, message)

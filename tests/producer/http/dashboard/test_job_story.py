@@ -112,6 +112,17 @@ def test_a_tenant_sees_none_of_the_operators_jobs_that_wait_for_its_own(fleet, n
     assert (own.id in page.text, other.id in page.text) == (True, False)
 
 
+def test_a_tenants_job_links_to_its_batch_only_if_the_tenant_may_open_that(fleet, night):
+    tokens = {"acme": {"token": "acme-secret", "role": "operator", "tenant": "acme"}}
+    [alone] = night.client.submit_many(["alone"], tenant="acme")
+    mixed, _ = night.client.submit_many([{"prompt": "own", "tenant": "acme"}, "other"])
+
+    with site_of(fleet.new_client(tokens=tokens).settings) as site:
+        site.headers["Authorization"] = "Bearer acme-secret"
+        assert f"/batches/{alone.batch}" in site.get(f"/jobs/{alone.id}").text
+        assert f"/batches/{mixed.batch}" not in site.get(f"/jobs/{mixed.id}").text
+
+
 def test_what_is_added_to_a_prompt_is_kept_masked_for_every_kind_and_a_plain_prompt_is_not_kept_twice(fleet):
     fleet.env["HUSH_API_KEY"] = secret = "a-made-up-secret-value"
     backends = {
