@@ -19,6 +19,9 @@ from shunter.submission.tracker_input import MOST_CONTEXT_ENTRIES, FileTree
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_MOST_VALUES = 1_500_000
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
 
 class SearchRequest(BoundedRequest):
     """A web search."""
@@ -67,6 +70,9 @@ async def _json_object(request: Request) -> dict[str, Any]:
     media_type = request.headers.get("content-type", "").partition(";")[0]
     if media_type.strip().lower() != "application/json":
         raise Refusal(415, "not_json", "The body must be JSON", "Send the header `Content-Type: application/json`.")
+    # Three bytes of JSON, as in `[],`, become eighty in memory. Only a body that may have too many is searched.
+    if _count_values(raw) > _MOST_VALUES and _count_values(_JSON_STRING.sub(b"", raw)) > _MOST_VALUES:
+        raise InvalidInput(f"The body has over {_MOST_VALUES:,} JSON values", code="too_large")
     try:
         # Unlike `json.loads`, it refuses what could not be given back: lone surrogates, NaN, and very deep nesting.
         body = from_json(raw.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False, cache_strings=False)
@@ -75,6 +81,11 @@ async def _json_object(request: Request) -> dict[str, Any]:
     if not isinstance(body, dict):
         raise Refusal(400, "invalid_json", "The body must be a JSON object")
     return {name: value for name, value in body.items() if value is not None}
+
+
+def _count_values(raw: bytes) -> int:
+    """Roughly: each value follows one of these marks."""
+    return sum(map(raw.count, (b",", b"[", b"{")))
 
 
 Body = Annotated[dict[str, Any], Depends(_json_object)]

@@ -126,6 +126,13 @@ def test_a_body_over_the_limit_is_refused_unread_and_a_chunked_one_as_it_arrives
     assert submit(api, "\x01" * 1000, delay=600)
 
 
+def test_a_body_with_too_many_values_is_not_parsed_and_those_in_a_text_do_not_count(api):
+    marks = "[]," * 800_000
+    refused = api.post("/v1/jobs", content=f'{{"prompt": "\\"", "metadata": [{marks}', headers=JSON)
+    assert "JSON values" in problem(refused, 413)["detail"]
+    assert "priority" in problem(api.post("/v1/jobs", json={"prompt": "x", "priority": marks}), 422)["detail"]
+
+
 def test_pages_hold_each_matching_job_once_while_more_arrive(api):
     paths = [submit(api, tags=["paged", "all"], delay=600) for _ in range(5)]
     seen, cursor = [], {}
