@@ -171,7 +171,10 @@ class Session:
             self._warnings += runtime.dropped_variables(settings, jobs[0].chain)
             trouble = runtime.no_usable_backend(settings, jobs[0].chain)
             if trouble:
-                self._warnings.append(f"{trouble} {views.FIRST_STEPS}")
+                advice = views.FIRST_STEPS
+                if not runtime.no_usable_backend(settings, settings.chain):  # a search has a chain of its own
+                    advice = f"`--chain {','.join(settings.chain)}` would use one that is."
+                self._warnings.append(f"{trouble} {advice}")
 
     def _stop_worker(self, worker: local_worker.LocalWorker, queues: Sequence[str], *, drain: bool) -> None:
         with closing(worker):  # if the drain is interrupted, this hands its jobs back

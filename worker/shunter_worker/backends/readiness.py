@@ -30,7 +30,7 @@ def no_usable_backend(settings: Settings, chain: Sequence[str]) -> str | None:
             troubles.append(f"{name} does not seem to be logged in")
         else:
             return None
-    return f"No agent is ready: {', and '.join(troubles)}."
+    return f"No agent of the chain is ready: {', and '.join(troubles)}."
 
 
 def dropped_variables(settings: Settings, names: Iterable[str]) -> list[str]:

@@ -9,8 +9,10 @@ from shunter.cli import localrepo, output
 from shunter.cli.commands.show import AttemptNumber, patch_of
 from shunter.cli.lfs import lfs_data_lost
 from shunter.cli.options import AsJson, JobId
+from shunter.cli.views import short
 from shunter.client.sync import Client
 from shunter.errors import Conflict
+from shunter.model.job import Job
 from shunter.text import preview
 
 _APPLY = ("apply", "--whitespace=nowarn")  # whatever the user's apply.whitespace says
@@ -28,13 +30,13 @@ def apply(
         job = client.get(job_id)
     patch = patch_of(job, attempt).encode()
     top = localrepo.locate(repo)  # from a subfolder, git would silently skip the files outside it
+    head = localrepo.git(top, "rev-parse", "HEAD").stdout.decode().strip()
 
     _check_keeps_lfs_data(patch, top)
-    _check_applies(patch, top, job.base_commit)
+    _check_applies(patch, top, job, head)
     if not dry_run:
         _write(patch, top)
 
-    head = localrepo.git(top, "rev-parse", "HEAD").stdout.decode().strip()
     if head != job.base_commit:
         output.note(f"warning: the patch was made for commit {job.base_commit}, and HEAD is {head}", "yellow")
     if as_json:
@@ -55,7 +57,7 @@ def _check_keeps_lfs_data(patch: bytes, top: Path) -> None:
         )
 
 
-def _check_applies(patch: bytes, top: Path, base_commit: str | None) -> None:
+def _check_applies(patch: bytes, top: Path, job: Job, head: str) -> None:
     check = localrepo.git(top, *_APPLY, "--check", stdin=patch)
     if check.returncode == 0:
         return
@@ -65,8 +67,21 @@ def _check_applies(patch: bytes, top: Path, base_commit: str | None) -> None:
     reason = preview(check.stderr.decode(errors="replace"))
     raise Conflict(
         f"The patch does not apply in {top}, and nothing was changed: {reason}",
-        hint=f"It was made for commit {base_commit}.",
+        hint=misfit_hint(job, head),
     )
+
+
+def misfit_hint(job: Job, head: str) -> str:
+    """The likely reason why a job's patch does not fit a checkout that is at this commit."""
+    if head != job.base_commit:
+        return f"It was made for commit {job.base_commit}."
+    if job.follows:
+        earlier = short(job.follows)
+        return (
+            f"It includes the work of job {earlier}. "
+            f"If you have applied that, undo it first with `shunter show {earlier} --patch | git apply -R`."
+        )
+    return "It was made for this commit, so uncommitted changes are in its way."
 
 
 def _write(patch: bytes, top: Path) -> None:
