@@ -1,5 +1,6 @@
 """From a URL to a Redis connection pool, and from Redis's errors to ours."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -23,6 +24,7 @@ FORMAT = 1
 """The version of the store's layout. `lua/lib/keys.lua` holds the same number, and checks it."""
 _RETRY_SECONDS = 0.2
 _SCHEMES = ("redis", "rediss", "unix", "sentinel", "sentinels")
+_OPTIONS = re.compile(r"\?\w+=.*", re.DOTALL)
 _TIMEOUTS: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
 _SENTINEL_CAUSES = {
     "AuthenticationError": "a sentinel refused the login (set sentinel_username and sentinel_password)",
@@ -121,8 +123,9 @@ def _sentinel_addresses(urls: list[SplitResult]) -> list[tuple[str, int]]:
 def address(url: str) -> str:
     """The URL without its login or options, for messages."""
     scheme, _, rest = url.partition("://")
+    rest = _OPTIONS.sub("", rest)  # these first, since a password among them may hold an `@`
     _login, _, rest = rest.rpartition("@")
-    location, _, _options = rest.partition("?")
+    location, _, _ = rest.partition("?")
     return f"{scheme}://{location}"
 
 
