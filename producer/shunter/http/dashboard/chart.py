@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from shunter.http.dashboard import formats
 from shunter.model.failures import Category
 from shunter.model.fleet import ErrorGroup
 
@@ -69,6 +70,11 @@ class Chart:
     totals: Mapping[str, int]
     """By category, commonest first."""
 
+    @property
+    def levels(self) -> Sequence[tuple[int, str]]:
+        """The labels of the vertical axis, each after its `y`."""
+        return axis_levels(self.top, formats.compact)
+
 
 @dataclass(frozen=True)
 class _Bar:
@@ -125,6 +131,11 @@ def _stack(bar: _Bar, categories: Iterable[str], top: int) -> Iterator[Block]:
         y -= height
         title = f"{category}: {count:,} from {bar.start:%a %H:%M} UTC"
         yield Block(x, y, bar.width, height, COLOURS.get(category, 0), title)
+
+
+def axis_levels(top: int, in_words: Callable[[int], str]) -> list[tuple[int, str]]:
+    """The `y` and the label of the lines at the top of the axis, halfway up, and at its foot."""
+    return [(0, in_words(top)), (50, in_words(top // 2)), (100, in_words(0))]
 
 
 def axis_top(tallest: int) -> int:

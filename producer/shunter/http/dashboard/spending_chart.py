@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from itertools import cycle
 
 from shunter.http.dashboard import formats
-from shunter.http.dashboard.chart import BAR_SHARE, Block, axis_top
+from shunter.http.dashboard.chart import BAR_SHARE, Block, axis_levels, axis_top
 from shunter.model.fleet import UsageRow
 
 MEASURES = {"cost": "Cost", "tokens": "Tokens"}
@@ -57,7 +57,7 @@ def draw(rows: Sequence[UsageRow], measure: str, first_day: date, days: int) -> 
             y -= height
             title = f"{row.backend}, {day:%a %b} {day.day}: {_in_words(row, measure)}"
             blocks.append(Block(centre_x - width / 2, y, width, height, colours[row.backend or ""], title))
-    levels = [(y, _level(size, measure)) for y, size in ((0, top), (50, top // 2), (100, 0))]
+    levels = axis_levels(top, lambda size: _level(size, measure))
     return SpendingChart(blocks, levels, ticks, colours)
 
 
