@@ -9,7 +9,6 @@ from fastapi import FastAPI
 from shunter.client.aio import AsyncClient
 from shunter.http import dashboard, problems
 from shunter.http.auth import Tokens
-from shunter.http.dashboard.recent_jobs import RecentJobs
 from shunter.http.request_checks import RequestChecks, body_limit_bytes
 from shunter.http.request_log import RequestLog
 from shunter.http.routes import artifacts, batches, builds, bulk, events, fleet, health, jobs, schedules, steps
@@ -40,7 +39,6 @@ def create_app(client: AsyncClient) -> FastAPI:
     )
     app.state.client = client
     app.state.tokens = tokens
-    app.state.recent_jobs = RecentJobs()
     app.state.stopping = asyncio.Event()
 
     problems.install(app)

@@ -20,6 +20,7 @@ from shunter.http.dashboard import (
     workers,
 )
 from shunter.http.dashboard.endpoint import endpoint
+from shunter.http.dashboard.recent_jobs import RecentJobs
 
 __all__ = ["install"]
 
@@ -76,6 +77,7 @@ OPERATOR_ROUTES = (
 def install(app: FastAPI, client: AsyncClient, tokens: Tokens) -> None:
     """Serves the dashboard at `/`."""
     app.state.proposals = approvals.Proposals()
+    app.state.recent_jobs = RecentJobs()
     for routes, public in ((_PUBLIC_ROUTES, True), (OPERATOR_ROUTES, False)):
         for method, path, view in routes:
             app.add_route(path, endpoint(view, client, tokens, public=public), [method], include_in_schema=False)
