@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator
 
 from shunter.errors import InvalidInput
 from shunter.model.bounds import AtMost
+from shunter.submission.option import OneOrMany
 from shunter.text import preview
 
 MOST_FILES = 200
@@ -73,12 +74,6 @@ def _check_paths_together(files: dict[str, Content]) -> dict[str, Content]:
     return checked
 
 
-def _one_or_many(value: Any) -> Any:
-    if isinstance(value, str):
-        return [value]
-    return value
-
-
 def _check_metadata(value: Any) -> Any:
     """A copy of the value, which must come back from JSON as it went in."""
     try:
@@ -109,9 +104,7 @@ _Content = Annotated[Any, PlainValidator(_as_content, json_schema_input_type=_CO
 
 Files = Annotated[dict[_Path, _Content], AtMost(MOST_FILES), AfterValidator(_check_paths_together)]
 """Their size together is a setting, which `check_size` holds them to."""
-Patterns = Annotated[
-    tuple[Annotated[_Path, AfterValidator(_check_path)], ...], AtMost(32), BeforeValidator(_one_or_many)
-]
+Patterns = Annotated[tuple[Annotated[_Path, AfterValidator(_check_path)], ...], AtMost(32), OneOrMany]
 """Paths in which `*`, `?` and `[...]` stand for parts of a name, and `**` for any folders."""
 Metadata = Annotated[Any, AfterValidator(_check_metadata)]
 """Any JSON value."""

@@ -1,9 +1,9 @@
 """How a field of `JobRequest` says what it means, how its flag is written, and where its value is stored."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import GetJsonSchemaHandler
+from pydantic import BeforeValidator, GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
@@ -19,6 +19,16 @@ FlagForm = Literal[
     "json",
 ]
 """The ways to write a value on the command line that its type does not imply. `cli.job_flags` reads each of them."""
+
+
+def _in_a_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [value]
+    return value
+
+
+OneOrMany = BeforeValidator(_in_a_list)
+"""Lets an option that takes a list of texts be given a single one."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from shunter.model.job import EFFORTS, Access, Effort
 from shunter.model.publication import ApprovalStep, PublishAs
 from shunter.settings.values import POLICIES, YEAR_SECONDS, Chain, Name
 from shunter.submission.files import Files, Metadata, Patterns
-from shunter.submission.option import Option
+from shunter.submission.option import OneOrMany, Option
 from shunter.submission.review import AskedReview, ReviewOptions
 from shunter.text import alternatives
 
@@ -38,12 +38,6 @@ from shunter.text import alternatives
 def _timedelta_as_seconds(value: Any) -> Any:
     if isinstance(value, timedelta):
         return value.total_seconds()
-    return value
-
-
-def _one_or_many(value: Any) -> Any:
-    if isinstance(value, str):
-        return [value]
     return value
 
 
@@ -68,8 +62,8 @@ Duration = Annotated[float, Field(gt=0, le=YEAR_SECONDS), BeforeValidator(_timed
 
 _Delay = Annotated[float, Field(ge=0, le=YEAR_SECONDS), BeforeValidator(_timedelta_as_seconds)]
 _Priority = Annotated[int, Field(ge=0, le=9)]
-_Tags = Annotated[tuple[Line, ...], AtMost(32), BeforeValidator(_one_or_many)]
-_JobIds = Annotated[tuple[Line, ...], AtMost(256), BeforeValidator(_one_or_many)]
+_Tags = Annotated[tuple[Line, ...], AtMost(32), OneOrMany]
+_JobIds = Annotated[tuple[Line, ...], AtMost(256), OneOrMany]
 _Repo = Annotated[str, StringConstraints(min_length=1, max_length=4096), AfterValidator(_check_printable)]
 _Url = Annotated[str, StringConstraints(max_length=2048), AfterValidator(_check_printable)]
 # Its size and depth are settings, which `Intake` checks. No schema within them has nearly this many keywords.
