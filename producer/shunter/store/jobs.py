@@ -35,6 +35,7 @@ class Jobs:
     def submit(self, jobs: Sequence[NewJob], *, check_only: bool = False, more: bool = False) -> list[Job]:
         """Stores all of the jobs or none. Safe to repeat if the reply was lost.
 
+        `check_only` stores nothing, and raises what storing would, also for a repeated job that cannot be read back.
         `more` says that further jobs of their batch are about to follow, so that it does not end before those.
         """
         arguments = [argument for job in jobs for argument in job.arguments()]

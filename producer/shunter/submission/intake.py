@@ -104,10 +104,10 @@ class Intake:
         `progress` is called with the size of each chunk that has been stored.
         """
         chunks = list(_chunks(jobs))
-        if len(chunks) > 1:  # one chunk is stored whole or not at all, so it needs no check beforehand
-            keyed = [job for job in jobs if job.idempotency_key]
-            for chunk in _chunks(keyed):
-                self.store.jobs.submit(chunk, check_only=True)
+        # A key may conflict, or name a job whose archive is down. Neither must show only once others are stored.
+        keyed = [job for job in jobs if job.idempotency_key]
+        for chunk in _chunks(keyed):
+            self.store.jobs.submit(chunk, check_only=True)
 
         stored: list[Job] = []
         for chunk in chunks:

@@ -142,6 +142,11 @@ local function submit_jobs(mode, first_job)
 
   local reply = { 'ok' }
   if mode == 'check' then
+    for _, new in ipairs(jobs) do
+      if new.existing and read_field(new.existing, 'locations') then
+        reply[#reply + 1] = dump(new.existing)
+      end
+    end
     return reply
   end
   if not stored_format then
