@@ -7,10 +7,10 @@ from typing import Any
 from fastapi import Response
 
 from shunter.client.findings import page_of, queue_rows
-from shunter.errors import unknown_name
 from shunter.http.dashboard import chart, job_list
 from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.job_filter import JobFilter
+from shunter.http.dashboard.parameters import asked_choice
 
 
 async def page(request: PageRequest) -> Response:
@@ -43,10 +43,7 @@ async def _fleet_values(request: PageRequest) -> dict[str, Any]:
 
 async def _error_values(request: PageRequest) -> dict[str, Any]:
     """What errors.html shows."""
-    window_name = request.fields.get("window", "1d")
-    if window_name not in chart.WINDOWS:
-        raise unknown_name("window", window_name, chart.WINDOWS)
-    window = chart.WINDOWS[window_name]
+    window = chart.WINDOWS[asked_choice(request, "window", chart.WINDOWS, "1d")]
     now = datetime.now(UTC)
     groups = await request.client.errors(since=window.bar_starts(now)[0])
     return {"groups": groups, "chart": chart.draw(groups, window, now), "window": window, "windows": chart.WINDOWS}

@@ -6,7 +6,7 @@ from fastapi import Response
 
 from shunter.http.dashboard.actions import log_and_return
 from shunter.http.dashboard.endpoint import PageRequest
-from shunter.http.dashboard.paging import asked_number
+from shunter.http.dashboard.parameters import asked_number
 
 _SCHEDULES_PER_PAGE = 100
 

@@ -1,17 +1,17 @@
 """The pages about what was spent, and about which backend was worth it."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from fastapi import Response
 
-from shunter.errors import unknown_name
 from shunter.http.dashboard import spending_chart
 from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.job_filter import JobFilter
+from shunter.http.dashboard.parameters import asked_choice
 from shunter.model.failures import Category
 from shunter.model.fleet import UsageRow
 from shunter.model.spending import DailyLimit, total_usage, usage_by
@@ -49,7 +49,7 @@ class Spender:
 
 async def page(request: PageRequest) -> Response:
     """Spending by day, backend, tenant and repository."""
-    window_name = _choice(request, "window", WINDOWS, "7d")
+    window_name = asked_choice(request, "window", WINDOWS, "7d")
     window = WINDOWS[window_name]
     client = request.client
     now = await client.now()
@@ -61,7 +61,7 @@ async def page(request: PageRequest) -> Response:
         client.daily_limits(),
     )
     total = total_usage(daily)
-    measure = _choice(request, "measure", spending_chart.MEASURES, "cost" if total.cost_usd else "tokens")
+    measure = asked_choice(request, "measure", spending_chart.MEASURES, "cost" if total.cost_usd else "tokens")
     return await request.render(
         "spending.html",
         total=total,
@@ -80,18 +80,11 @@ async def page(request: PageRequest) -> Response:
 
 async def compare_backends(request: PageRequest) -> Response:
     """Backends by success, and by time and cost for each success."""
-    window_name = _choice(request, "window", WINDOWS, "7d")
+    window_name = asked_choice(request, "window", WINDOWS, "7d")
     compared = await request.client.stats(since=WINDOWS[window_name].since(await request.client.now()))
     return await request.render(
         "stats.html", compared=compared, categories=set(Category), **_window_values(window_name)
     )
-
-
-def _choice(request: PageRequest, field: str, choices: Mapping[str, object], default: str) -> str:
-    chosen = request.fields.get(field, default)
-    if chosen not in choices:
-        raise unknown_name(field, chosen, choices)
-    return chosen
 
 
 def _window_values(name: str) -> dict[str, Any]:

@@ -4,20 +4,21 @@ import asyncio
 
 from fastapi import Response
 
-from shunter.errors import InvalidInput, JobNotFound
+from shunter.errors import JobNotFound
 from shunter.http.dashboard.endpoint import PageRequest
+from shunter.http.dashboard.parameters import asked_number
 from shunter.http.dashboard.recent_jobs import recent_jobs
 from shunter.http.dashboard.results import diffs
 from shunter.http.dashboard.results.work import patch_of, patches_by_attempt
 from shunter.http.routes.artifacts import as_download
-from shunter.text import counted, preview
+from shunter.text import counted
 
 
 async def diff(request: PageRequest) -> Response:
     """One `page` of the files in the job's patch or an `attempt`'s, or of the lines of one `file`."""
-    attempt_number = _number(request, "attempt")
-    file_number = _number(request, "file")
-    page = _number(request, "page") or 1
+    attempt_number = asked_number(request, "attempt")
+    file_number = asked_number(request, "file")
+    page = asked_number(request, "page") or 1
     recent = await recent_jobs(request.http).read(request.client, request.path_params["id"])
     job = recent.job
     patch = patches_by_attempt(job).get(attempt_number) if attempt_number else patch_of(job)
@@ -40,12 +41,3 @@ async def artifact(request: PageRequest) -> Response:
     """One of the files that the job kept."""
     path = request.path_params["path"]
     return as_download(path, await request.client.artifact(request.path_params["id"], path))
-
-
-def _number(request: PageRequest, name: str) -> int | None:
-    text = request.fields.get(name)
-    if text is None:
-        return None
-    if not text.isdecimal() or len(text) > 9 or int(text) == 0:
-        raise InvalidInput(f"`{name}` must be a number from 1, not '{preview(text, 40)}'")
-    return int(text)
