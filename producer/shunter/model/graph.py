@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
+from shunter.model.attempt import Attempt
 from shunter.model.batch import BatchSummary
 from shunter.model.build import PlannedFeature
 from shunter.model.summary import JobSummary
@@ -26,6 +27,12 @@ class Spent:
         parts = list(parts)
         costs = [part.cost_usd for part in parts if part.cost_usd is not None]
         return cls(sum(part.tokens for part in parts), sum(costs) if costs else None)
+
+    @classmethod
+    def by(cls, attempts: Iterable[Attempt]) -> Self:
+        """What these have reported."""
+        usages = [attempt.usage for attempt in attempts if attempt.usage]
+        return cls.together(cls(usage.total_tokens, usage.cost_usd) for usage in usages)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,6 @@ class Proposal:
     def of(cls, job: Job) -> Self:
         """It holds none of the job's bulk."""
         changed = job.result.changed_files if job.result else ()
-        usages = [attempt.usage for attempt in job.attempts if attempt.usage]
         return cls(
             since=job.history[-1].at,
             prompt=_start_of(job.prompt),
@@ -59,7 +58,7 @@ class Proposal:
             file_count=len(changed),
             evidence=_evidence(job),
             warnings=job.result.warnings if job.result else job.warnings,
-            spent=Spent.together(Spent(usage.total_tokens, usage.cost_usd) for usage in usages),
+            spent=Spent.by(job.attempts),
         )
 
 

@@ -232,8 +232,7 @@ class ReadingScripts(JobScripts):
     def read_spending(self, *ids: str) -> list[Any]:
         rows = []
         for job in map(self._jobs.__getitem__, ids):
-            usages = [attempt.usage for attempt in to_job(job).attempts if attempt.usage]
-            spent = Spent.together(Spent(usage.total_tokens, usage.cost_usd) for usage in usages)
+            spent = Spent.by(to_job(job).attempts)
             rows.append([spent.tokens, "" if spent.cost_usd is None else str(spent.cost_usd)])
         return rows
 

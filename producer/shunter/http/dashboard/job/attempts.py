@@ -61,10 +61,9 @@ def marks_by_attempt(job: Job) -> dict[int, list[Mark]]:
 
 def bill_of(job: Job) -> Bill:
     """A running attempt counts with what it has used so far."""
-    usages = [attempt.usage for attempt in job.attempts if attempt.usage]
     ended = [attempt for attempt in job.attempts if attempt.ended_at and not attempt.without_agent]
     return Bill(
         attempts=tuple(attempt for attempt in job.attempts if attempt.usage),
-        total=Spent.together(Spent(usage.total_tokens, usage.cost_usd) for usage in usages),
+        total=Spent.by(job.attempts),
         unpriced=sum(attempt.usage is None or attempt.usage.cost_usd is None for attempt in ended),
     )
