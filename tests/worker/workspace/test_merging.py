@@ -93,3 +93,7 @@ def test_a_resolved_conflict_does_not_come_up_again_and_is_in_no_step(scene):
     steps = scene.merger().one_by_one(["a", "b", "d", "c", "e"], merged.patch)
     assert (steps[0], steps[-1]) == (scene.works["a"].patch, merged.patch)
     assert not any("<<<" in step for step in steps)
+
+    scene.job("f", "echo later >> run.sh", "c")
+    steps = scene.merger().one_by_one(["a", "b", "c", "f"], scene.works["f"].patch)
+    assert steps[2:] == [scene.works["c"].patch, scene.works["f"].patch]

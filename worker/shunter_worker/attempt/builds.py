@@ -74,5 +74,5 @@ def answer_clean_merge(context: AttemptContext) -> None:
     if repository.conflicts or context.continuation.own or any(each.feedback for each in context.earlier_attempts):
         return
     merged = counted(len(merged_jobs(job, context.upstream)), "feature")
-    context.outcome = AgentOutcome(text=f"{merged} merged without a conflict, so no agent was called.")
+    context.outcome = AgentOutcome(text=f"{merged} merged with no conflict to resolve, so no agent was called.")
     context.needs_agent = False

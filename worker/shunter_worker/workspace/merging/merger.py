@@ -75,21 +75,31 @@ class Merger:
     def one_by_one(self, job_ids: Sequence[str], final_patch: str) -> list[str]:
         """For each job, the patch with its work and that of the jobs before it in the list.
 
-        A file in conflict is taken from `final_patch`, in which the conflict is resolved.
+        A file in conflict is taken from the later job that resolved the conflict, or else from `final_patch`.
         """
         final_tree = self._tree(self._base, final_patch)
         merged = self._base
         patches = []
-        for job_id in job_ids:
+        for count, job_id in enumerate(job_ids, 1):
             side = self._commits[job_id]
             tree, conflicts = self._merge_two(merged, MERGED_LABEL, side, job_label(job_id))
             if conflicts:
                 paths = {path for conflict in conflicts for path in conflict.paths}
                 removals = [b"0 " + b"0" * len(tree) + b"\t" + path for path in paths]
-                tree = self._changed(tree, [*removals, *self._entries(final_tree, paths)])
+                resolved = self._resolution(paths, job_ids[:count], job_ids[count:]) or final_tree
+                tree = self._changed(tree, [*removals, *self._entries(resolved, paths)])
             merged = self._commit(tree, [merged, side])
             patches.append(self._patch(merged))
         return patches
+
+    def _resolution(self, paths: set[bytes], earlier_ids: Sequence[str], later_ids: Sequence[str]) -> str | None:
+        """The commit of the first later job that started from all of the earlier work on these files."""
+        names = set(map(os.fsdecode, paths))
+        involved = set()
+        for job_id in earlier_ids:
+            if names.intersection(self._reader.differing(self._base, self._commits[job_id])):
+                involved.add(job_id)
+        return next((self._commits[job_id] for job_id in later_ids if involved <= self._ancestors[job_id]), None)
 
     def _add(self, job_id: str, work: Work) -> None:
         parents = [parent for parent in work.parents if parent in self._commits]
