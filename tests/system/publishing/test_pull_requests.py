@@ -251,6 +251,20 @@ def test_a_follow_up_is_not_paid_for_while_its_pull_request_is_closed_and_gets_a
     assert job.publication.number > first.publication.number
 
 
+def test_a_follow_up_of_a_deleted_branch_goes_on_only_once_the_base_has_its_work(site):
+    first = publish(site, "echo 1 > bare.txt", publish="branch")
+    site.project.check_out(first.publication.branch)
+    site.project.git("push", "origin", "--delete", first.publication.branch)
+
+    refused = ended(site, follow_up(site, first, "echo 2 >> bare.txt"), "failed")
+    assert f"{first.publication.branch} has been deleted" in refused.error.message
+
+    site.project.git("push", "origin", "HEAD:main")
+    job = ended(site, site.client.retry(refused.id))
+    assert (job.publication.branch, log_of(site, job)) == (f"shunter/{job.id}", ["And more"])
+    assert (site.project.clone / "bare.txt").read_text() == "1\n2\n"
+
+
 def test_a_later_run_of_a_build_updates_its_pull_request_and_keeps_a_persons_words(site, tmp_path):
     features = [
         feature(1, description="run: echo 1 > one"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shunter.model.build import merged_jobs
 from shunter.model.failures import Category
-from shunter.model.job import Job, State
+from shunter.model.job import Job, Result, State
 from shunter.model.publication import Publication, own_branch
 from shunter.settings.repos import RepoSettings
 from shunter.store.worker_side.publications import Publications
@@ -13,8 +13,9 @@ from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.upstream import predecessor
 from shunter_worker.publishing import forges
 from shunter_worker.publishing.errors import PublishFailed, TryLater
-from shunter_worker.publishing.steps import check_allowed, closed_error
+from shunter_worker.publishing.steps import check_allowed, closed_error, deleted_error
 from shunter_worker.rejection import Rejected
+from shunter_worker.workspace.errors import NoSuchRef
 
 
 def aim_publication(context: AttemptContext) -> None:
@@ -60,19 +61,23 @@ def _lineage(context: AttemptContext) -> Iterator[Job]:
         upstream = {other.id: other for other in context.read_jobs(job.upstream_ids)}
 
 
-def _followed(context: AttemptContext, repo: RepoSettings) -> Publication | None:
-    """The latest publication among the jobs that this one follows up, directly or not, or that of its build."""
+def _followed(context: AttemptContext, repo: RepoSettings) -> Job | None:
+    """The latest published job among those that this one follows up, directly or not, or that of its build."""
     for earlier in (*context.continuation.lineage, published_before(context, repo)):
         if earlier and _has_branch(earlier):
-            return earlier.publication
+            return earlier
     return None
 
 
 def _continued(context: AttemptContext, repo: RepoSettings) -> Publication | None:
     """The branch and the pull request to add to. Once that is merged, a follow-up has its own."""
-    earlier = _followed(context, repo)
-    if earlier is None:
+    followed = _followed(context, repo)
+    if followed is None or followed.publication is None:
         return None
+    earlier = followed.publication
+    afresh = Publication(branch=own_branch(context.job.id), base=earlier.base)
+    if not earlier.number and _was_merged_and_deleted(context, repo, earlier, followed.result):
+        return afresh
     if repo.forge and earlier.number:
         try:
             with forges.connect(repo.forge) as forge:
@@ -81,10 +86,26 @@ def _continued(context: AttemptContext, repo: RepoSettings) -> Publication | Non
             pass  # the work need not wait for the forge, and publishing asks again
         else:
             if pull_request.state == "merged":
-                return Publication(branch=own_branch(context.job.id), base=earlier.base)
+                return afresh
             if pull_request.state == "closed":
                 raise closed_error(pull_request)
     return Publication(branch=earlier.branch, base=earlier.base, url=earlier.url, number=earlier.number)
+
+
+def _was_merged_and_deleted(
+    context: AttemptContext, repo: RepoSettings, earlier: Publication, result: Result | None
+) -> bool:
+    """For a branch with no pull request to ask about. Raises `PublishFailed` if it is gone, and its work with it."""
+    workspaces = context.services.workspaces
+    should_stop = context.running.should_stop
+    try:
+        workspaces.resolve(repo, f"refs/heads/{earlier.branch}", should_stop)
+    except NoSuchRef:
+        base_tip = workspaces.resolve(repo, earlier.base, should_stop)
+        if result and workspaces.has_merged(repo, base_tip, result, should_stop):
+            return True
+        raise deleted_error(earlier.branch) from None
+    return False
 
 
 def _asked_base(context: AttemptContext) -> str | None:

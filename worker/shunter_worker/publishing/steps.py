@@ -79,7 +79,7 @@ class PublicationTry:
     def _push(self, plan: Plan, remote: Remote, tip: str | None) -> str:
         base_commit = plan.base_commit
         if tip is None and self._is_follow_up:
-            raise PublishFailed(f"The branch {self._branch} has been deleted", hint="Restore it, then retry the job.")
+            raise deleted_error(self._branch)
         if tip is None or tip == base_commit:
             return remote.push(plan, self._branch, base_commit)
         if not self._is_follow_up:
@@ -114,6 +114,11 @@ class PublicationTry:
 
     def _note(self, **fields: Any) -> None:
         self.publication = self.publication.model_copy(update=fields)
+
+
+def deleted_error(branch: str | None) -> PublishFailed:
+    """For a follow-up, which does not bring back a branch that a person has removed."""
+    return PublishFailed(f"The branch {branch} has been deleted", hint="Restore it, then retry the job.")
 
 
 def closed_error(pull_request: PullRequest) -> PublishFailed:

@@ -45,6 +45,10 @@ class WorkspaceError(ShunterError):
         return cls(Failure.of(Category.WORKSPACE, preview(message, 500), retryable=retryable, hint=hint))
 
 
+class NoSuchRef(WorkspaceError):
+    """The repository answered, and has nothing of that name."""
+
+
 class WorkspaceStopped(WorkspaceError):
     """The caller's `should_stop` asked for it."""
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shunter_worker.process import remove_tree
-from shunter_worker.workspace.errors import WorkspaceError, WorkspaceStopped, stopped
+from shunter_worker.workspace.errors import NoSuchRef, WorkspaceError, WorkspaceStopped, stopped
 from shunter_worker.workspace.git import Git, GitFailed
 from shunter_worker.workspace.refs import Refs, default_branch, refspecs
 from shunter_worker.workspace.sources import ANY_WORK_TREE, LocalClone, local_path
@@ -72,7 +72,7 @@ class Mirror:
                 lookup = self._look_up(git, ref)
                 self._lookups[ref] = lookup
         if isinstance(lookup.outcome, WorkspaceError):
-            raise WorkspaceError(lookup.outcome.failure)  # a copy, since several threads may raise it
+            raise type(lookup.outcome)(lookup.outcome.failure)  # a copy, since several threads may raise it
         return lookup.outcome
 
     def supply(self, git: Git, commit: str) -> str:
@@ -128,7 +128,8 @@ class Mirror:
             self._remove_debris()
             if isinstance(error, WorkspaceStopped):  # that is no answer for those who are waiting
                 raise
-            return _Lookup(asked_at, WorkspaceError(error.failure))
+            kind = NoSuchRef if isinstance(error, NoSuchRef) else WorkspaceError
+            return _Lookup(asked_at, kind(error.failure))
         if commit not in self._complete_commits:
             self._complete_commits.add(commit)
             self._measure()
@@ -182,7 +183,7 @@ class Mirror:
             commit = None
         if commit is None:
             hint = "Check the ref's spelling, and that it has been pushed."
-            raise WorkspaceError.of(f"The repository has no branch, tag or commit named {ref!r}", hint=hint)
+            raise NoSuchRef.of(f"The repository has no branch, tag or commit named {ref!r}", hint=hint)
         return commit
 
     def _fetch(self, git: Git, url: str, *wanted: str) -> bool:
