@@ -34,6 +34,8 @@ BACKENDS = {
     "huge": resumable_agent([EDIT, "yes | head -c 300000 > big", LIMITED], []),
     "linking": resumable_agent(['echo private > ../canary; ln -sf "$PWD/../canary" $TRANSCRIPT', LIMITED], []),
     "leaking": resumable_agent([EDIT, "echo $A_TOKEN > leak.txt"], [], env={"A_TOKEN": SECRET}),
+    "stashing": resumable_agent([EDIT, LIMITED], ["git stash -u", LIMITED], []),
+    "branching": resumable_agent([EDIT, LIMITED], ["git add .; git commit -m x; git checkout HEAD~", LIMITED], []),
     "stopping": resumable_agent([EDIT, {"fail": "Output blocked by content filtering policy"}], []),
     "broke": resumable_agent([EDIT, NO_CREDIT], []),
     "broke-too": resumable_agent([EDIT, NO_CREDIT], []),
@@ -163,6 +165,13 @@ def test_a_withheld_secret_is_in_no_checkpoints_files(shared):
     assert "the value of A_TOKEN" in job.attempts[0].checkpoint_error
     assert "leak.txt" not in seen(job)["files"]
     assert SECRET not in job.model_dump_json()
+
+
+@pytest.mark.parametrize("backend", ["stashing", "branching"])
+def test_work_that_is_set_aside_in_git_is_not_lost_to_a_checkpoint(shared, backend):
+    job = run(shared, backend, repo="r")
+    assert "only in a stash or on another branch" in job.attempts[1].checkpoint_error
+    assert (job.attempts[2].resumed_from, job.result.changed_files) == (1, ("one.txt",))
 
 
 def test_another_backend_of_the_same_cli_resumes(shared):

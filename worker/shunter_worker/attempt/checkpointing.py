@@ -178,7 +178,7 @@ class Checkpointer:
         origin, session = self._read_session(allowance)
 
         if context.repository:
-            files = self._read_patch(context.repository, last=last).encode()
+            files = self._read_patch(context.repository, last=last, answered=answered).encode()
             allowance.spend(len(files))
         else:
             files = pack_folder(context.folder.cwd, allowance)
@@ -214,16 +214,13 @@ class Checkpointer:
         allowance.left_bytes = left_bytes
         return None, {}  # the files alone are enough to hand over
 
-    def _read_patch(self, repository: Repository, *, last: bool) -> str:
-        collector = repository.checkout.collector
-        if last:
+    def _read_patch(self, repository: Repository, *, last: bool, answered: bool) -> str:
+        if answered:
             changes = repository.changes()
         elif discards_changes(self._context):
             changes = repository.changes()  # as read before the agent started
-        elif collector.has_linked_trees():
-            raise Unusable("the agent works in another work tree")
         else:
-            changes = collector.peek()
+            changes = _unfinished_changes(repository, is_running=not last)
         self._vet(repository, changes)
         return changes.patch
 
@@ -237,3 +234,19 @@ class Checkpointer:
         if leaks:
             raise Unusable(f"the files hold a secret: the value of {'; '.join(leaks)}")
         self._vetted_tree = changes.tree_id
+
+
+def _unfinished_changes(repository: Repository, *, is_running: bool) -> Changes:
+    """Raises `Unusable` while some of the work is elsewhere, as in the middle of `git stash; make test; git stash pop`.
+
+    The history would claim that work, and no other checkout could bring it back.
+    """
+    collector = repository.checkout.collector
+    if is_running and collector.has_linked_trees():
+        raise Unusable("the agent works in another work tree")
+    before = collector.places()
+    changes = collector.peek() if is_running else repository.changes()
+    after = collector.places()  # it may have stashed or unstashed while the files were read
+    if collector.lacks_work_in(changes, after) or (before != after and collector.lacks_work_in(changes, before)):
+        raise Unusable("some of the agent's work is only in a stash or on another branch")
+    return changes

@@ -11,7 +11,8 @@ _MOST_FILES = 100
 _QUOTED_CHARS = 8000  # of an earlier job's task, and of its answer
 _NOT_KEPT = (
     "Processes that were running are gone, as are files that git ignores, such as installed packages. "
-    "Changes that were committed or staged are now plain changes in the files."
+    "Changes that were committed or staged are now plain changes in the files. Stashes and new branches are gone, and "
+    "untracked files that came with the task may be as they were at first."
 )
 
 

@@ -9,7 +9,13 @@ from itertools import islice
 from pathlib import Path
 
 from shunter_worker.workspace.changes.by_products import is_in_by_product, rule_by_name
-from shunter_worker.workspace.changes.history import staged_files, stray_commit_warnings
+from shunter_worker.workspace.changes.history import (
+    Places,
+    left_out_of,
+    named_places,
+    staged_files,
+    stray_commit_warnings,
+)
 from shunter_worker.workspace.changes.leaks import find_leaks
 from shunter_worker.workspace.changes.linked_trees import LinkedTree, find_linked_trees, recover
 from shunter_worker.workspace.changes.new_files import find_new_files, prepare_excludes
@@ -88,6 +94,15 @@ class Collector:
     def has_linked_trees(self) -> bool:
         """Whether the agent has made another work tree, whose changes `peek` does not see."""
         return bool(find_linked_trees(self._tree))
+
+    def places(self) -> Places:
+        """Where in git the agent could have set work aside. Like `peek`, it may be asked while the agent runs."""
+        return named_places(self._tree)
+
+    def lacks_work_in(self, changes: Changes, places: Places) -> bool:
+        """Whether one of those stashes or branches has work that the patch has not."""
+        with explained(self._tree.git.action):
+            return bool(left_out_of(self._tree, changes.tree_id, places))
 
     def restore(self, patch: str) -> list[str]:
         """Makes the files what an earlier `peek` saw, before the agent starts. Returns the paths that this changed."""

@@ -53,15 +53,47 @@ def with_agents_objects(tree: TreeReader) -> TreeReader:
     return tree.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=store)
 
 
-def stray_commit_warnings(tree: TreeReader, snapshot_id: str) -> list[str]:
-    """A warning for each place in the agent's .git with changes that the snapshot lacks."""
+@dataclass(frozen=True)
+class Places:
+    """The commits in the agent's .git that may hold work, at one moment."""
+
+    head: str
+    """The one that is checked out."""
+    names: dict[str, str]
+    """What to call each commit. Named ones come first, and newer ones before older."""
+
+
+def named_places(tree: TreeReader) -> Places:
+    """The stashes, branches and tags, to which an agent may mean to come back. It runs no git."""
     refs = _refs(tree)
     head = tree.read(".git/HEAD").strip()
-    head = refs.get(head.removeprefix("ref: "), head)
-    places = _places(tree, refs)
-    places.pop(head, None)
+    names: dict[str, str] = {}
+    for number, move in enumerate(reversed(read_reflog(tree, ".git/logs/refs/stash"))):
+        names[move.commit] = f"stash@{{{number}}}"
+    for name, commit in refs.items():
+        names.setdefault(commit, re.sub("^refs/heads/", "the branch ", name))
+    return Places(refs.get(head.removeprefix("ref: "), head), names)
+
+
+def stray_commit_warnings(tree: TreeReader, snapshot_id: str) -> list[str]:
+    """A warning for each place in the agent's .git with changes that the snapshot lacks."""
+    places = named_places(tree)
+    moves = read_reflog(tree, ".git/logs/HEAD")
+    for before, move in reversed(list(pairwise(moves))):
+        # An amended or rebased commit is left behind too, but another takes its place.
+        if move.message.startswith(("checkout:", "reset:")):
+            places.names.setdefault(before.commit, f"the abandoned commit {before.commit[:12]}")
+    return left_out_of(tree, snapshot_id, places)
+
+
+def left_out_of(tree: TreeReader, snapshot_id: str, found: Places) -> list[str]:
+    """A warning for each of these places with changes that the snapshot lacks."""
+    head = found.head
+    places = {commit: name for commit, name in found.names.items() if commit != head}
     for given in tree.has_objects(places):
         del places[given]
+    if not places:
+        return []
 
     reader = with_agents_objects(tree)
     accounted_for = [head] if re.fullmatch(_ID, head) else []
@@ -97,22 +129,6 @@ def _refs(tree: TreeReader) -> dict[str, str]:
         if re.fullmatch(_ID, commit):
             refs[path.removeprefix(".git/")] = commit
     return refs
-
-
-def _places(tree: TreeReader, refs: dict[str, str]) -> dict[str, str]:
-    """What to call each commit that may hold work. Named ones come first, and newer ones before older."""
-    places: dict[str, str] = {}
-    for number, move in enumerate(reversed(read_reflog(tree, ".git/logs/refs/stash"))):
-        places[move.commit] = f"stash@{{{number}}}"
-    for name, commit in refs.items():
-        places.setdefault(commit, re.sub("^refs/heads/", "the branch ", name))
-
-    moves = read_reflog(tree, ".git/logs/HEAD")
-    for before, move in reversed(list(pairwise(moves))):
-        # An amended or rebased commit is left behind too, but another takes its place.
-        if move.message.startswith(("checkout:", "reset:")):
-            places.setdefault(before.commit, f"the abandoned commit {before.commit[:12]}")
-    return places
 
 
 def _lost_files(tree: TreeReader, commit: str, accounted_for: list[str], snapshot_id: str) -> set[str]:
