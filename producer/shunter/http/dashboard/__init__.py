@@ -4,22 +4,20 @@ from fastapi import FastAPI
 
 from shunter.client.aio import AsyncClient
 from shunter.http.auth import Tokens
-from shunter.http.dashboard import (
-    actions,
+from shunter.http.dashboard import actions, job, rendering
+from shunter.http.dashboard.endpoint import endpoint
+from shunter.http.dashboard.pages import (
     approvals,
     batches,
-    job,
     job_list,
     login,
     overview,
-    rendering,
     schedules,
     spending,
     storage,
     triage,
     workers,
 )
-from shunter.http.dashboard.endpoint import endpoint
 from shunter.http.dashboard.recent_jobs import RecentJobs
 
 __all__ = ["install"]

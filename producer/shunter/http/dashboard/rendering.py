@@ -12,7 +12,8 @@ from fastapi import Request, Response
 from markupsafe import Markup
 
 from shunter import text
-from shunter.http.dashboard import chart, formats, navigation
+from shunter.http.dashboard import formats, navigation
+from shunter.http.dashboard.drawing import chart
 from shunter.http.dashboard.results import answers, highlighting
 from shunter.model.spending import cost_doubts
 

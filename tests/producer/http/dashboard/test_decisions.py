@@ -6,7 +6,8 @@ import pytest
 from shunter import Settings
 from shunter.client.findings import findings
 from shunter.http.auth import Tokens
-from shunter.http.dashboard import chart, formats, sessions
+from shunter.http.dashboard import formats, sessions
+from shunter.http.dashboard.drawing import chart
 from shunter.model.failures import Category
 from shunter.model.fleet import BackendStatus, ErrorGroup, Overview
 from shunter.model.job import State

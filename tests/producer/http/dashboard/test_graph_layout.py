@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from shunter.http.dashboard.graph_layout import lay_out
+from shunter.http.dashboard.drawing.graph_layout import lay_out
 
 
 def layout_of(after):

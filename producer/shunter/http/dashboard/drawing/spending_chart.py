@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from itertools import cycle
 
 from shunter.http.dashboard import formats
-from shunter.http.dashboard.chart import BAR_SHARE, Block, axis_levels, axis_top
+from shunter.http.dashboard.drawing.chart import BAR_SHARE, Block, axis_levels, axis_top
 from shunter.model.fleet import UsageRow
 
 MEASURES = {"cost": "Cost", "tokens": "Tokens"}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from fastapi import Response
 
-from shunter.http.dashboard import spending_chart
+from shunter.http.dashboard.drawing import spending_chart
 from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.job_filter import JobFilter
 from shunter.http.dashboard.parameters import asked_choice

@@ -7,9 +7,10 @@ from typing import Any
 from fastapi import Response
 
 from shunter.client.findings import page_of, queue_rows
-from shunter.http.dashboard import chart, job_list
+from shunter.http.dashboard.drawing import chart
 from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.job_filter import JobFilter
+from shunter.http.dashboard.pages import job_list
 from shunter.http.dashboard.parameters import asked_choice
 
 
@@ -22,7 +23,7 @@ async def page(request: PageRequest) -> Response:
 
 
 async def _fleet_values(request: PageRequest) -> dict[str, Any]:
-    """What overview.html and fleet.html show."""
+    """What overview.html and overview/fleet.html show."""
     client = request.client
     overview = await client.overview()
     workers, backends, usage_today = await asyncio.gather(
@@ -42,7 +43,7 @@ async def _fleet_values(request: PageRequest) -> dict[str, Any]:
 
 
 async def _error_values(request: PageRequest) -> dict[str, Any]:
-    """What errors.html shows."""
+    """What overview/errors.html shows."""
     window = chart.WINDOWS[asked_choice(request, "window", chart.WINDOWS, "1d")]
     now = datetime.now(UTC)
     groups = await request.client.errors(since=window.bar_starts(now)[0])

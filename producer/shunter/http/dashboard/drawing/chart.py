@@ -60,7 +60,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Chart:
-    """All that errors.html needs to draw stacked bars and their legend."""
+    """All that overview/errors.html needs to draw stacked bars and their legend."""
 
     top: int
     """The count at the top of the axis."""

@@ -7,8 +7,8 @@ from typing import Any
 from fastapi import Response
 
 from shunter.client.findings import serving
+from shunter.http.dashboard.drawing.graph_layout import lay_out
 from shunter.http.dashboard.endpoint import PageRequest
-from shunter.http.dashboard.graph_layout import lay_out
 from shunter.http.dashboard.parameters import asked_number
 from shunter.model.build import PlannedFeature
 from shunter.model.graph import NODES_PER_PAGE, Graph

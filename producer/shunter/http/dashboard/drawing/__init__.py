@@ -1,0 +1,1 @@
+"""Where the parts of charts and graphs stand. Pure."""
