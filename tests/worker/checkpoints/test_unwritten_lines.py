@@ -35,6 +35,7 @@ def result(name, **more):
         ([call("a"), result("b")], "an", ["nb"]),  # n is a note of claude's own
         ([call("a"), result("s", parent_tool_use_id="a"), result("b")], "a", ["ab"]),
         ([call("a"), {"type": "system", "subtype": "compact_boundary"}, call("c"), result("d")], "a", None),
+        ([call("a"), result("b", image="x" * 200_000), call("c"), result("d")], "a", None),
         ([call("a"), result("b")], "n", None),
     ],
 )

@@ -83,7 +83,7 @@ class ClaudeReader(EventReader):
 
     def on_event(self, event: Value) -> None:
         self.session_id = event["session_id"].text or self.session_id
-        self._recent.note(event)
+        self._recent.note(event, self.event_bytes)
         match event["type"].text:
             case "stream_event":
                 self._on_stream_event(event["event"])

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from shunter_worker.backends.reading.value import Value
 
 _MOST_MESSAGES = 32  # each call of a tool has two
+_MESSAGE_BYTES = 128 * 1024  # a larger one, such as an image, is not kept: a save waits for claude to write it
 
 
 class RecentMessages:
@@ -15,11 +16,12 @@ class RecentMessages:
     def __init__(self) -> None:
         self._messages: deque[Value] = deque(maxlen=_MOST_MESSAGES)
 
-    def note(self, event: Value) -> None:
+    def note(self, event: Value, size_bytes: int) -> None:
         """Takes any event of the stream."""
         if event["parent_tool_use_id"]:  # a sub-agent has a transcript of its own
             return
-        if event["subtype"].text == "compact_boundary" or event["error"] or event["aborted"]:
+        is_break = event["subtype"].text == "compact_boundary" or event["error"] or event["aborted"]
+        if is_break or size_bytes > _MESSAGE_BYTES:
             self._messages.clear()  # what comes next does not simply follow on from these
         elif event["type"].text in ("assistant", "user") and event["uuid"].text:
             self._messages.append(event)

@@ -60,6 +60,8 @@ class EventReader(BaseReader):
         """The failure that the terminal event reported."""
         self.line_bytes = 3 * request.answer_bytes + 6 * len(request.prompt) + 1024 * 1024
         """The longest line that is read. JSON's escapes lengthen an answer, and a CLI may echo the prompt."""
+        self.event_bytes = 0
+        """The size of the event that is being taken in."""
         self._lines = ObjectLines(b'"type"', self.line_bytes)
         self._dropped_line = False
         self._left_running: dict[str, OpenCall] = {}  # when the turn ended, and not known to have finished since
@@ -95,6 +97,7 @@ class EventReader(BaseReader):
         event = Value.parse(line)
         if self.is_event(event):
             self.started = True
+            self.event_bytes = len(line)
             self.on_event(event)
 
     def poll(self) -> Progress:
