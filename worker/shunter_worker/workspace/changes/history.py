@@ -111,13 +111,23 @@ def left_out_of(tree: TreeReader, snapshot_id: str, found: Places) -> list[str]:
 
 
 def staged_files(tree: TreeReader, start_tree: str) -> list[str]:
-    """The files that the agent's index has added or edited. It is read as a list of names and ids, nothing more."""
+    """The files that the agent has added or edited in its index, and not committed."""
     if not tree.is_file(".git/index"):
         return []
+    changed = _differing_from_index(tree, start_tree)
+    head = named_places(tree).head
+    if not changed or not re.fullmatch(_ID, head):
+        return changed
+    uncommitted = set(_differing_from_index(with_agents_objects(tree), head))
+    return [path for path in changed if path in uncommitted]
+
+
+def _differing_from_index(tree: TreeReader, tree_id: str) -> list[str]:
+    """The agent's index is read as a list of names and ids, and nothing more."""
     with_its_index = tree.using(GIT_INDEX_FILE=tree.root / ".git" / "index")
     comparison = ("diff-index", "--cached", "--name-only", "-z", "--ignore-submodules", "--ita-invisible-in-index")
     try:
-        return with_its_index.names(*comparison, "--diff-filter=AM", start_tree)
+        return with_its_index.names(*comparison, "--diff-filter=AM", tree_id)
     except GitFailed:
         return []
 
