@@ -87,7 +87,8 @@ def stats(since: Since = "7d", tenant: Tenant = None, as_json: AsJson = False) -
     output.table(headers, map(_stats_row, compared))
     output.note(
         "Success is ok out of ok and failed. Excluded attempts are not the backend's fault: cancelled, drained, or "
-        "ended by a lost worker, a sick host or a failed set-up. Time and cost include failed and excluded attempts."
+        "ended by a lost worker, a sick host or a failed set-up. So are merges that needed no agent. "
+        "Time and cost include failed and excluded attempts."
     )
     _note_doubts(compared)
     for each in compared:

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from shunter import Conflict
+from shunter.http.dashboard.job.attempts import bill_of
 from shunter.store import Store
 from shunter_worker.background.archiver import Archiver
 from tests.support import agents
@@ -121,6 +122,11 @@ def test_a_tenants_job_links_to_its_batch_only_if_the_tenant_may_open_that(fleet
         site.headers["Authorization"] = "Bearer acme-secret"
         assert f"/batches/{alone.batch}" in site.get(f"/jobs/{alone.id}").text
         assert f"/batches/{mixed.batch}" not in site.get(f"/jobs/{mixed.id}").text
+
+
+def test_an_attempt_that_was_turned_away_casts_no_doubt_on_the_bill(night):
+    [job_id] = night.ran("quota", "worker_lost", "auth")
+    assert bill_of(night.client.get(job_id)).unpriced == 1
 
 
 def test_what_is_added_to_a_prompt_is_kept_masked_for_every_kind_and_a_plain_prompt_is_not_kept_twice(fleet):

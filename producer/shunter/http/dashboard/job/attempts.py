@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from shunter.model.attempt import Attempt
 from shunter.model.graph import Spent
 from shunter.model.job import Job
+from shunter.model.spending import is_unpriced
 
 _CONTINUATIONS = {"resumed": "Resumed", "handed_over": "Handed over", "started_afresh": "Started afresh"}
 
@@ -29,7 +30,7 @@ class Bill:
     """Those that reported anything."""
     total: Spent
     unpriced: int
-    """How many ended attempts reported no cost, which the total therefore lacks."""
+    """How many ended attempts may have cost something that the total lacks."""
 
 
 def marks_by_attempt(job: Job) -> dict[int, list[Mark]]:
@@ -61,9 +62,8 @@ def marks_by_attempt(job: Job) -> dict[int, list[Mark]]:
 
 def bill_of(job: Job) -> Bill:
     """A running attempt counts with what it has used so far."""
-    ended = [attempt for attempt in job.attempts if attempt.ended_at and not attempt.without_agent]
     return Bill(
         attempts=tuple(attempt for attempt in job.attempts if attempt.usage),
         total=Spent.by(job.attempts),
-        unpriced=sum(attempt.usage is None or attempt.usage.cost_usd is None for attempt in ended),
+        unpriced=sum(is_unpriced(attempt) for attempt in job.attempts if attempt.ended_at),
     )
