@@ -90,15 +90,16 @@ def test_the_released_producer_works_on_and_is_told_what_it_cannot_read(fleet):
 
 def test_pages_and_event_streams_read_the_archive_and_name_its_outage(fleet):
     start(fleet)
-    job = archived(fleet)
+    job, unseen = archived(fleet), archived(fleet)  # the server remembers a job whose page it has shown
     folder = fleet.folder / "archive"
-    paths = (f"/jobs/{job.id}", f"/v1/jobs/{job.id}/events", f"/v1/jobs/{job.id}/logs", "/v1/jobs")
+    paths = ("/jobs/{}", "/v1/jobs/{}/events", "/v1/jobs/{}/logs", "/v1/jobs")
     with api.caller(api.serve(fleet)) as caller:
-        assert [PROMPT[:2000] in caller.get(path).text for path in paths] == [True] * 4
+        assert [PROMPT[:2000] in caller.get(path.format(job.id)).text for path in paths] == [True] * 4
 
         folder.rename(folder.with_name("unmounted"))
 
-        for response in map(caller.get, paths):
+        for path in paths:
+            response = caller.get(path.format(unseen.id))
             assert (response.status_code, "Cannot use the archive" in response.text) == (503, True)
         assert "Mend the zebra" in caller.get("/").text
 

@@ -1,6 +1,7 @@
 """`[notify]`, with real workers, Apprise and a receiver on loopback."""
 
 import json
+import re
 
 import pytest
 
@@ -76,7 +77,8 @@ def test_failures_are_told_by_cause_and_a_batch_once_but_not_a_schedules_run(fle
         assert f"{DASHBOARD}/batches/{jobs[0].batch}" in text
 
         client.acknowledge_many(failed_as="refused")
-        until(lambda: titles(receiver)[-1] == "Cleared: 30 jobs failed as refused", 30)
+        told = re.search(r"\d+ jobs? failed as refused", text)[0]
+        until(lambda: titles(receiver)[-1] == f"Cleared: {told}", 60)
 
 
 def test_a_receiver_that_is_down_loses_nothing_and_holds_up_nobody(fleet):

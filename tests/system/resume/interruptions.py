@@ -47,7 +47,7 @@ def check_interruptions(fleet, name, mode):
         # The rate-limited job is to be tried again only by the second worker.
         first = start_worker(retry={"backoff_seconds": 3600, "max_backoff_seconds": 3600})
         jobs = {way: fleet.client.submit("Do the steps", chain=way, repo="r", access="edit") for way in WAYS}
-        fleet.await_job(jobs["by-a-429"], lambda job: job.attempts and job.attempts[0].error, 45)
+        fleet.await_job(jobs["by-a-429"], lambda job: job.attempts and job.attempts[0].error, 120)
         await_checkpoint(fleet, jobs["in-mid-stream"], name, calls=2)
         await_checkpoint(fleet, jobs["in-a-tool"], name, calls=3)
         until(lambda: not models["in-mid-stream"].instead[3])

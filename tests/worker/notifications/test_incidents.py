@@ -142,3 +142,8 @@ def test_a_message_leads_with_the_worst_masks_secrets_and_mentions_nobody():
     assert (message.level, message.title) == ("failure", "Shunter: broken (and 1 more)")
     assert message.body.startswith("broken\n@\u200beveryone <\u200b!channel> ***\nhttps://example.com/jobs\n\nfine\n")
     assert message.body.endswith("As of 2026-01-01 00:00 UTC.")
+
+
+def test_the_end_of_a_trouble_is_told_in_the_words_of_its_start():
+    many, few = (Trouble("failed", Notice(level="failure", title=title, detail="")) for title in ("30 jobs", "17 jobs"))
+    assert told((60, many), (4, few), (60,)) == [["30 jobs"], ["Cleared: 30 jobs"]]

@@ -15,8 +15,6 @@ _REMINDER_SECONDS = 86400
 class Incident(StoredRecord):
     """What the fleet remembers of one trouble. Times are on Redis's clock."""
 
-    title: str
-    """How the trouble read when it was last seen."""
     since: float
     """When it began."""
     gone_since: float | None = None
@@ -58,10 +56,10 @@ def _seen(
     incident: Incident | None, trouble: Trouble, now: float, settle_seconds: float
 ) -> tuple[Incident, Notice | None]:
     notice = trouble.notice
-    incident = incident or Incident(title=notice.title, since=now)
+    incident = incident or Incident(since=now)
     if not incident.told and incident.gone_since is not None and now - incident.gone_since > settle_seconds:
         incident = incident.model_copy(update={"since": now})
-    incident = incident.model_copy(update={"title": notice.title, "gone_since": None})
+    incident = incident.model_copy(update={"gone_since": None})
 
     if incident.told:
         has_worsened = notice.level == "failure" and incident.told.level != "failure"
@@ -83,7 +81,7 @@ def _missed(incident: Incident, now: float, settle_seconds: float) -> tuple[Inci
         return incident, None
     if incident.told:
         detail = f"It lasted {span(gone_since - incident.since)}."
-        notice = Notice(level="success", title=f"Cleared: {incident.title}", detail=detail)
+        notice = Notice(level="success", title=f"Cleared: {incident.told.title}", detail=detail)
         return incident.model_copy(update={"told": None, "cleared_at": now}), notice
     if incident.cleared_at is not None and now - incident.cleared_at < _RELAPSE_SECONDS:
         return incident, None
