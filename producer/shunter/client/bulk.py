@@ -85,7 +85,7 @@ def act_on_each(
         try:
             jobs.append(act(job_id))
         except (Conflict, JobNotFound) as error:
-            skipped[job_id] = error.message
+            skipped[job_id] = f"{error.message}. {error.hint}" if error.hint else error.message
         except (InvalidInput, StoreUnavailable) as error:
             message = f"{error.message}. {len(jobs):,} of {counted(len(ids), 'job')} had been {done}."
             raise type(error)(message, hint=error.hint, code=error.code) from None
