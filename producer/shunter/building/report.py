@@ -56,6 +56,7 @@ def read_report(store: Store, batch_id: str, planned: Sequence[PlannedFeature], 
     if last_job and last_job.result:  # a feature that was retried by hand may have come too late for it
         upstream = {job.id: job for job in store.jobs.get_many(last_job.after)}
         missing = {feature.id for feature in missing_features(last_job, upstream)}
+    batch = store.batches.get(batch_id)
     return Build(
         id=batch_id,
         features=tuple(features),
@@ -63,7 +64,8 @@ def read_report(store: Store, batch_id: str, planned: Sequence[PlannedFeature], 
         job=last_job,
         detail=_standing(last)[1] or last.state,
         missing=tuple(feature.id for feature in features if feature.id in missing),
-        usage=store.batches.get(batch_id).usage,
+        usage=batch.usage,
+        unpriced_attempts=batch.unpriced_attempts,
         ended=ended,
         succeeded=ended and last.state is State.SUCCEEDED and not missing,
     )

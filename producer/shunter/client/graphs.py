@@ -26,7 +26,7 @@ class GraphMethods(BaseClient):
         """Raises `JobNotFound` if there is no such batch. What it reads does not grow with a plain batch's size."""
         batches = self._store.batches
         batch = batches.summary(batch_id)
-        spent = Spent(batch.usage.total_tokens, batch.usage.cost_usd)
+        spent = Spent(batch.usage.total_tokens, batch.usage.cost_usd, unpriced=batch.unpriced_attempts > 0)
         features, run_ids = self._latest_run(batch)
         if features:
             states = self._store.graphs.states(run_ids)

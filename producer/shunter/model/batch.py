@@ -23,6 +23,8 @@ class BatchSummary(Record):
     """How many of them are in each state."""
     usage: Usage
     """What all ended attempts have spent, failed ones and those of removed jobs included."""
+    unpriced_attempts: int = 0
+    """How many of those attempts may have called a model and have no cost, so that the true cost is higher."""
     ended: bool
     """All of its jobs are stored, and have ended. Retrying one makes this false again."""
     succeeded: bool

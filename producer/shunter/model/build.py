@@ -50,6 +50,8 @@ class Build(Record):
     """The ids of the features that the result lacks, or will lack."""
     usage: Usage = Usage()
     """What all of its runs have spent."""
+    unpriced_attempts: int = 0
+    """How many of their attempts may have called a model and have no cost, so that the true cost is higher."""
     ended: bool = False
     """None of its jobs is still to run."""
     succeeded: bool = False

@@ -20,13 +20,19 @@ class Spent:
     tokens: int = 0
     cost_usd: float | None = None
     """None if no attempt reported a cost."""
+    unpriced: bool = False
+    """Some of it has no cost, so the true cost is higher."""
 
     @classmethod
     def together(cls, parts: Iterable[Self]) -> Self:
         """Their sum."""
         parts = list(parts)
         costs = [part.cost_usd for part in parts if part.cost_usd is not None]
-        return cls(sum(part.tokens for part in parts), sum(costs) if costs else None)
+        return cls(
+            tokens=sum(part.tokens for part in parts),
+            cost_usd=sum(costs) if costs else None,
+            unpriced=any(part.unpriced or (part.tokens and part.cost_usd is None) for part in parts),
+        )
 
     @classmethod
     def by(cls, attempts: Iterable[Attempt]) -> Self:

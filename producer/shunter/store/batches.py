@@ -7,6 +7,7 @@ A batch's hash:
     input_tokens, output_tokens, cached_tokens, cost_usd
                           what its jobs' attempts have spent
     estimated             how many of those attempts' figures were estimates
+    unpriced_attempts     as on `Batch`
 """
 
 import re
@@ -207,6 +208,7 @@ def _to_summary(batch_id: str, fields: Fields, counts: Mapping[str, int], ended:
         total=total,
         counts={state.value: 0 for state in State} | dict(counts),
         usage=_usage(fields),
+        unpriced_attempts=int(float(fields.get("unpriced_attempts", 0))),
         ended=ended,
         succeeded=ended and counts.get(State.SUCCEEDED) == total,
     )

@@ -91,9 +91,13 @@ def _outcome(failed_as: str | None) -> dict[str, float]:
     return {"succeeded": 1}
 
 
-def batch_usage(usage: Usage) -> dict[str, float]:
-    """What an attempt adds to its batch's hash."""
-    measures = usage.model_dump(include=set(Usage.model_fields), exclude_none=True)
+def batch_usage(attempt: Attempt) -> dict[str, float]:
+    """What an ended attempt adds to its batch's hash."""
+    measures: dict[str, float] = {}
+    if attempt.usage:
+        measures = attempt.usage.model_dump(include=set(Usage.model_fields), exclude_none=True)
+    if is_unpriced(attempt):
+        measures["unpriced_attempts"] = 1
     return {measure: float(amount) for measure, amount in measures.items()}
 
 

@@ -50,7 +50,7 @@ class Graphs:
     def spent(self, ids: Sequence[str]) -> list[Spent]:
         """What each job has used so far."""
         rows = chain.from_iterable(self._database.run("read_spending", *some) for some in _in_calls(ids))
-        return [Spent(tokens, float(cost) if cost else None) for tokens, cost in rows]
+        return [Spent(tokens, float(cost) if cost else None, bool(unpriced)) for tokens, cost, unpriced in rows]
 
     def states(self, ids: Sequence[str]) -> dict[str, str]:
         """The states of those jobs that still exist, in the order given."""

@@ -123,5 +123,5 @@ class ScriptedWorker:
         for key in self._keys.period_keys(record, "usage", DAY_SECONDS):
             self._keys.add(key, counters.usage(attempt, job.tags))
         break_down(self._keys, record, counters.breakdown(job, attempt))
-        if job.batch and attempt.usage:
-            self._keys.add(f"batch:{job.batch}", counters.batch_usage(attempt.usage))
+        if job.batch:
+            self._keys.add(f"batch:{job.batch}", counters.batch_usage(attempt))

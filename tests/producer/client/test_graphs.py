@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from shunter import JobNotFound
+from shunter.cli.commands import batch as batch_command
 from shunter.client.hosts import options_lacking
 from shunter.model.graph import Spent
 from shunter.store import graphs
@@ -94,6 +95,19 @@ def test_the_job_to_retry_is_found_at_the_far_end_of_a_chain_that_one_script_can
     assert night.store.graphs.nodes(jobs)[0].to_retry is None
 
 
+def test_a_batchs_cost_is_a_lower_bound_once_an_attempt_has_no_price(busy, capsys):
+    priced, unpriced = busy.client.submit_many(["one", "two"])
+    busy.finish(priced.id)
+    assert busy.client.batch(priced.batch).unpriced_attempts == 0
+
+    busy.finish(unpriced.id, cost_usd=None)
+
+    assert busy.client.batch(priced.batch).unpriced_attempts == 1
+    assert busy.client._batch_graph(priced.batch, None).graph.spent == Spent(84_000, 0.25, unpriced=True)
+    batch_command._show(busy.client.batch(priced.batch), as_json=False)
+    assert "at least $0.2500" in capsys.readouterr().out
+
+
 def test_a_pipeline_sums_every_attempt_and_says_when_it_stopped_looking(busy, night, monkeypatch):
     ids = night.pipeline(5)
     busy.finish(ids[0], "timeout", message='"usage": {"cost_usd": 100}')
@@ -101,7 +115,7 @@ def test_a_pipeline_sums_every_attempt_and_says_when_it_stopped_looking(busy, ni
     busy.finish(ids[0], cost_usd=None)
     pipeline, graph = busy.client._pipeline_graph(ids[2], 99)
     assert (list(pipeline.states), pipeline.cut_short) == (ids, False)
-    assert (graph.page, graph.spent) == (1, Spent(84_000, 0.25))
+    assert (graph.page, graph.spent) == (1, Spent(84_000, 0.25, unpriced=True))
 
     monkeypatch.setattr(graphs, "MOST_IN_PIPELINE", 3)
     pipeline, _ = busy.client._pipeline_graph(ids[2], None)

@@ -98,7 +98,8 @@ def _show(batch: Batch, as_json: bool) -> None:
         return
     spent = f"{batch.usage.total_tokens:,} tokens"
     if batch.usage.cost_usd is not None:
-        spent += f", ${batch.usage.cost_usd:.4f}"
+        at_least = "at least " if batch.unpriced_attempts else ""
+        spent += f", {at_least}${batch.usage.cost_usd:.4f}"
     facts = {
         "batch": batch.id,
         "kind": batch.kind,

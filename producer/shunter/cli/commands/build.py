@@ -102,6 +102,7 @@ def _conclude(outcome: Build, *, print_patch: bool) -> None:
     if job.result and job.result.patch and print_patch:
         output.say(job.result.patch)
     if outcome.usage.cost_usd is not None:
-        output.note(f"The build has cost ${outcome.usage.cost_usd:.4f}.")
+        at_least = "at least " if outcome.unpriced_attempts else ""
+        output.note(f"The build has cost {at_least}${outcome.usage.cost_usd:.4f}.")
     if outcome.missing:
         output.note(f"Missing: {', '.join(outcome.missing)}. Run the same command to retry only that.", "red")

@@ -268,8 +268,8 @@ def _plan(lease: Lease, attempt: Attempt, verdict: Verdict, backend: BackendSett
         "healthy": verdict.healthy,
         "worker": attempt.worker,
     }
-    if lease.job.batch and attempt.usage:
-        plan["batch_usage"] = counters.batch_usage(attempt.usage)
+    if lease.job.batch:
+        plan["batch_usage"] = counters.batch_usage(attempt)
     if verdict.closure:
         plan["closure"] = asdict(verdict.closure)
     if attempt.verdict:

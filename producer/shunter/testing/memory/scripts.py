@@ -233,7 +233,7 @@ class ReadingScripts(JobScripts):
         rows = []
         for job in map(self._jobs.__getitem__, ids):
             spent = Spent.by(to_job(job).attempts)
-            rows.append([spent.tokens, "" if spent.cost_usd is None else str(spent.cost_usd)])
+            rows.append([spent.tokens, "" if spent.cost_usd is None else str(spent.cost_usd), int(spent.unpriced)])
         return rows
 
     def batch_of_keys(self, *idempotency_keys: str) -> str | None:
