@@ -1,7 +1,9 @@
 import json
 import subprocess
 import sys
+from contextlib import suppress
 
+from shunter import Conflict, JobNotFound
 from tests.support.agents import ECHO, agent
 from tests.support.api import caller, serve
 from tests.support.waiting import until
@@ -18,10 +20,14 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(fleet):
     command += ["--header", f"Authorization: Bearer {TOKEN}", "--phases", "coverage,fuzzing", "--max-examples", "10"]
     command += ["--seed", "1", "--generation-database", "none", "--suppress-health-check", "all"]
 
+    made = set()  # it also purges, so they may be gone by the end
+
     def finished():
         """Schemathesis also waits for the jobs that it makes, and follows their events, so they must end."""
         for job_id in fleet.client.ids(state="queued") + fleet.client.ids(state="waiting"):
-            fleet.client.cancel(job_id)
+            made.add(job_id)
+            with suppress(JobNotFound, Conflict):
+                fleet.client.cancel(job_id)
         return run.poll() is not None
 
     with report.open("w") as output:
@@ -31,7 +37,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(fleet):
     finally:
         run.kill()
     assert run.wait() == 0, report.read_text()[-8000:]
-    assert len(fleet.client.ids()) > 1
+    assert len(made) > 1
     with caller(server, TOKEN) as api:
         assert api.get("/v1/jobs?limit=1000").status_code == 200  # whatever was stored can be given back
         document = api.get("/openapi.json").json()
