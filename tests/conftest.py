@@ -6,6 +6,8 @@ from tests.support.fleet import Fleet
 from tests.support.redis_server import RedisServer
 from tests.support.tools import program
 
+Fleet.forks = True
+
 
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch):

@@ -1,6 +1,7 @@
 """A Shunter installation for one test: settings, real worker processes and the real command, in a sealed-off home."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import psutil
 import tomli_w
 
 from shunter import Client, Settings
+from tests.support import forking
 from tests.support.waiting import until
 
 SHUNTER = [sys.executable, "-m", "shunter"]
@@ -55,16 +57,16 @@ class Process:
 
     def __init__(self, fleet, arguments, env, wrapper):
         self.log_path = fleet.folder / f"{arguments[0]}-{len(fleet.processes)}.log"
+        arguments = [*map(str, arguments)]
+        how = {"cwd": fleet.folder, "env": fleet.env | env}
         with self.log_path.open("wb") as log:
-            self.popen = subprocess.Popen(
-                [*wrapper, *SHUNTER, *map(str, arguments)],
-                cwd=fleet.folder,
-                env=fleet.env | env,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+            if fleet.can_fork(arguments, how["env"]) and not wrapper:
+                self.popen = forking.Forked(arguments, stdin=os.devnull, stdout=log.name, stderr=log.name, **how)
+            else:
+                streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+                self.popen = subprocess.Popen(
+                    [*wrapper, *SHUNTER, *arguments], start_new_session=True, **streams, **how
+                )
         self.pid = self.popen.pid
 
     @property
@@ -95,6 +97,8 @@ class Process:
 class Fleet:
     """With `redis=None`, commands use the embedded Redis. PATH holds a few tools, and never an agent CLI."""
 
+    forks = False  # the tests turn it on, while benchmarks pay for every start
+
     def __init__(self, folder, redis=None, *, tools=()):
         self.folder = folder
         self.redis = redis
@@ -113,6 +117,7 @@ class Fleet:
             "SHUNTER_HOME": str(folder / "home" / "shunter"),
             "LANG": "C.UTF-8",
         } | ({"SHUNTER_REDIS_URL": redis.url} if redis else {})
+        self._first_env = dict(self.env)
         self.configure()
 
     def configure(self, **settings):
@@ -129,6 +134,14 @@ class Fleet:
         where = {"redis_url": self.env.get("SHUNTER_REDIS_URL"), "home": self.env["SHUNTER_HOME"]}
         return self._stack.enter_context(Client(settings=Settings.model_validate(settings | where)))
 
+    def can_fork(self, arguments, env):
+        """A fork's environment and arguments do not show in /proc, so a test that gives any its own gets a full start.
+
+        So does every command on one machine, and each that starts others.
+        """
+        is_plain = self.redis and env == self._first_env and "@" not in self.redis.url
+        return self.forks and is_plain and not {"up", "flower", "demo"} & set(arguments[:1])
+
     def spawn(self, *arguments, env=None, wrapper=()):
         self.processes.append(Process(self, arguments, env or {}, wrapper))
         return self.processes[-1]
@@ -141,15 +154,11 @@ class Fleet:
         return self.configure(**settings).worker()
 
     def cli(self, *arguments, stdin="", env=None, cwd=None):
-        return subprocess.run(
-            [*SHUNTER, *map(str, arguments)],
-            cwd=cwd or self.folder,
-            env=self.env | (env or {}),
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        arguments = [*map(str, arguments)]
+        how = {"cwd": cwd or self.folder, "env": self.env | (env or {}), "timeout": 120}
+        if self.can_fork(arguments, how["env"]):
+            return forking.run(arguments, stdin=stdin, **how)
+        return subprocess.run([*SHUNTER, *arguments], input=stdin, capture_output=True, text=True, **how)
 
     def run(self, prompt="task", **options):
         """Submits a job, and returns it once it has ended."""
