@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from shunter.errors import StoreUnavailable
-from tests.support import fleet as fleets
 from tests.support.agents import ANSWER, held_until
 from tests.support.fleet import Fleet, categories
 from tests.support.redis_server import RedisServer
@@ -17,14 +16,14 @@ from tests.worker.process.pids import linux_only
 
 
 @linux_only
-def test_a_full_worker_disk_fails_jobs_by_name_until_there_is_room(fleet, stage, monkeypatch):
+def test_a_full_worker_disk_fails_jobs_by_name_until_there_is_room(fleet, stage):
     own_mounts = [program("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*own_mounts, "true"]).returncode:
         missing("user namespaces")
     disk = fleet.folder / "tmp"
     mount = f"{program('mount')} -t tmpfs -o size=2m,nr_inodes=64 tmpfs '{disk}' && exec \"$@\""
-    monkeypatch.setattr(fleets, "SHUNTER", [*own_mounts, "sh", "-c", mount, "sh", *fleets.SHUNTER])
-    worker = fleet.start(backends={"a": stage.agent(ANSWER)})
+    fleet.configure(backends={"a": stage.agent(ANSWER)})
+    worker = fleet.worker(wrapper=[*own_mounts, "sh", "-c", mount, "sh"])
     ballast = Path(f"/proc/{worker.pid}/root{disk}/ballast")
     ballast.mkdir()
     with suppress(OSError):
