@@ -191,3 +191,11 @@ def test_a_bare_json_body_from_codex_is_a_rejected_request():
 def test_geminis_notes_about_the_terminal_are_not_quoted_as_a_cause():
     notes = "Warning: 256-color support not detected. Use another terminal.\nRipgrep is not available.\n"
     assert read("gemini", answering("gemini", ""), notes).failure.message == "Empty response from gemini"
+
+
+@pytest.mark.parametrize("reason", ["connection closed: initialize response", "Broken pipe (os error 32)"])
+def test_an_mcp_server_that_does_not_start_is_named_whatever_codex_says_of_it(reason):
+    cause = f"required MCP servers failed to initialize: bad: handshaking with MCP server failed: {reason}: {reason}"
+    stderr = f"ERROR codex_core::session: Failed to create session: {cause}\nError: thread/start failed: {cause}\n"
+    failure = read("codex", stderr=stderr, code=1).failure
+    assert (failure.category, failure.message[:46]) == ("config", "required MCP servers failed to initialize: bad")

@@ -18,6 +18,7 @@ from shunter_worker.process.types import Exit
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search", "collab_tool_call")
 _TOOL_OUTPUT_CHARS = 2000  # how much of a tool's output is searched for the sandbox's words
 _SUBAGENT_AT_WORK = ("pending_init", "running")
+_MCP_START_FAILED = re.compile(r"required MCP servers failed to initialize.*")
 _REJECTED_TOOL_CALL = re.compile(r"codex_core::tools.{0,80}?((?:patch rejected|command rejected|Rejected\().*)")
 _RETRY = re.compile(r"Reconnecting\.\.\. (?:\d+/\d+ \((?P<reason>.*)\)$)?", re.DOTALL)
 _WEBSOCKET_URL = re.compile("wss?://")
@@ -78,6 +79,9 @@ class CodexReader(EventReader):
         if not self._rollouts.found:  # which would name each call too
             for rejection in _REJECTED_TOOL_CALL.findall(self.stderr.text):
                 self.warn_denied(rejection)
+        broken_servers = _MCP_START_FAILED.search(self.stderr.text)
+        if broken_servers and not self.turn_ended:  # its reason may read like a fault of the provider's network
+            return Failure.of(Category.CONFIG, self.quote(broken_servers[0]))
         return super().stated_outcome(exit)
 
     def _end_turn(self) -> None:
