@@ -22,6 +22,9 @@ log = structlog.get_logger()
 
 _STORE_THREADS = 32  # asyncio's default is six on two cores, and a silent Redis holds each for seconds
 _GRACE_SECONDS = 3  # how long requests in flight may take once a signal has come
+# A request that is sent just as its idle connection is closed is lost. So the caller must be the one to close it:
+# httpx does after 5 s, which is uvicorn's default too, and most proxies after 60 s.
+_IDLE_CONNECTION_SECONDS = 75
 _BACKLOG_CONNECTIONS = 2048
 
 
@@ -35,6 +38,7 @@ class _Server(uvicorn.Server):
             access_log=False,  # it would log queries, which may hold a misplaced token
             server_header=False,
             ws="none",
+            timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         super().__init__(config)
