@@ -1,12 +1,23 @@
 import os
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from tests.support.fleet import Fleet
 from tests.support.redis_server import RedisServer
 from tests.support.tools import program
 
 Fleet.forks = True
+# While a slow disk syncs, Redis answers before it has written, so a test that kills it would lose what it had stored.
+RedisServer.fsync = "no"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _same_examples_in_every_run():
+    """Even when seeded, Hypothesis mixes in constants from whichever of our modules earlier tests have imported."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(providers, "_get_local_constants", providers.Constants)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,5 @@
+import itertools
+import os
 import shutil
 import socket
 import subprocess
@@ -10,15 +12,23 @@ import redis
 from tests.support.tools import program
 from tests.support.waiting import until
 
+# Each of pytest's processes has ports of its own, below those that the kernel gives to whoever asks for any.
+_FIRST_PORT = 20_000 + 300 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 300))
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A loopback port that no other test takes in the time until its server listens."""
+    for port in _ports:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 class RedisServer:
     """A real redis-server with an append-only file, on a Unix socket and optionally on a loopback port."""
+
+    fsync = "everysec"  # Redis's default, which benchmarks keep
 
     def __init__(self, *options, port=0):
         self._program = program("redis-server")
@@ -31,7 +41,7 @@ class RedisServer:
 
     def start(self):
         listen = ["--port", str(self.port), "--bind", "127.0.0.1", "--unixsocket", f"{self.folder}/redis.sock"]
-        keep = ["--appendonly", "yes", "--save", "", "--logfile", "redis.log"]
+        keep = ["--appendonly", "yes", "--appendfsync", self.fsync, "--save", "", "--logfile", "redis.log"]
         self.process = subprocess.Popen([self._program, *listen, *keep, *self._options], cwd=self.folder)
         until(self._answers, every=0.005)
 

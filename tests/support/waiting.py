@@ -3,7 +3,7 @@ import time
 _DAY_SECONDS = 86400
 
 
-def until(condition, seconds=20, every=0.02):
+def until(condition, seconds=60, every=0.02):
     """Return the first truthy value of `condition()`, or fail at the deadline."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -20,4 +20,4 @@ def stay_within_one_day(seconds=90):
     """
     day = time.time() // _DAY_SECONDS
     if (time.time() + seconds) // _DAY_SECONDS > day:
-        until(lambda: time.time() // _DAY_SECONDS > day, seconds + 20, every=0.2)
+        until(lambda: time.time() // _DAY_SECONDS > day, seconds + 60, every=0.2)

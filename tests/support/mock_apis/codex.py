@@ -100,8 +100,9 @@ def say(text: str) -> Reply:
     return completed(message(text))
 
 
-def shell(command: str, **options) -> Reply:
-    return completed(function_call("exec_command", cmd=command, **options))
+def shell(command: str, yield_time_ms: int = 30_000, **options) -> Reply:
+    """After `yield_time_ms`, codex leaves the command in the background. The default is the most that it takes."""
+    return completed(function_call("exec_command", cmd=command, yield_time_ms=yield_time_ms, **options))
 
 
 def agent_tool(name: str, **arguments) -> Reply:
