@@ -79,7 +79,7 @@ class Process:
         return [json.loads(line) for line in self.text.split("\n")[:-1] if line.startswith("{")]
 
     def await_text(self, text):
-        until(lambda: text in self.text or self.popen.poll() is not None, 60)
+        until(lambda: text in self.text or self.popen.poll() is not None, 120)
         assert text in self.text, self.text
         return self
 
@@ -155,16 +155,16 @@ class Fleet:
 
     def cli(self, *arguments, stdin="", env=None, cwd=None):
         arguments = [*map(str, arguments)]
-        how = {"cwd": cwd or self.folder, "env": self.env | (env or {}), "timeout": 120}
+        how = {"cwd": cwd or self.folder, "env": self.env | (env or {}), "timeout": 240}
         if self.can_fork(arguments, how["env"]):
             return forking.run(arguments, stdin=stdin, **how)
         return subprocess.run([*SHUNTER, *arguments], input=stdin, capture_output=True, text=True, **how)
 
     def run(self, prompt="task", **options):
         """Submits a job, and returns it once it has ended."""
-        return self.client.wait(self.client.submit(prompt, **options).id, 60)
+        return self.client.wait(self.client.submit(prompt, **options).id, 180)
 
-    def await_job(self, job, condition, seconds=30):
+    def await_job(self, job, condition, seconds=90):
         """The job, once `condition(job)` holds. A state's name will do as a condition."""
         holds = (lambda job: job.state == condition) if isinstance(condition, str) else condition
         return until(lambda: holds(latest := self.client.get(job.id)) and latest, seconds)

@@ -57,7 +57,7 @@ class Receiver:
         self.url = f"http://{self.host}/hook"
 
     def await_calls(self, count):
-        until(lambda: len(self.calls) >= count, 30)
+        until(lambda: len(self.calls) >= count)
         return list(self.calls)
 
     def __enter__(self):

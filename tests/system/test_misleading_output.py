@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from datetime import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -20,10 +20,12 @@ def claude_printing(*lines, code=0, pause_seconds=0):
     return {"type": "claude", "command": ["sh", "-c", f"cat >/dev/null; {printing}; exit {code}"]}
 
 
+RESET = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) + timedelta(hours=12)
+RESET_HOUR = f"{RESET:%I%p}".lstrip("0").lower()  # such as 11pm
 PAGE = "unexpected status 403 Forbidden: <html><title>Just a moment...</title>"
 STASH = "cat >/dev/null; echo fix >> calc.py; git stash -q; echo Done."
 BACKENDS = {
-    "limit": claude_printing("You've hit your weekly limit · resets 11pm (UTC)"),
+    "limit": claude_printing(f"You've hit your weekly limit · resets {RESET_HOUR} (UTC)"),
     "notice": claude_printing(
         result("", num_turns=0, origin={"kind": "task-notification"}),
         result("The answer.", num_turns=1),
@@ -50,7 +52,7 @@ def ended(tmp_path_factory):
 
 def test_a_limit_in_plain_text_with_exit_0_is_a_quota(ended):
     error = ended("limit").attempts[0].error
-    assert (error.category, error.retry_at.time()) == ("quota", time(23))
+    assert (error.category, error.retry_at) == ("quota", RESET)
 
 
 def test_a_notice_of_a_task_before_the_real_turn_is_not_the_answer(ended):
