@@ -1,9 +1,11 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis.internal.conjecture import providers
 
 from tests.support.fleet import Fleet
+from tests.support.nights import Night
 from tests.support.redis_server import RedisServer
 from tests.support.tools import program
 
@@ -37,6 +39,12 @@ def fleet(tmp_path, redis_server):
     """An installation with a Redis URL, and no worker until the test starts one."""
     with Fleet(tmp_path / "fleet", redis_server) as fleet:
         yield fleet
+
+
+@pytest.fixture
+def night(fleet):
+    with closing(Night(fleet)) as night:
+        yield night
 
 
 @pytest.fixture

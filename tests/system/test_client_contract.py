@@ -98,6 +98,7 @@ def client(request, real):
     }[request.param]()
     yield client
     client.cancel_many()
+    until(lambda: not client.ids(state="running"))  # a cancel waits for its agent for only a few seconds
     client.close()
 
 

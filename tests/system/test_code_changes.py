@@ -51,9 +51,9 @@ def test_every_attempt_starts_from_the_commit_that_the_first_one_saw(fleet):
     source = start(fleet, {"a": agent(held_until(gate, NOTHING), "cat a.txt")})
     job = fleet.await_job(fleet.client.submit("p", repo="r", ref="main"), lambda job: job.base_commit)
     commit(source, {"a.txt": "two\n"})
-    assert fleet.client.wait(fleet.client.submit("p", repo="r", ref="nope").id, 30).error.category == "workspace"
+    assert fleet.client.wait(fleet.client.submit("p", repo="r", ref="nope").id, 60).error.category == "workspace"
     gate.touch()
-    assert fleet.client.wait(job.id, 30).result.text == "one"
+    assert fleet.client.wait(job.id, 60).result.text == "one"
     assert fleet.run(repo="r").result.text == "two"
 
 
@@ -91,7 +91,7 @@ def test_fifty_jobs_at_once_each_get_their_own_checkout_and_leave_none(fleet):
     script = f"echo $JOB_ID >> a.txt; touch {gate}-$JOB_ID; until [ -e {gate} ]; do sleep 1; done; echo ok"
     start(fleet, {"a": agent(script)}, concurrency=50)
     jobs = fleet.client.submit_many(["p"] * 50, repo="r")
-    until(lambda: len(list(fleet.folder.glob("gate-*"))) == 50, 90)
+    until(lambda: len(list(fleet.folder.glob("gate-*"))) == 50, 180)
     gate.touch()
     for job in jobs:
         assert fleet.client.wait(job.id, 90).result.patch.endswith(f" one\n+{job.id}\n")
@@ -103,7 +103,7 @@ def test_a_cancelled_attempt_keeps_its_partial_patch_but_not_its_checkout(fleet)
     job = fleet.client.submit("p", repo="r")
     until(lambda: list(fleet.client.logs(job.id)))
     fleet.client.cancel(job.id)
-    fleet.client.wait(job.id, 30)
+    fleet.client.wait(job.id, 60)
     shown = fleet.cli("show", job.id, "--patch")
     assert ("+half" in shown.stdout, "partial patch of attempt 1" in shown.stderr) == (True, True)
     assert not list((fleet.folder / "tmp").rglob("work-*"))

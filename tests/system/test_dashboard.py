@@ -1,13 +1,14 @@
 """The dashboard in Chromium, over a real server, worker and Redis."""
 
 import re
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support import agents
 from tests.support.api import caller, serve
-from tests.support.browser import chromium
+from tests.support.browser import new_page
 from tests.support.receiver import SECRET, Receiver
 from tests.support.waiting import until
 
@@ -32,14 +33,6 @@ FAINT_TEXT = """() => {
   }).map((e) => e.outerHTML.slice(0, 80));
 }"""
 
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def browser():
-    with chromium() as browser:
-        yield browser
-
 
 @pytest.fixture
 def receiver():
@@ -47,16 +40,22 @@ def receiver():
         yield receiver
 
 
-def start(fleet, **settings):
-    worker = fleet.configure(**settings).spawn("worker")
-    server = serve(fleet)
-    worker.await_text("worker_ready")
-    return server
+@pytest.fixture
+def start(fleet, browser):
+    """Starts a worker and a server with those settings, and gives the server and a page."""
+
+    def start(**settings):
+        worker = fleet.configure(**settings).spawn("worker")
+        server = serve(fleet)
+        worker.await_text("worker_ready")
+        return server, stack.enter_context(new_page(browser, server))
+
+    with ExitStack() as stack:
+        yield start
 
 
-def test_a_job_sent_over_http_fails_is_retried_with_a_click_and_its_webhook_verifies(fleet, browser, receiver):
-    server = start(
-        fleet,
+def test_a_job_sent_over_http_fails_is_retried_with_a_click_and_its_webhook_verifies(start, receiver):
+    server, page = start(
         backends={"codex": agents.agent(agents.REFUSED, "echo The ledger balances")},
         tokens=TOKENS,
         webhooks={"allowed_hosts": ["127.0.0.1"], "secret": SECRET},
@@ -66,9 +65,8 @@ def test_a_job_sent_over_http_fails_is_retried_with_a_click_and_its_webhook_veri
     job_id = job.json()["id"]
     until(lambda: receiver.calls)
 
-    page, complaints = browser.new_page(), []
+    complaints = []
     page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(error))
     page.goto(server.url)
     page.get_by_label("Operator's token").fill("ops-secret")
     page.keyboard.press("Enter")
@@ -91,12 +89,11 @@ def test_a_job_sent_over_http_fails_is_retried_with_a_click_and_its_webhook_veri
     assert complaints == []
 
 
-def test_live_pages_respect_the_reader_stay_legible_and_outlast_an_outage(fleet, browser, tmp_path):
+def test_live_pages_respect_the_reader_stay_legible_and_outlast_an_outage(fleet, start, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     talking = f"echo '<b>one</b>'; {agents.held_until(first, 'echo two')}; {agents.held_until(second, 'echo three')}"
-    server = start(fleet, backends={"codex": agents.agent(agents.QUOTA), "claude": agents.agent(talking)})
+    server, page = start(backends={"codex": agents.agent(agents.QUOTA), "claude": agents.agent(talking)})
     job = fleet.await_job(fleet.client.submit("word" * 100), lambda job: len(job.attempts) == 2)
-    page = browser.new_page()
     page.goto(f"{server.url}/jobs/{job.id}")
 
     def refreshing_until(selector, text):
@@ -104,7 +101,7 @@ def test_live_pages_respect_the_reader_stay_legible_and_outlast_an_outage(fleet,
             page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")  # cuts the pause short
             return text in "".join(page.locator(selector).all_inner_texts())
 
-        until(arrived, 30, every=0.1)
+        until(arrived, every=0.1)
 
     # Output arrives as text, and the focus and an open detail stay.
     refreshing_until("#log", "<b>one</b>")

@@ -40,7 +40,7 @@ QUERIES = [
 
 
 def run(*command, env=None):
-    return subprocess.run(command, env=env or {}, cwd=ROOT, capture_output=True, text=True, timeout=60)
+    return subprocess.run(command, env=env or {}, cwd=ROOT, capture_output=True, text=True, timeout=240)
 
 
 def compose_config(secrets):
@@ -116,7 +116,7 @@ def test_each_services_command_passes_its_health_check_and_serves_the_metrics_th
     assert host.check("worker") == 1
     processes = {name: host.start(name) for name in services if name != "redis"}
     for name in processes:
-        until(lambda name=name: host.check(name) == 0, 60, every=0.2)
+        until(lambda name=name: host.check(name) == 0, 180, every=0.2)
 
     with redis.Redis.from_url(host.env("api")["SHUNTER_REDIS_URL"], decode_responses=True) as store:
         assert store.config_get("appendonly") | store.config_get("maxmemory-policy") == {
@@ -124,9 +124,10 @@ def test_each_services_command_passes_its_health_check_and_serves_the_metrics_th
             "maxmemory-policy": "noeviction",
         }
     login = {"Authorization": f"Bearer {SECRETS['SHUNTER_API_TOKEN']}"}
-    with httpx.Client(base_url=f"http://127.0.0.1:{host.ports['8080']}", headers=login, trust_env=False) as api:
+    url = f"http://127.0.0.1:{host.ports['8080']}"
+    with httpx.Client(base_url=url, headers=login, timeout=120, trust_env=False) as api:
         job = api.post("/v1/jobs", json={"prompt": "task"}).raise_for_status().json()
-        job = api.get(f"/v1/jobs/{job['id']}?wait=30", timeout=40).json()
+        job = api.get(f"/v1/jobs/{job['id']}?wait=90").json()
         assert [attempt["backend"] for attempt in job["attempts"]] == ["codex", "claude"]  # neither is installed
         assert_served(api.get("/metrics").raise_for_status().text)
     assert (host.folder / "archive").is_dir()

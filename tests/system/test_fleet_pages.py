@@ -2,20 +2,12 @@
 
 import json
 import re
-from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
 from shunter.model.fleet import Withheld
-from tests.support.api import serve
-from tests.support.browser import chromium
 from tests.support.busy_fleet import PULL_REQUEST, WORKER, BusyFleet
-from tests.support.fleet import Fleet
-from tests.support.nights import Night
-from tests.support.redis_server import RedisServer
-
-expect.set_options(timeout=30_000)
 
 # The lines whose ends are not at the edges of two cards.
 LOOSE_LINES = """() => [...document.querySelectorAll(".edge")].filter((line) => {
@@ -28,26 +20,10 @@ LOOSE_LINES = """() => [...document.querySelectorAll(".edge")].filter((line) => 
 }).length"""
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """One browser and one server for all of the tests."""
-    folder = tmp_path_factory.mktemp("pages") / "fleet"
-    with RedisServer() as redis, Fleet(folder, redis) as fleet, closing(Night(fleet)) as night, chromium() as browser:
-        yield night, serve(fleet), browser
-
-
 @pytest.fixture
 def busy(site):
-    night, _, _ = site
-    night.raw.flushall()
-    return BusyFleet(night)
-
-
-@pytest.fixture
-def page(site):
-    _, server, browser = site
-    with browser.new_context(base_url=server.url) as context:
-        yield context.new_page()
+    site.night.raw.flushall()
+    return BusyFleet(site.night)
 
 
 def node(page, job_id):
@@ -178,7 +154,7 @@ def test_a_large_batch_is_paged_and_a_deep_pipeline_names_its_failure_on_every_p
 
 
 def test_a_schedule_is_run_paused_resumed_and_removed(busy, page):
-    busy.client.schedule("deps", "Update <b>all</b>", cron="0 3 * * *")
+    busy.client.schedule("deps", "Update <b>all</b>", cron="0 3 29 2 *")
     page.goto("/schedules")
     row = page.locator("#schedule-deps")
     expect(row).to_contain_text(re.compile("Update <b>all</b>.*03:00 UTC.*not run yet", re.S))

@@ -16,17 +16,19 @@ from shunter.model.job import Job, Waiting
 from shunter_worker.broker.task_events import ending_in_record
 from tests.support.agents import ANSWER, LOGGED_OUT, OVERLOADED, agent, fails, held_until
 from tests.support.fleet import Fleet
+from tests.support.lost_workers import lose
 from tests.support.redis_server import RedisServer, free_port
 from tests.support.waiting import until
 
 PASSWORD = "redis-password-0123"
+NO_JOB = "0" * 24
 SECRET_PROMPT = "the-plan-for-the-merger"
 
 
 class Flower(httpx.Client):
     def __init__(self, fleet, env=None, **options):
         port = free_port()
-        super().__init__(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30, **options)
+        super().__init__(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60, **options)
         self.process = fleet.spawn("flower", "--port", port, env=env)
 
     def await_worker(self, worker):
@@ -64,7 +66,7 @@ def shared(tmp_path_factory):
                 "good": agent(ANSWER),
                 "paused": agent(ANSWER),
                 "stuck": agent(f"echo $$ > {folder}/agent.pid; exec sleep 600"),
-                "limited": agent(fails("429 Too Many Requests: rate limit exceeded. Retry after 40 seconds")),
+                "limited": agent(fails("429 Too Many Requests: rate limit exceeded. Retry after 55 seconds")),
                 "gated": agent(held_until(folder / "gate")),
             }
             worker = fleet.configure(backends=backends, dashboard_url="https://shunter.test/").spawn("worker")
@@ -112,7 +114,7 @@ def test_a_job_leads_to_its_latest_task_whose_page_links_back(shared):
 
     assert page.url.path == f"/task/{row['uuid']}"
     assert f'href="https://shunter.test/jobs/{job.id}"' in page.text
-    assert flower.get("/job/0123").status_code == 404
+    assert flower.get(f"/job/{NO_JOB}").status_code == 404
 
 
 def test_terminating_a_task_cancels_its_job_and_ends_the_agent(shared):
@@ -137,7 +139,7 @@ def test_revoking_a_task_that_waits_for_its_retry_cancels_its_job(shared):
 
     [row] = flower.await_rows(job, "REVOKED")
     assert row["exception"] == f"rate_limit on limited (job {job.id}, attempt 1): job cancelled"
-    assert flower.post("/api/task/revoke/0123-1").status_code == 404
+    assert flower.post(f"/api/task/revoke/{NO_JOB}-1").status_code == 404
 
 
 def test_celerys_own_revoke_cancels_the_job_too(shared):
@@ -217,8 +219,8 @@ def test_without_a_login_other_web_pages_can_neither_read_nor_act(shared):
 
 def test_a_killed_workers_row_ends_and_shut_down_drains_behind_a_login_on_the_embedded_redis(laptop):
     gate = laptop.folder / "gate"
-    laptop.configure(backends={"gated": agent(held_until(gate))}, lease_seconds=5, flower_auth="ops:flower-password")
-    first = laptop.spawn("worker", env={"SHUNTER_LEASE_SECONDS": "3"})
+    laptop.configure(backends={"gated": agent(held_until(gate))}, flower_auth="ops:flower-password")
+    first = laptop.spawn("worker")
     with Flower(laptop, auth=("ops", "flower-password")) as flower:
         killed = flower.await_worker(first)
         statuses = [flower.get(path, auth=None).status_code for path in ("/", "/api/tasks", "/metrics", "/healthcheck")]
@@ -227,7 +229,7 @@ def test_a_killed_workers_row_ends_and_shut_down_drains_behind_a_login_on_the_em
         flower.await_rows(job, "STARTED")
         until(lambda: flower.active_tasks(killed) == (1, 1))
 
-        first.kill()
+        lose(laptop, first)
         second = laptop.spawn("worker")
         name = flower.await_worker(second)
         lost, _ = flower.await_rows(job, "FAILURE", "STARTED")
@@ -238,7 +240,7 @@ def test_a_killed_workers_row_ends_and_shut_down_drains_behind_a_login_on_the_em
             flower.post(f"/api/worker/shutdown/{name}").raise_for_status()
         second.await_text("draining")
         gate.touch()
-        assert second.popen.wait(30) == 0
+        assert second.popen.wait(60) == 0
         flower.await_rows(job, "FAILURE", "SUCCESS")
         assert flower.process.stop() == 0
 

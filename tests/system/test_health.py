@@ -1,10 +1,12 @@
 """Backend health and slots, shared by real workers."""
 
 import json
+import time
 from datetime import UTC, datetime, timedelta
 
 from tests.support.agents import ANSWER, OVERLOADED, QUOTA, agent, fails, held_until
 from tests.support.fleet import categories
+from tests.support.lost_workers import make_due
 from tests.support.waiting import until
 
 
@@ -52,7 +54,10 @@ def test_with_every_backend_spent_jobs_wait_and_one_probes_before_the_rest_follo
 
 def test_a_job_that_waits_past_its_deadline_expires_and_says_why(fleet):
     fleet.start(backends={"a": agent(QUOTA)})
-    job = fleet.run(deadline=3)
+    job = fleet.await_job(fleet.client.submit("p"), lambda job: job.attempts and job.waiting)
+    fleet.redis.raw.hset(f"shunter:job:{job.id}", "deadline", time.time())  # a short one might pass before the attempt
+    make_due(fleet.redis.raw, "due", job.id)
+    job = fleet.client.wait(job.id, 60)
     assert (job.error.category, len(job.attempts)) == ("expired", 1)
     assert "a is closed (quota)" in job.error.message
     assert "usage limit" in job.error.message
@@ -91,7 +96,7 @@ def test_jobs_waiting_for_a_slot_move_on_when_the_backend_is_paused(fleet):
     running = fleet.await_job(fleet.client.submit("p"), "running")
     waiting = fleet.await_job(fleet.client.submit("p"), "waiting")
     assert "paused" in fleet.cli("pause", "few").stdout
-    assert categories(fleet.client.wait(waiting.id, 30)) == [("b", None)]
+    assert categories(fleet.client.wait(waiting.id, 60)) == [("b", None)]
     assert fleet.client.get(running.id).state == "running"
 
 
@@ -101,7 +106,7 @@ def test_a_paused_backend_holds_its_jobs_until_it_is_resumed(fleet):
     job = fleet.await_job(fleet.client.submit("p"), "waiting")
     assert (job.waiting.detail, job.waiting.until) == ("a is paused", None)
     assert fleet.cli("resume", "a").returncode == 0
-    assert categories(fleet.client.wait(job.id, 30)) == [("a", None)]
+    assert categories(fleet.client.wait(job.id, 60)) == [("a", None)]
 
 
 def test_the_lowest_limit_among_the_live_workers_holds(fleet):

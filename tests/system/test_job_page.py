@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from shunter.model.attempt import Usage
 from tests.support import agents, api
-from tests.support.browser import chromium
+from tests.support.browser import new_page
 from tests.support.fleet import Fleet
 from tests.support.mock_apis import codex
 from tests.support.nights import Night
@@ -22,14 +22,12 @@ from tests.support.resumable_agent import resumable_agent
 from tests.support.stories import Story, large_patch
 from tests.support.waiting import until
 
-expect.set_options(timeout=30_000)
-
 MARKUP = '<img src=x onerror="alert(1)">'
 OBJECTION = json.dumps({"approved": False, "summary": "Not yet", "objections": ["Name it better"]})
 APPROVAL = json.dumps({"approved": True, "summary": "Good", "objections": []})
 REAL_SCRIPT = [
     codex.completed(codex.message("Looking first.", "commentary"), codex.function_call("exec_command", cmd="seq 40")),
-    *[codex.shell("sleep 600", yield_time_ms=30_000)] * 6,
+    *[codex.shell("sleep 600")] * 6,
 ]
 
 
@@ -56,7 +54,6 @@ def site(tmp_path_factory):
         closing(Night(fleet)) as night,
         codex.MockOpenAI(REAL_SCRIPT) as mock,
         Receiver(410) as receiver,
-        chromium() as browser,
     ):
         worker = fleet.configure(
             backends=backends(folder, mock),
@@ -68,23 +65,12 @@ def site(tmp_path_factory):
         ).spawn("worker")
         server = api.serve(fleet)
         worker.await_text("worker_ready")
-        yield SimpleNamespace(
-            fleet=fleet, night=night, server=server, browser=browser, receiver=receiver, folder=folder
-        )
+        yield SimpleNamespace(fleet=fleet, night=night, server=server, receiver=receiver, folder=folder)
 
 
 @pytest.fixture
 def fleet(site):
     return site.fleet
-
-
-@pytest.fixture
-def page(site):
-    with site.browser.new_context(base_url=site.server.url) as context:
-        page, errors = context.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-    assert errors == []
 
 
 def by_hand(site, prompt="task", **options):
@@ -140,7 +126,7 @@ def test_a_real_clis_steps_come_live_and_the_page_cancels_it_and_stays_true(flee
     job = fleet.client.submit("Count", chain="real", access="edit")
     page.goto(f"/jobs/{job.id}")
 
-    expect(page.locator("#steps-1 .badge.running").last).to_be_visible(timeout=90_000)
+    expect(page.locator("#steps-1 .badge.running").last).to_be_visible()
     expect(page.locator("#steps-1")).to_contain_text(re.compile("Looking first.*seq 40.*sleep 600", re.S))
     page.get_by_role("button", name="Cancel job").click()
 
@@ -261,6 +247,7 @@ def test_a_job_is_approved_followed_up_once_and_deleted(site, fleet, page):
     expect(page.locator("#attempt-1 .mark")).to_contain_text(f"Handed over from job {job.id}")
 
     page.locator("#before").get_by_role("link").click()
+    page.get_by_role("button", name="Live").click()  # a refresh would take the link away
     waiting_id = by_hand(site, after=[job.id])
     page.get_by_role("link", name="Delete").click()
     expect(page.locator("#refusal")).to_contain_text(waiting_id)
@@ -331,10 +318,9 @@ def test_a_job_with_5000_steps_and_a_5_mb_patch_opens_small_and_answers(site, pa
         assert page.evaluate("document.documentElement.scrollWidth") == 320, path
 
 
-def test_every_step_is_reached_without_javascript_in_either_direction(site):
+def test_every_step_is_reached_without_javascript_in_either_direction(site, browser):
     story = Story(site.night, by_hand(site)).calls(450).end()
-    with site.browser.new_context(base_url=site.server.url, java_script_enabled=False) as context:
-        page = context.new_page()
+    with new_page(browser, site.server, java_script_enabled=False) as page:
 
         def pieces(name):
             link = page.get_by_text(name)

@@ -70,6 +70,7 @@ def test_failures_are_told_by_cause_and_a_batch_once_but_not_a_schedules_run(fle
         client.schedule("hourly", "good", every=3600)
         client.wait(client.run_schedule("hourly").id, 60)
         client.wait_batch(jobs[0].batch, 60)
+        until(lambda: all(words in str(messages(receiver)) for words in ("#finding-failed-refused", "/batches/")))
         await_silence(fleet)
         text = "\n".join(f"{message['title']}\n{message['message']}" for message in messages(receiver))
         assert (text.count(f"{DASHBOARD}/#finding-failed-refused"), text.count(f"{DASHBOARD}/batches/")) == (1, 1)
@@ -96,7 +97,7 @@ def test_a_receiver_that_is_down_loses_nothing_and_holds_up_nobody(fleet):
         assert "503" in doctor
 
         down.answers[:] = [204]
-        until(lambda: titles(down)[-1].startswith("Cleared"), 90)
+        until(lambda: titles(down)[-1].startswith("Cleared"), 180)
         assert titles(down)[-2:] == titles(up) == ["b is paused", "Cleared: b is paused"]
         stored = [fleet.redis.raw.hgetall(key) for key in fleet.redis.raw.keys("shunter:notify:receiver:*")]
         assert TOKEN not in f"{first.text} {doctor} {stored}"

@@ -54,8 +54,9 @@ def test_a_submitted_job_is_kept_until_wait_brings_a_worker(laptop):
 
 
 def test_wait_lets_another_job_that_its_worker_took_finish(laptop):
-    gate = laptop.folder / "gate"
-    laptop.configure(backends={"slow": agent(held_until(gate)), "quick": agent(f"sleep 1; {ANSWER}")}, drain_seconds=0)
+    began, gate = laptop.folder / "began", laptop.folder / "gate"
+    backends = {"slow": agent(f"touch {began}; {held_until(gate)}"), "quick": agent(held_until(began))}
+    laptop.configure(backends=backends, drain_seconds=0)
     other, wanted = (laptop.client.submit("p", chain=[name]) for name in ("slow", "quick"))
     waiting = laptop.spawn("wait", wanted.id).await_text("Letting 1 other running job(s) finish")
     gate.touch()

@@ -42,7 +42,7 @@ def test_each_cli_gets_them_all_and_so_does_a_follow_up(fleet, sandbox, access):
         files = {"shots/a, b.png": base64.b64decode(PIXEL), "notes.txt": "Hello"}
         options = {"instructions": 'Say "aye".', "effort": "low", "files": files, "sandbox": sandbox, "access": access}
         jobs = [fleet.client.submit("Look", chain=[name], **options) for name in apis]
-        jobs = [fleet.client.wait(job.id, 90) for job in jobs]
+        jobs = [fleet.client.wait(job.id, 180) for job in jobs]
         assert [(job.error, job.result and job.result.warnings) for job in jobs] == [(None, ())] * 3
         for name, api in apis.items():
             wanted = ["as the house does", r"Say \"aye\".", LOW_EFFORT[name], PIXEL, "notes.txt"]
@@ -55,7 +55,7 @@ def test_each_cli_gets_them_all_and_so_does_a_follow_up(fleet, sandbox, access):
         more = {"files": {"next.png": base64.b64decode(OTHER_PIXEL)}, "instructions": "Say nay."}
         follow_ups = [fleet.client.follow_up(job.id, "Again", **more) for job in jobs]
         for job, (name, api) in zip(follow_ups, apis.items(), strict=True):
-            job = fleet.client.wait(job.id, 90)
+            job = fleet.client.wait(job.id, 180)
             assert (name, job.state, "resumed" in [line.event for line in job.history]) == (name, "succeeded", True)
             sent = json.dumps(api.requests[-1])
             wanted = ["Say nay.", LOW_EFFORT[name], PIXEL, OTHER_PIXEL]

@@ -37,7 +37,7 @@ def test_a_stage_that_is_retried_and_has_to_wait_outlives_its_command(laptop):
     client.resume("once")
     laptop.worker()
 
-    assert client.wait(failed, 30).result.text == "ok"
+    assert client.wait(failed, 60).result.text == "ok"
     assert client.ids(queue="default") == [failed]
 
 

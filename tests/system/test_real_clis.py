@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from pydantic import BaseModel
 
@@ -10,6 +10,7 @@ from tests.support.fleet import categories
 from tests.support.mock_apis import claude, codex
 from tests.support.real_clis import claude_backend, codex_backend
 from tests.support.repos import make_repo
+from tests.support.waiting import stay_within_one_day
 
 
 def both(folder, openai, anthropic):
@@ -22,14 +23,14 @@ def test_codex_is_out_of_quota_and_claude_answers(fleet):
         claude.MockAnthropic([claude.text("Hi.")]) as anthropic,
     ):
         fleet.start(backends=both(fleet.folder, openai, anthropic))
-        job = fleet.new_client().wait(fleet.new_client().submit("Say hi").id, 60)
+        job = fleet.new_client().wait(fleet.new_client().submit("Say hi").id, 180)
         calls_to_codex = len(openai.requests)
         second = fleet.run()
 
     assert (job.state, job.result.text, job.result.backend) == ("succeeded", "Hi.", "claude")
     assert categories(job) == [("codex", "quota"), ("claude", None)]
     spent, answered = job.attempts
-    assert abs(spent.error.retry_at - datetime.now(UTC) - timedelta(hours=2)) < timedelta(minutes=3)
+    assert abs(spent.error.retry_at - spent.ended_at - timedelta(hours=2)) < timedelta(minutes=3)
     assert all([spent.error.hint, spent.session_id, answered.session_id, answered.usage.cost_usd])
     assert (categories(second), len(openai.requests)) == ([("claude", None)], calls_to_codex)
 
@@ -37,7 +38,9 @@ def test_codex_is_out_of_quota_and_claude_answers(fleet):
 def test_two_empty_answers_then_growing_waits_then_success(fleet):
     with codex.MockOpenAI([codex.say(""), codex.say(""), codex.say("At last.")]) as openai:
         fleet.start(
-            backends={"codex": codex_backend(openai, fleet.folder)}, retry={"backoff_seconds": 1, "jitter": False}
+            backends={"codex": codex_backend(openai, fleet.folder)},
+            retry={"backoff_seconds": 1, "jitter": False},
+            timeouts={"exit_seconds": 60},  # a CLI that is ended for lingering has no exit code of its own
         )
         job = fleet.run()
 
@@ -85,6 +88,7 @@ def test_claude_starts_clean_after_codex_runs_out_of_quota_halfway_through_an_ed
 
 
 def test_a_token_cap_stops_a_job_and_a_daily_cap_closes_its_backend(fleet):
+    stay_within_one_day()
     with codex.MockOpenAI([codex.say("")]) as openai:  # each reply uses 150 tokens and reports no cost
         fleet.start(
             backends={"codex": codex_backend(openai, fleet.folder) | {"daily_tokens": 250}}, retry={"attempts": 9}

@@ -10,13 +10,11 @@ from playwright.sync_api import expect
 from tests.support.agents import agent
 from tests.support.api import caller, serve
 from tests.support.archives import FolderArchive
-from tests.support.browser import chromium
+from tests.support.browser import new_page
 from tests.support.fleet import Fleet
 from tests.support.redis_server import RedisServer
 from tests.support.repos import make_repo
 from tests.support.waiting import until
-
-expect.set_options(timeout=30_000)
 
 SECRET = "made-up-secret-0123456789"
 FIX = "echo 'def add(a, b): return a + b' > calc.py"
@@ -35,11 +33,11 @@ OBJECTS = json.dumps({"approved": False, "summary": "Not <b>yet</b>.", "objectio
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """One worker, server and browser for all of the tests. Whatever ends is moved to the archive."""
+    """One worker and one server for all of the tests. Whatever ends is moved to the archive."""
     folder = tmp_path_factory.mktemp("results")
     archive = FolderArchive(folder / "archive")
     repo = {"url": str(make_repo(folder / "source", FILES)), "verify": ["sh", "-c", VERIFY], "allow_publish": True}
-    with RedisServer() as redis, Fleet(folder / "fleet", redis, tools=TOOLS) as fleet, chromium() as browser:
+    with RedisServer() as redis, Fleet(folder / "fleet", redis, tools=TOOLS) as fleet:
         backends = {"author": agent(RUNS_ITS_PROMPT, pass_env=["MY_TOKEN"]), "critic": agent(f"echo '{OBJECTS}'")}
         fleet.configure(
             backends=backends,
@@ -51,19 +49,13 @@ def site(tmp_path_factory):
         fleet.worker(env={"MY_TOKEN": SECRET})
         server = serve(fleet)
         with caller(server, "ours-secret") as api:
-            yield SimpleNamespace(fleet=fleet, server=server, api=api, browser=browser, archive=archive)
+            yield SimpleNamespace(fleet=fleet, server=server, api=api, archive=archive)
 
 
 @pytest.fixture
-def page(site):
-    login = {"Authorization": "Bearer ours-secret"}
-    with site.browser.new_context(base_url=site.server.url, extra_http_headers=login) as context:
-        page = context.new_page()
-        faults = []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+def page(browser, site):
+    with new_page(browser, site.server, extra_http_headers={"Authorization": "Bearer ours-secret"}) as page:
         yield page
-        assert faults == []
 
 
 def run(site, script, **options):

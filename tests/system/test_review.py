@@ -8,6 +8,7 @@ import pytest
 from shunter import InvalidInput
 from tests.support.agents import HANG, LOGGED_OUT, QUOTA, agent
 from tests.support.fleet import categories
+from tests.support.lost_workers import lose
 from tests.support.real_clis import BACKENDS, MOCKS, SAY, SHELL
 from tests.support.repos import make_repo
 from tests.support.tools import program
@@ -75,7 +76,7 @@ def test_finished_work_outlives_a_killed_worker_and_a_failed_review(fleet):
     worker = start(fleet, {"flaky": flaky}, retry={"attempts": 1})
     job = fleet.client.submit("task", repo="r", review={"chain": ["flaky"]})
     fleet.await_job(job, lambda job: len(job.attempts) == 2)
-    worker.kill()
+    lose(fleet, worker)
     fleet.worker()
 
     failed = fleet.client.wait(job.id, timeout=60)

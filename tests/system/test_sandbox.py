@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import tomllib
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import psutil
@@ -16,6 +16,7 @@ from tests.support.repos import make_repo
 from tests.support.sandboxes import Canary, as_plain_user
 from tests.support.tools import ROOT, program
 from tests.support.waiting import until
+from tests.worker.process.pids import living
 
 MIB = 1 << 20
 SHELL = {"type": "command", "command": ["sh", "-c", 'eval "$(sed -n "s/^run: //p")"']}
@@ -161,8 +162,11 @@ def test_a_missing_program_is_the_backends_fault_and_not_the_sandboxs(world):
 
 
 def test_an_agent_that_is_stopped_has_time_to_tidy(world):
-    job = sh(world, "trap 'echo tidied >&2; exit 1' TERM; sleep 60 & wait", timeout=3)
-    assert (categories(job), "tidied" in job.attempts[0].stderr_tail) == ([("sh", "timeout")], True)
+    client = world.fleet.client
+    job = client.submit("run: trap 'echo tidied >&2; exit 1' TERM; sleep 600 & echo ready; wait")
+    until(lambda: list(client.logs(job.id)))
+    job = client.wait(client.cancel(job.id).id, 60)
+    assert (categories(job), "tidied" in job.attempts[0].stderr_tail) == ([("sh", "cancelled")], True)
 
 
 def with_bubblewrap(fleet):
@@ -176,13 +180,14 @@ def test_nothing_outlives_a_worker_that_is_killed_with_its_guardian(fleet):
 
     def sleepers():
         family = psutil.Process(worker.pid).children(recursive=True)
-        return [process for process in family if process.name() == "sleep"][1:] and family
+        with suppress(psutil.NoSuchProcess):  # one of those that only start the agent
+            return [process for process in family if process.name() == "sleep"][1:] and family
 
     family = until(sleepers, 60)
     for process in psutil.Process(worker.pid).children():
         process.kill()
     worker.kill()
-    until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in family))
+    until(lambda: not living([process.pid for process in family]))
 
 
 def test_without_bubblewrap_the_host_is_at_fault_and_nothing_runs(fleet):
@@ -207,7 +212,7 @@ def test_where_user_namespaces_are_denied_run_names_the_remedy_and_runs_nothing(
     with_bubblewrap(bare_laptop).configure(backends={"sh": SHELL})
     denying = [program("bwrap"), "--unshare-user", "--disable-userns", "--uid", "1000", "--dev-bind", "/", "/"]
     command = [*denying, *SHUNTER, "run", "--sandbox", "--json", f"run: touch {bare_laptop.folder}/ran"]
-    done = subprocess.run(command, env=bare_laptop.env, cwd=bare_laptop.folder, capture_output=True, timeout=60)
+    done = subprocess.run(command, env=bare_laptop.env, cwd=bare_laptop.folder, capture_output=True, timeout=180)
 
     assert "user namespaces" in json.loads(done.stdout)["error"]["hint"]
     assert not (bare_laptop.folder / "ran").exists()

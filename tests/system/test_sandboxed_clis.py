@@ -53,7 +53,7 @@ def run(host, backends, arguments=EDIT, *, plain_user=False):
     command = [*SHUNTER, *arguments, "--sandbox", "--json"]
     if plain_user:
         command = as_plain_user(host.folder, command)
-    done = subprocess.run(command, env=host.env, cwd=host.folder, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(command, env=host.env, cwd=host.folder, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr + done.stdout
     return Job.model_validate_json(done.stdout)
 

@@ -70,7 +70,7 @@ def test_the_command_line_manages_a_schedule(fleet):
 def test_the_api_manages_a_schedule(fleet):
     fleet.configure(tokens={"billing": {"token": "a-made-up-token-for-tests", "role": "producer"}})
     with caller(serve(fleet), "a-made-up-token-for-tests") as api:
-        body = {"prompt": "Update", "cron": "0 2 * * *", "priority": 7}
+        body = {"prompt": "Update", "cron": "0 2 29 2 *", "priority": 7}
         saved = api.put("/v1/schedules/deps", json=body).json()
         assert (saved["request"], bool(saved["warnings"])) == ({"prompt": "Update", "priority": 7}, True)
         assert api.put("/v1/schedules/deps", json=body).json() == saved == api.get("/v1/schedules/deps").json()

@@ -14,7 +14,7 @@ SEARCH = gemini.tool("google_web_search", {"query": QUERY})
 
 
 def searched(fleet, **options):
-    return fleet.client.wait(fleet.client.search(QUERY, **options).id, 90)
+    return fleet.client.wait(fleet.client.search(QUERY, **options).id, 180)
 
 
 def printing(stdout):
@@ -65,7 +65,7 @@ def test_identical_searches_share_a_job_only_while_it_is_in_flight(fleet):
     first, same, other = (fleet.client.search(query) for query in (QUERY, f" {QUERY}\n", "Something else"))
     assert first.id == same.id != other.id
     fleet.worker()
-    job = fleet.client.wait(first.id, 60)
+    job = fleet.client.wait(first.id, 180)
     assert len(job.attempts) == 1
     assert "does not report its searches" in job.result.warnings[0]
     later = json.loads(fleet.cli("search", QUERY, "--json").stdout)

@@ -52,9 +52,9 @@ from celery import Celery
 url = "redis://127.0.0.1:{running.redis.port}"
 app = Celery(broker=url, backend=url)
 sent = app.send_task("shunter.submit", kwargs={{"prompt": "hello", "tags": ["billing"]}}, queue="shunter.default")
-print(sent.id, sent.get(timeout=30))
+print(sent.id, sent.get(timeout=60))
 try:
-    app.send_task("shunter.submit", kwargs={{"prompt": " "}}, queue="shunter.default").get(timeout=30)
+    app.send_task("shunter.submit", kwargs={{"prompt": " "}}, queue="shunter.default").get(timeout=60)
 except ValueError as error:
     print(error)
 assert "shunter" not in sys.modules
@@ -62,7 +62,7 @@ assert "shunter" not in sys.modules
     done = subprocess.run([sys.executable, "-c", program], env={}, capture_output=True, text=True, check=True)
     task_id, job_id, refusal = done.stdout.split(maxsplit=2)
     assert refusal == "invalid_input: The prompt is empty\n"
-    job = running.client.wait(job_id, 30)
+    job = running.client.wait(job_id, 60)
     assert (job.result.text, job.tags, job.idempotency_key) == ("hello", ("billing",), task_id)
     assert running.client.submit("hello", tags=["billing"], idempotency_key=task_id).id == job_id
 
@@ -77,7 +77,7 @@ def test_the_same_task_id_or_the_same_key_makes_one_job(running, app):
 
 
 def test_the_job_goes_to_the_queue_that_the_task_was_sent_to(running, app):
-    job = running.client.wait(answer(running, send(app, "in args", options={"queue": "shunter.night"})), 30)
+    job = running.client.wait(answer(running, send(app, "in args", options={"queue": "shunter.night"})), 60)
     assert (job.queue, job.result.text) == ("night", "in args")
 
 

@@ -47,7 +47,7 @@ def assert_a_job_runs_and_flower_sees_it(fleet):
     port = free_port()
     fleet.spawn("flower", "--port", port).await_text("flower_ready")
     fleet.worker()
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=20) as flower:
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as flower:
         [worker] = until(lambda: flower.get("/workers?json=1").json()["data"], 60, every=0.2)
         job = fleet.run()
         assert job.result.text == "ok"

@@ -1,19 +1,12 @@
 """The pages of spending and of backends compared, in Chromium."""
 
 import re
-from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.api import serve
-from tests.support.browser import chromium
-from tests.support.fleet import Fleet
-from tests.support.nights import Night
-from tests.support.redis_server import RedisServer
 from tests.support.spending import Spender
-
-expect.set_options(timeout=30_000)
+from tests.support.waiting import stay_within_one_day
 
 # Cells that stick out of their card, which would cut them off.
 CLIPPED = """() => [...document.querySelectorAll(".card :is(td, th, a)")]
@@ -21,25 +14,15 @@ CLIPPED = """() => [...document.querySelectorAll(".card :is(td, th, a)")]
   .map((each) => each.outerHTML)"""
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """One browser, one server and one fortnight's spending for all of the tests."""
-    folder = tmp_path_factory.mktemp("spending") / "fleet"
-    with RedisServer() as redis, Fleet(folder, redis) as fleet, closing(Night(fleet)) as night, chromium() as browser:
-        spender = Spender(night)
-        spender.released_worker_spent("claude", attempts=4, cost_usd=100)
-        spender.make_older(days=14)
-        spender.ran("timeout", "interrupted", "ok", chain="claude", repo="shop", tenant="a", cost_usd=2, seconds=60)
-        spender.ran("ok", chain="codex", repo="billing", tokens=7000)
-        spender.announce("limits", backends={"claude": {"daily_cost_usd": 50}}, tenants={"a": {"daily_cost_usd": 5}})
-        yield serve(fleet), browser
-
-
-@pytest.fixture
-def page(site):
-    server, browser = site
-    with browser.new_context(base_url=server.url) as context:
-        yield context.new_page()
+@pytest.fixture(scope="module", autouse=True)
+def _a_fortnights_spending(site):
+    stay_within_one_day(150)
+    spender = Spender(site.night)
+    spender.released_worker_spent("claude", attempts=4, cost_usd=100)
+    spender.make_older(days=14)
+    spender.ran("timeout", "interrupted", "ok", chain="claude", repo="shop", tenant="a", cost_usd=2, seconds=60)
+    spender.ran("ok", chain="codex", repo="billing", tokens=7000)
+    spender.announce("limits", backends={"claude": {"daily_cost_usd": 50}}, tenants={"a": {"daily_cost_usd": 5}})
 
 
 def test_spending_is_shown_by_day_and_by_who_spent_it_and_a_row_leads_to_its_jobs(page):

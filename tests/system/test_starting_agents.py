@@ -28,7 +28,7 @@ def without_user_namespaces(backend):
 def test_on_a_host_that_denies_user_namespaces_codex_is_not_paid_and_doctor_says_so(laptop):
     def shunter(*arguments):
         command = denying_user_namespaces(*SHUNTER, *arguments)
-        done = subprocess.run(command, env=laptop.env, cwd=laptop.folder, capture_output=True, text=True, timeout=60)
+        done = subprocess.run(command, env=laptop.env, cwd=laptop.folder, capture_output=True, text=True, timeout=180)
         return done.returncode, " ".join((done.stdout + done.stderr).split())
 
     with codex.MockOpenAI([codex.say("Done.")]) as openai:

@@ -11,6 +11,7 @@ from shunter import AsyncClient
 from tests.support import api
 from tests.support.agents import ANSWER, REFUSED, agent, held_until
 from tests.support.fleet import SHUNTER
+from tests.support.lost_workers import lose
 from tests.support.mock_apis import claude, codex, gemini
 from tests.support.real_clis import BACKENDS, MOCKS, SAY, SHELL
 from tests.support.repos import make_repo
@@ -57,7 +58,7 @@ def test_each_real_cli_tells_the_same_story_from_the_archive_and_its_usage_adds_
 def test_steps_come_live_on_every_front_end_and_outlast_their_worker(fleet):
     gate = fleet.folder / "gate"
     script = "printf 'first\\n\\007thinking'; " + held_until(gate)
-    worker = fleet.start(backends={"a": agent(script, "echo again")}, lease_seconds=3)
+    worker = fleet.start(backends={"a": agent(script, "echo again")})
     server = api.serve(fleet)
     job = fleet.client.submit("task")
     url = f"/v1/jobs/{job.id}/steps"
@@ -71,7 +72,7 @@ def test_steps_come_live_on_every_front_end_and_outlast_their_worker(fleet):
             events = api.read_events(response)
             first, second = next(events), next(events)
         assert second["data"]["text"] == "\athinking"
-        worker.kill()
+        lose(fleet, worker)
         fleet.worker()
         assert asyncio.run(follow()) == [(1, "first"), (1, "\athinking"), (2, "again")]
 

@@ -3,6 +3,7 @@ import signal
 
 from tests.support.agents import ECHO, REFUSED, agent, held_until
 from tests.support.fleet import categories
+from tests.support.lost_workers import lose
 from tests.support.waiting import until
 
 
@@ -52,11 +53,11 @@ def test_a_failed_stage_stops_those_after_it_and_retrying_it_resumes_them(fleet)
 def test_a_pipeline_survives_the_death_of_its_producer_and_of_a_worker(fleet, tmp_path):
     started = tmp_path / "started"
     b = agent(f"touch '{started}'; exec sleep 600", "echo B")
-    worker = fleet.start(lease_seconds=2, **roster(a=agent("echo A"), b=b, c=agent(ECHO)))
+    worker = fleet.start(**roster(a=agent("echo A"), b=b, c=agent(ECHO)))
     producer = fleet.spawn("team", "@a one -> @b two -> @c three $a")
     until(started.exists, 60)
     producer.kill()
-    worker.kill()
+    lose(fleet, worker)
 
     fleet.worker()
     last = fleet.client.wait(fleet.client.ids(agent="c")[0], 60)

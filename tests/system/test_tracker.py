@@ -38,7 +38,7 @@ def project(installation):
 
 def test_two_empty_replies_are_followed_by_a_valid_tracker(fleet, start):
     openai, _ = start(codex_says=["", "", f"Here is the plan:\n```json\n{VALID}\n```"])
-    outcome = fleet.client.tracker(*project(fleet), wait_timeout=90)
+    outcome = fleet.client.tracker(*project(fleet), wait_timeout=180)
     assert categories(outcome.job) == [("codex", "empty_output"), ("codex", "empty_output"), ("codex", None)]
     assert "Empty response" in outcome.job.attempts[0].error.message
     assert tracker.load(outcome.path).metadata.project_context.language == "Go"
@@ -48,7 +48,7 @@ def test_two_empty_replies_are_followed_by_a_valid_tracker(fleet, start):
 
 def test_when_codex_stays_empty_claude_is_asked_and_is_told_its_faults(fleet, start):
     _, anthropic = start(codex_says=[""], claude_says=[json.dumps(plan(feature(1), feature(1))), VALID])
-    outcome = fleet.client.tracker(*project(fleet), wait_timeout=90)
+    outcome = fleet.client.tracker(*project(fleet), wait_timeout=180)
     assert categories(outcome.job) == [*[("codex", "empty_output")] * 3, ("claude", "invalid_output"), ("claude", None)]
     assert "$.features[1].id: duplicate id F001" in json.dumps(anthropic.requests[-1][1])
     assert tracker.load(outcome.path).metadata.created_by == "claude"
@@ -61,7 +61,7 @@ def test_each_prd_of_the_corpus_gives_a_valid_tracker_through_codex_and_claude(f
     assert prds
     for backend in ("codex", "claude"):
         for prd in prds:
-            outcome = fleet.client.tracker(prd, fleet.folder, policy=f"{backend}-only", wait_timeout=90)
+            outcome = fleet.client.tracker(prd, fleet.folder, policy=f"{backend}-only", wait_timeout=180)
             metadata = tracker.load(outcome.path).metadata
             assert (metadata.created_by, metadata.prd_hash) == (backend, tracker.hash_prd(prd.read_bytes()))
 

@@ -1,18 +1,13 @@
 """The morning after, in Chromium: the overview, the list and the pages that ask first."""
 
 import re
-from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import serve
-from tests.support.browser import chromium
+from tests.support.browser import new_page
 from tests.support.fleet import Fleet
-from tests.support.nights import Night
-from tests.support.redis_server import RedisServer
-
-expect.set_options(timeout=30_000)
 
 # Badges and buttons that stick out of the card that holds them, which would cut them off.
 CLIPPED = """() => [...document.querySelectorAll(".card :is(.badge, .button, button)")].filter((each) => {
@@ -21,26 +16,10 @@ CLIPPED = """() => [...document.querySelectorAll(".card :is(.badge, .button, but
 }).map((each) => each.outerHTML)"""
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """One browser and one server for all of the tests."""
-    folder = tmp_path_factory.mktemp("triage") / "fleet"
-    with RedisServer() as redis, Fleet(folder, redis) as fleet, closing(Night(fleet)) as night, chromium() as browser:
-        yield night, serve(fleet), browser
-
-
 @pytest.fixture
 def night(site):
-    night, _, _ = site
-    night.raw.flushall()
-    return night
-
-
-@pytest.fixture
-def page(site):
-    _, server, browser = site
-    with browser.new_context(base_url=server.url) as context:
-        yield context.new_page()
+    site.night.raw.flushall()
+    return site.night
 
 
 def press(page, cause, name):
@@ -206,14 +185,16 @@ def test_colours_hold_a_resolved_finding_goes_and_a_narrow_screen_clips_nothing(
         assert (page.evaluate(CLIPPED), page.evaluate("document.documentElement.scrollWidth")) == ([], 320), path
 
 
-def test_a_second_tab_logs_in_and_a_cookie_that_is_put_back_after_logging_out_is_refused(site, tmp_path):
-    night, _, browser = site
+def test_a_second_tab_logs_in_and_a_cookie_that_is_put_back_after_logging_out_is_refused(night, browser, tmp_path):
     tokens = {"ops": {"token": "ops-secret", "role": "operator"}}
-    with Fleet(tmp_path / "fleet", night.redis).configure(tokens=tokens) as fleet, browser.new_context() as context:
-        url = serve(fleet).url
-        tabs = [context.new_page(), context.new_page()]
+    with (
+        Fleet(tmp_path / "fleet", night.redis).configure(tokens=tokens) as fleet,
+        new_page(browser, serve(fleet)) as page,
+    ):
+        context = page.context
+        tabs = [page, context.new_page()]
         for tab in tabs:
-            tab.goto(url)
+            tab.goto("/")
         for tab in tabs:
             tab.get_by_label("Operator's token").fill("ops-secret")
             tab.keyboard.press("Enter")
@@ -223,5 +204,5 @@ def test_a_second_tab_logs_in_and_a_cookie_that_is_put_back_after_logging_out_is
         tab.get_by_role("button", name="Log out").click()
         expect(tab.get_by_label("Operator's token")).to_be_visible()
         context.add_cookies(cookies)
-        tab.goto(url)
+        tab.goto("/")
         expect(tab.get_by_label("Operator's token")).to_be_visible()

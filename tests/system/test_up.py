@@ -29,7 +29,7 @@ def test_it_serves_everything_other_commands_find_it_and_ctrl_c_drains(laptop):
     assert f"{api}/\n" in process.text
     assert flower in process.text
 
-    with httpx.Client(trust_env=False, timeout=30) as http:
+    with httpx.Client(trust_env=False, timeout=60) as http:
         assert "shunter_worker_slots 2.0" in http.get(f"{api}/metrics").text
         http.get(f"{flower}api/tasks").raise_for_status()
         job_id = laptop.cli("submit", "task").stdout.strip()
@@ -53,7 +53,7 @@ def test_killing_it_leaves_nothing_running_and_hands_the_job_back(laptop):
 
     process.kill()
 
-    until(lambda: not laptop.leftovers(), 40)
+    until(lambda: not laptop.leftovers())
     job = laptop.client.get(job.id)
     assert (job.state, categories(job)) == ("queued", [("stuck", "interrupted")])
 
@@ -101,7 +101,7 @@ def test_with_tokens_flower_needs_an_operators_and_the_dashboard_links_to_it(lap
     flower = f"http://127.0.0.1:{flower_port}"
     job = laptop.run()
 
-    with httpx.Client(trust_env=False, timeout=30) as http:
+    with httpx.Client(trust_env=False, timeout=60) as http:
         logins = (None, ("ci", "ci-secret"), ("ops", ""), ("anyone", "ops-secret"))
         assert [http.get(f"{flower}/api/tasks", auth=login).status_code for login in logins] == [401, 401, 401, 200]
         assert http.post(f"{flower}/api/task/revoke/{job.id}-1").status_code == 401

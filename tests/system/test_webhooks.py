@@ -10,6 +10,7 @@ from shunter.store.worker_side.outbox import Outbox
 from shunter_worker.background.webhooks import Fault, next_try_seconds, signing_key
 from tests.support.agents import ECHO, REFUSED, agent
 from tests.support.fleet import Fleet
+from tests.support.lost_workers import make_due
 from tests.support.receiver import SECRET, Receiver, dripping, silence, status
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import until
@@ -33,7 +34,7 @@ def ended_unrun(fleet, url):
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     with RedisServer() as redis, Fleet(tmp_path_factory.mktemp("webhooks"), redis) as fleet:
-        fleet.start(backends=BACKENDS, chain=["echo"], webhooks=webhooks(attempts=3, timeout_seconds=20))
+        fleet.start(backends=BACKENDS, chain=["echo"], webhooks=webhooks(attempts=3, timeout_seconds=120))
         yield fleet
 
 
@@ -116,14 +117,17 @@ def test_a_slow_receiver_with_a_backlog_holds_up_neither_other_receivers_nor_job
 
 
 def test_another_worker_takes_over_when_one_dies_and_gives_up_on_an_answer_that_never_ends(fleet):
-    first = fleet.start(lease_seconds=1, webhooks=webhooks(timeout_seconds=1.5, attempts=2))
+    first = fleet.start(webhooks=webhooks(timeout_seconds=120))
     with Receiver(silence, dripping(b"HTTP/1.1 200 OK\r\nX-Slow: ")) as receiver:
         job = ended_unrun(fleet, receiver.url)
         receiver.await_calls(1)
         first.kill()
-        fleet.worker()
+        fleet.start(webhooks=webhooks(timeout_seconds=3, attempts=2))
+        with Receiver() as other:  # a worker's first call loads libraries, which would use up the time
+            settled(fleet, ended_unrun(fleet, other.url))
+        make_due(fleet.redis.raw, f"webhooks:http://{receiver.host}", job.id)
         delivery = settled(fleet, job)
-    assert (delivery.state, delivery.attempts, delivery.last_error) == ("failed", 2, "No answer within 1.5 s")
+    assert (delivery.state, delivery.attempts, delivery.last_error) == ("failed", 2, "No answer within 3 s")
     assert [call.verified()["type"] for call in receiver.calls] == ["job.cancelled"] * 2
     assert len({call.headers["webhook-id"] for call in receiver.calls}) == 1
 

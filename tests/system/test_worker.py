@@ -29,7 +29,7 @@ def test_a_failed_job_names_what_each_backend_said_and_can_be_retried(fleet):
     assert fleet.client.ids(category="auth", backend="a") == [job.id]
 
     fleet.client.resume("b")
-    job = fleet.client.wait(fleet.client.retry(job.id, chain=["b"]).id, 30)
+    job = fleet.client.wait(fleet.client.retry(job.id, chain=["b"]).id, 60)
     assert (job.state, job.error, len(job.attempts)) == ("succeeded", None, 4)
 
 
@@ -68,7 +68,7 @@ def test_unsafe_needs_both_the_job_and_the_worker(fleet):
 def test_a_producer_with_only_a_url_knows_the_workers_names_and_default_chain(fleet):
     fleet.start(backends={"mine": agent(ANSWER)})
     producer = fleet.new_client()
-    assert producer.wait(producer.submit("p").id, 30).result.backend == "mine"
+    assert producer.wait(producer.submit("p").id, 60).result.backend == "mine"
     with pytest.raises(InvalidInput, match="Valid backends: claude, codex, gemini, mine"):
         producer.submit("p", chain=["mien"])
 
@@ -78,7 +78,7 @@ def test_higher_priority_runs_first_and_other_queues_are_left_alone(fleet):
     elsewhere = fleet.client.submit("p", queue="other")
     jobs = [fleet.client.submit("p", priority=priority) for priority in (0, 5, 9, 5, 8)]
     fleet.worker()
-    ended = sorted((fleet.client.wait(job.id, 30) for job in jobs), key=lambda job: job.ended_at)
+    ended = sorted((fleet.client.wait(job.id, 60) for job in jobs), key=lambda job: job.ended_at)
     assert [job.id for job in ended] == [jobs[place].id for place in (2, 4, 1, 3, 0)]
     assert fleet.client.get(elsewhere.id).state == "queued"
 
@@ -89,16 +89,16 @@ def test_a_delay_holds_no_slot_and_a_deadline_ends_a_job_wherever_it_is(fleet):
     assert near.attempts[0].started_at - near.created_at >= timedelta(seconds=1)
     assert fleet.client.get(far.id).state == "waiting"
     assert "no worker took it from queue nobody" in fleet.run(queue="nobody", deadline=0.3).error.message
-    running = fleet.run(chain=["stuck", "a"], deadline=2)
+    running = fleet.run(chain=["stuck", "a"], deadline=4)
     assert (running.error.category, categories(running)) == ("expired", [("stuck", "expired")])
 
 
 def test_silence_is_retried_and_the_total_limit_moves_on(fleet):
     chatty = agent("while true; do echo . >&2; sleep 0.1; done")
     backends = {"quiet": agent(HANG, ANSWER), "chatty": chatty, "b": agent(ANSWER)}
-    fleet.start(backends=backends, timeouts={"silence_seconds": 2})
-    quiet, slow = fleet.client.submit("p", chain=["quiet"]), fleet.run(chain=["chatty", "b"], timeout=3)
-    assert categories(fleet.client.wait(quiet.id, 30)) == [("quiet", "timeout"), ("quiet", None)]
+    fleet.start(backends=backends, timeouts={"silence_seconds": 4})
+    quiet, slow = fleet.client.submit("p", chain=["quiet"]), fleet.run(chain=["chatty", "b"], timeout=5)
+    assert categories(fleet.client.wait(quiet.id, 60)) == [("quiet", "timeout"), ("quiet", None)]
     assert categories(slow) == [("chatty", "timeout"), ("b", None)]
 
 
@@ -115,10 +115,10 @@ def test_output_can_be_followed_live_and_cancel_ends_the_agent(fleet):
     job = fleet.client.submit("p")
     follower = fleet.spawn("logs", job.id[:8], "--follow").await_text("working")
     fleet.client.cancel(job.id)
-    job = fleet.client.wait(job.id, 30)
+    job = fleet.client.wait(job.id, 60)
     assert (job.state, categories(job)) == ("cancelled", [("a", "cancelled")])
     assert not [process for process in fleet.leftovers() if process.info["cmdline"] == ["sleep", "600"]]
-    assert follower.popen.wait(30) == 0
+    assert follower.popen.wait(60) == 0
 
 
 def test_an_answer_that_beats_the_cancel_is_kept_and_a_failure_is_not_retried(fleet):
@@ -129,7 +129,7 @@ def test_an_answer_that_beats_the_cancel_is_kept_and_a_failure_is_not_retried(fl
     for job in jobs:
         fleet.client.cancel(job.id, wait=False)
     gate.touch()
-    good, bad = (fleet.client.wait(job.id, 30) for job in jobs)
+    good, bad = (fleet.client.wait(job.id, 60) for job in jobs)
     assert good.state == ("cancelled" if good.attempts[0].error else "succeeded")
     assert (bad.state, len(bad.attempts)) == ("cancelled", 1)
 

@@ -6,6 +6,7 @@ import threading
 
 from tests.support.fleet import categories
 from tests.support.gitea import gitea
+from tests.support.lost_workers import lose
 from tests.support.mock_apis import claude, codex, gemini
 from tests.support.real_clis import BACKENDS, SHELL
 from tests.support.resuming import sandbox_settings
@@ -52,7 +53,6 @@ def test_a_prd_becomes_one_reviewed_pull_request_through_a_spent_quota_and_a_kil
             backends={name: BACKENDS[name](api, fleet.folder) for name, api in apis.items()},
             chain=["codex", "claude"],
             repos={"cafe": project.settings(verify=["sh", "-c", "test $PWD = /workspace && ls *.txt"])},
-            lease_seconds=5,
             **sandbox_settings(fleet, "bubblewrap"),
         )
         planned = fleet.cli("tracker", project.clone / "PRD.md", "--repo", project.clone)
@@ -60,10 +60,10 @@ def test_a_prd_becomes_one_reviewed_pull_request_through_a_spent_quota_and_a_kil
 
         tracker = project.clone / ".aprd" / "tracker.json"
         command = fleet.spawn("build", tracker, "--repo", "cafe", "--review-chain", "gemini", "--publish", "pr")
-        assert author.stalled.wait(150), command.text
-        worker.kill()
+        assert author.stalled.wait(240), command.text
+        lose(fleet, worker)
         fleet.worker()
-        assert command.popen.wait(150) == 0, command.text
+        assert command.popen.wait(240) == 0, command.text
 
         build = fleet.client.get_build(fleet.client.batches()[0].id)
         jobs = [fleet.client.get(each.job_id) for each in build.features]

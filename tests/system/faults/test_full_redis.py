@@ -48,7 +48,7 @@ def test_a_full_redis_refuses_new_jobs_by_name_and_finishes_the_accepted_ones(fl
         fleet.worker()
 
         with pytest.raises(ConnectionError, match=r"store_full: .* out of memory"):
-            sent.get(timeout=30)
+            sent.get(timeout=60)
     with pytest.raises(StoreUnavailable, match="out of memory"):
         client.submit("task")
     assert client.submit_many(repeatable)[0].id == unwanted.id

@@ -4,6 +4,7 @@ import json
 
 from tests.support.agents import ANSWER, held_until
 from tests.support.fleet import categories
+from tests.support.lost_workers import lose
 from tests.support.waiting import until
 from tests.system.faults.scenes import logged, messages
 
@@ -23,13 +24,13 @@ def test_a_job_of_an_unknown_kind_stays_queued_for_a_worker_that_knows_it(fleet,
 
     worker = fleet.worker()
 
-    assert fleet.client.wait(other.id, 30).state == "succeeded"
-    [warning, *_] = until(lambda: logged(worker, "job_of_unknown_kind"), 30)
+    assert fleet.client.wait(other.id, 60).state == "succeeded"
+    [warning, *_] = until(lambda: logged(worker, "job_of_unknown_kind"))
     assert (warning["job_id"], warning["task"]) == (job.id, "shunter.review")
     assert (fleet.client.get(job.id).state, stage.runs(job)) == ("queued", 0)
 
     fleet.redis.raw.hset(record_key(fleet, job), "kind", "prompt")  # stands in for the arrival of such a worker
-    assert categories(fleet.client.wait(job.id, 30)) == [("a", None)]
+    assert categories(fleet.client.wait(job.id, 60)) == [("a", None)]
 
 
 def test_an_unknown_access_level_is_refused_before_an_agent_is_paid(fleet, stage):
@@ -41,14 +42,14 @@ def test_an_unknown_access_level_is_refused_before_an_agent_is_paid(fleet, stage
 
     fleet.worker()
 
-    job = fleet.client.wait(job.id, 30)
+    job = fleet.client.wait(job.id, 60)
     assert (categories(job), stage.runs(job)) == ([("a", "config")], 0)
     assert "needs root access" in job.error.message
 
 
 def test_a_lost_job_of_an_unknown_kind_with_an_unknown_category_is_sent_again(fleet, stage):
     steps = ("exit 1", held_until(stage.gate))
-    doomed = fleet.start(backends={"a": stage.agent(*steps)}, lease_seconds=2, retry={"backoff_seconds": 0.01})
+    doomed = fleet.start(backends={"a": stage.agent(*steps)}, retry={"backoff_seconds": 0.01})
     job = fleet.client.submit("task")
     stage.await_run(job, 2)
     key = record_key(fleet, job)
@@ -56,10 +57,10 @@ def test_a_lost_job_of_an_unknown_kind_with_an_unknown_category_is_sent_again(fl
     outcome["error"]["category"] = "sandbox"
     fleet.redis.raw.hset(key, mapping={"kind": "review", "outcome:1": json.dumps(outcome)})
 
-    doomed.kill()
+    lose(fleet, doomed)
     worker = fleet.worker()
 
-    until(lambda: logged(worker, "job_of_unknown_kind"), 30)
+    until(lambda: logged(worker, "job_of_unknown_kind"))
     job = fleet.client.get(job.id)
     assert (job.state, job.kind) == ("queued", "review")
     assert categories(job) == [("a", "sandbox"), ("a", "worker_lost")]

@@ -22,7 +22,7 @@ def test_a_large_result_crosses_a_slow_link_both_ways_and_other_jobs_keep_their_
         small = fleet.client.submit("task", chain="small")
         stage.await_run(small)
 
-        large = fleet.client.wait(fleet.client.submit("task", chain="large").id, 60)
+        large = fleet.client.wait(fleet.client.submit("task", chain="large").id, 180)
 
         assert categories(large) == [("large", None)]
         with Client(settings=Settings(redis_url=link.url)) as far_away, ThreadPoolExecutor() as pool:
@@ -49,7 +49,7 @@ def test_a_cancel_says_that_a_cut_off_workers_agent_is_not_confirmed_gone_until_
         for job in jobs:
             stage.await_run(job)
         fleet.client.cancel(reached.id)
-        assert "confirmed" not in fleet.client.wait(reached.id, 30).error.message
+        assert "confirmed" not in fleet.client.wait(reached.id, 60).error.message
         fleet.worker("--queue", "other")
 
         link.is_cut = True

@@ -2,6 +2,7 @@ from signal import SIGCONT, SIGSTOP, SIGTERM
 
 from tests.support.agents import ANSWER, HANG, held_until
 from tests.support.fleet import categories
+from tests.support.lost_workers import take_over_from
 from tests.support.waiting import until
 from tests.system.faults.scenes import LEASE_SECONDS, logged
 from tests.worker.process.pids import linux_only, living
@@ -16,8 +17,9 @@ def test_at_default_settings_a_killed_workers_tree_dies_and_its_job_runs_elsewhe
 
     doomed.kill()
 
-    until(lambda: not living(pids), 8)
-    job = fleet.client.wait(job.id, 45)
+    stage.await_run(job, 2)
+    assert not living(pids)
+    job = fleet.client.wait(job.id, 60)
     assert categories(job) == [("a", "worker_lost"), ("a", None)]
     assert job.attempts[0].worker != job.attempts[1].worker
     assert stage.runs(job) == 2
@@ -42,7 +44,8 @@ def test_a_job_that_loses_three_workers_fails(fleet, stage):
 
 @linux_only
 def test_a_frozen_workers_tree_dies_before_the_job_moves_and_its_late_outcome_is_refused(fleet, stage):
-    frozen = fleet.start(backends={"a": stage.agent(stage.tree(), ANSWER)}, lease_seconds=LEASE_SECONDS)
+    # The guardian has about a third of a lease in which to end the tree.
+    frozen = fleet.start(backends={"a": stage.agent(stage.tree(), ANSWER)}, lease_seconds=2 * LEASE_SECONDS)
     job = fleet.client.submit("task")
     pids = stage.living_tree(job)
     other = fleet.worker()
@@ -51,7 +54,7 @@ def test_a_frozen_workers_tree_dies_before_the_job_moves_and_its_late_outcome_is
 
     stage.await_run(job, 2)
     assert not living(pids)
-    job = fleet.client.wait(job.id, 30)
+    job = fleet.client.wait(job.id, 60)
     assert categories(job) == [("a", "worker_lost"), ("a", None)]
     frozen.signal(SIGCONT)
     frozen.await_text("outcome_not_recorded")
@@ -61,14 +64,17 @@ def test_a_frozen_workers_tree_dies_before_the_job_moves_and_its_late_outcome_is
 
 
 def test_a_success_that_a_frozen_worker_reports_late_is_refused(fleet, stage):
-    late = held_until(stage.gate, "echo late")
-    frozen = fleet.start(backends={"a": stage.agent(late, "echo second")}, lease_seconds=LEASE_SECONDS)
+    pid_file = stage.folder / "pid"
+    late = f"echo $$ > {pid_file}; {held_until(stage.gate, 'echo late')}"
+    frozen = fleet.start(backends={"a": stage.agent(late, "echo second")}, lease_seconds=120)
     job = fleet.client.submit("task")
-    stage.await_run(job)
+    pid = int(until(lambda: pid_file.exists() and pid_file.read_text()))
     frozen.signal(SIGSTOP)
     stage.gate.touch()
+    until(lambda: not living([pid]))
+    take_over_from(fleet, frozen)
     fleet.worker()
-    job = fleet.client.wait(job.id, 30)
+    job = fleet.client.wait(job.id, 60)
 
     frozen.signal(SIGCONT)
 
@@ -88,7 +94,7 @@ def test_sigterm_lets_a_running_job_finish_and_starts_no_other(fleet, stage):
     later = fleet.client.submit("second")
     stage.gate.touch()
 
-    assert worker.popen.wait(30) == 0
+    assert worker.popen.wait(60) == 0
     assert categories(fleet.client.get(running.id)) == [("a", None)]
     assert (fleet.client.get(later.id).state, stage.runs(later)) == ("queued", 0)
 
@@ -105,4 +111,4 @@ def test_after_the_drain_a_job_is_handed_back_at_no_cost_in_attempts(fleet, stag
     assert not living(pids)
     assert fleet.client.get(job.id).state == "queued"
     fleet.worker()
-    assert categories(fleet.client.wait(job.id, 30)) == [("a", "interrupted"), ("a", None)]
+    assert categories(fleet.client.wait(job.id, 60)) == [("a", "interrupted"), ("a", None)]

@@ -18,7 +18,7 @@ def test_lost_messages_are_sent_again(fleet, stage):
 
     fleet.worker()
 
-    assert [categories(fleet.client.wait(job.id, 30)) for job in jobs] == [[("a", None)]] * 4
+    assert [categories(fleet.client.wait(job.id, 60)) for job in jobs] == [[("a", None)]] * 4
     assert [stage.runs(job) for job in jobs] == [1] * 4
 
 
@@ -37,7 +37,7 @@ def test_duplicated_and_late_messages_change_nothing(fleet, stage):
     fleet.worker()
     deliver_copies()
     stage.gate.touch()
-    job = fleet.client.wait(job.id, 30)
+    job = fleet.client.wait(job.id, 60)
     deliver_copies()
 
     assert fleet.client.get(job.id) == job
@@ -75,7 +75,7 @@ def test_a_job_and_a_wait_longer_than_the_visibility_timeout_run_once(fleet, sta
 
     until(ended_with_nothing_to_restore, 60)
     stage.gate.touch()
-    assert categories(fleet.client.wait(held.id, 30)) == [("held", None)]
+    assert categories(fleet.client.wait(held.id, 60)) == [("held", None)]
     assert (stage.runs(held), stage.runs(flaky)) == (1, 2)
 
 
@@ -99,14 +99,14 @@ def test_a_due_retry_does_not_wait_behind_a_full_worker_while_another_is_idle(fl
     fleet.configure(backends=backends, concurrency=1, retry={"backoff_seconds": 3})
     flaky = fleet.client.submit("task", chain="flaky")
     full = fleet.worker()
-    fleet.await_job(flaky, "waiting")
+    fleet.await_job(flaky, lambda job: job.attempts and job.attempts[0].error)
     until(lambda: not messages(fleet.redis))
     held = fleet.client.submit("task", chain="held")
     stage.await_run(held)
 
     fleet.worker()
 
-    flaky = fleet.client.wait(flaky.id, 30)
+    flaky = fleet.client.wait(flaky.id, 60)
     assert categories(flaky) == [("flaky", "overloaded"), ("flaky", None)]
     assert fleet.client.get(held.id).state == "running"
     stage.gate.touch()

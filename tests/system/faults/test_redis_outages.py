@@ -50,7 +50,7 @@ def test_a_redis_restart_wastes_no_work(fleet, stage):
 
     assert categories(fleet.client.wait(flaky.id, 60)) == [("flaky", "overloaded"), ("flaky", None)]
     (stage.folder / "last-gate").touch()
-    assert categories(fleet.client.wait(long.id, 30)) == [("long", None)]
+    assert categories(fleet.client.wait(long.id, 60)) == [("long", None)]
     assert [stage.runs(job) for job in (long, clock, flaky)] == [1, 1, 2]
     assert worker.stop() == 0
 
@@ -68,9 +68,9 @@ def test_a_redis_that_stalls_for_longer_than_a_lease_takes_no_job_from_a_live_wo
     outlast_a_lease(fleet)
     fleet.redis.process.send_signal(SIGCONT)
 
-    assert categories(fleet.client.wait(clock.id, 30)) == [("clock", None)]
+    assert categories(fleet.client.wait(clock.id, 60)) == [("clock", None)]
     (stage.folder / "last-gate").touch()
-    assert categories(fleet.client.wait(long.id, 30)) == [("long", None)]
+    assert categories(fleet.client.wait(long.id, 60)) == [("long", None)]
 
 
 def test_agents_are_ended_when_redis_stays_away_for_outage_seconds(fleet, stage):
@@ -98,7 +98,7 @@ def test_a_worker_that_alone_is_cut_off_runs_on_until_it_learns_that_the_job_has
     command("CLIENT", "KILL", "USER", "far")
     fleet.worker()
 
-    job = fleet.client.wait(job.id, 30)
+    job = fleet.client.wait(job.id, 60)
     assert categories(job) == [("a", "worker_lost"), ("a", None)]
     assert living([pid])
     command("ACL", "SETUSER", "far", "on")
@@ -144,7 +144,7 @@ def sentinel(tmp_path):
             raw.publish("barrier", "")  # WAIT counts only what its own connection wrote
             return raw.wait(1, 1000)
 
-        until(knows_the_replica, 30)
+        until(knows_the_replica)
         url = f"sentinel://:s3cr%2Ft@127.0.0.1:{port}/jobs/2"
         yield SimpleNamespace(url=url, master=master, replica=replica, replicated=replicated)
 

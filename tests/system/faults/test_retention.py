@@ -11,6 +11,10 @@ LASTING = {
 PERIODIC = ("shunter:periods", "shunter:errors:", "shunter:usage:", "shunter:breakdown:")
 
 
+def lasting_keys(fleet):
+    return {key for key in stored_keys(fleet.redis) if not key.startswith(("_kombu.binding", *PERIODIC))}
+
+
 def test_retention_leaves_no_key_or_index_entry_of_an_ended_job(fleet):
     backends = {"flaky": agent(OVERLOADED, f"echo noise >&2; {ANSWER}"), "refuses": agent(REFUSED)}
     worker = fleet.start(backends=backends)
@@ -21,15 +25,15 @@ def test_retention_leaves_no_key_or_index_entry_of_an_ended_job(fleet):
     jobs.append(client.search("a shared search", chain="refuses"))
     jobs.append(client.cancel(client.submit("never taken", queue="unserved").id))
     for job in jobs:
-        client.wait(job.id, 30)
+        client.wait(job.id, 60)
     assert any(key.startswith("shunter:log:") for key in stored_keys(fleet.redis))
     worker.kill()
 
     fleet.start(backends=backends, retention_days=0.5 / 86400)
 
     until(lambda: not fleet.client.ids())
-    ours = [key for key in stored_keys(fleet.redis) if not key.startswith(("_kombu.binding", *PERIODIC))]
-    assert set(ours) == LASTING
+    until(lambda: lasting_keys(fleet) <= LASTING)  # a cancelled job's message goes at a later sweep
+    assert lasting_keys(fleet) == LASTING
     assert fleet.client.submit("other content", idempotency_key="once").id != first.id
 
 
@@ -53,7 +57,7 @@ def test_listing_is_paged_and_never_scans_the_keyspace(fleet):
     while pages[-1].next_cursor:
         pages.append(client.page(tag="odd", state="queued", limit=50, cursor=pages[-1].next_cursor))
     fleet.worker()
-    assert client.wait(jobs[0].id, 30) == client.get(jobs[0].id[:12])
+    assert client.wait(jobs[0].id, 60) == client.get(jobs[0].id[:12])
     for view in (client.overview, client.backends, client.workers, client.errors, client.usage):
         view()
 

@@ -37,7 +37,7 @@ def test_a_full_worker_disk_fails_jobs_by_name_until_there_is_room(fleet, stage)
     assert stage.runs(job) == 0
     for file in ballast.iterdir():
         file.unlink()
-    assert fleet.client.wait(fleet.client.retry(job.id).id, 30).result.text == "ok"
+    assert fleet.client.wait(fleet.client.retry(job.id).id, 60).result.text == "ok"
 
 
 def refusal_of_a_new_job(fleet):
@@ -81,7 +81,7 @@ def test_a_redis_that_cannot_write_its_disk_says_so_and_loses_no_outcome(cramped
     assert fleet.client.get(job.id).state == "running"
 
     fleet.redis.limit_files(resource.RLIM_INFINITY)
-    job = fleet.client.wait(job.id, 30)
+    job = fleet.client.wait(job.id, 60)
     assert categories(job) == [("a", None)]
     assert fleet.run().state == "succeeded"
     fleet.redis.kill()

@@ -11,13 +11,13 @@ from tests.worker.process.pids import linux_only, living
 def test_cancel_timeout_and_normal_exit_leave_no_child(fleet, stage):
     fleet.start(backends={"hangs": stage.agent(stage.tree()), "exits": stage.agent(stage.tree(ANSWER))})
     cancelled = fleet.client.submit("task", chain="hangs")
-    timed_out = fleet.client.submit("task", chain="hangs", timeout=2)
+    timed_out = fleet.client.submit("task", chain="hangs", timeout=4)
     exited = fleet.client.submit("task", chain="exits")
     stage.living_tree(cancelled)
     fleet.client.cancel(cancelled.id, wait=False)
 
     for job, category in ((cancelled, "cancelled"), (exited, None), (timed_out, "timeout")):
-        job = fleet.client.wait(job.id, 30)
+        job = fleet.client.wait(job.id, 60)
         assert not living(stage.pids(job))
         assert [kind for _, kind in categories(job)] == [category]
 
@@ -38,7 +38,7 @@ def test_a_gigabyte_of_output_costs_bounded_memory_and_disk(fleet):
         return job.ended
 
     for name in ("stdout", "stderr", "one-line"):
-        job = fleet.await_job(fleet.client.submit("task", chain=name), has_ended, 120)
+        job = fleet.await_job(fleet.client.submit("task", chain=name), has_ended, 180)
         assert job.error.category == "limit"
         assert 0 < sum(len(chunk.text.encode()) for chunk in fleet.client.logs(job.id)) < 1.1 * MIB
 

@@ -10,6 +10,7 @@ from tests.support.agents import agent, held_until
 from tests.support.fleet import Fleet
 from tests.support.forges import Answer, Proxy, json_answer
 from tests.support.gitea import gitea
+from tests.support.lost_workers import make_due
 from tests.support.redis_server import RedisServer
 from tests.support.repos import git
 from tests.support.tools import program
@@ -29,7 +30,7 @@ def site(tmp_path_factory):
         with Fleet(folder / "fleet", redis, tools=[program("git-lfs")]) as fleet:
             fleet.env["FORGE_TOKEN"] = server.token
             repos = {"app": project.settings(through=proxy.url, verify=VERIFY)}
-            fleet.start(backends={"obedient": OBEDIENT}, repos=repos, lease_seconds=3)
+            fleet.start(backends={"obedient": OBEDIENT}, repos=repos)
             yield SimpleNamespace(fleet=fleet, client=fleet.client, project=project, proxy=proxy, redis=redis)
 
 
@@ -137,6 +138,8 @@ def test_a_worker_that_is_killed_leaves_one_branch_and_one_pull_request(site, is
     site.proxy.interfere = kill
     job = submit(site)
     assert killed.wait(90)
+    for line in site.redis.raw.smembers("shunter:outboxes"):
+        make_due(site.redis.raw, line, job.id)
     site.fleet.worker()
     job = ended(site, job)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from contextlib import ExitStack
 
 from shunter.store import Store
@@ -9,6 +10,7 @@ from shunter.store.worker_side.checkpoints import StoredCheckpoints
 from shunter_worker.checkpoints import storage
 from shunter_worker.checkpoints.checkpoint import Unusable
 from tests.support.fleet import categories
+from tests.support.lost_workers import lose, make_due
 from tests.support.real_clis import SHELL
 from tests.support.repos import make_repo
 from tests.support.resuming import (
@@ -33,10 +35,18 @@ WAYS = ("in-a-tool", "in-mid-stream", "by-a-429")
 
 def check_interruptions(fleet, name, mode):
     repo = {"url": str(make_repo(fleet.folder / "source", {"README": "text\n"}))}
-    settings = {"repos": {"r": repo}, "lease_seconds": 4, "concurrency": 3, **sandbox_settings(fleet, mode)}
+    settings = {"repos": {"r": repo}, "concurrency": 3, **sandbox_settings(fleet, mode)}
     with ExitStack() as stack:
         models = {way: stack.enter_context(Model(name, STEPS)) for way in WAYS}
-        models["in-a-tool"].instead[3] = [SHELL[name]("sleep 600")]
+        others_are_ready = threading.Event()
+        stack.callback(others_are_ready.set)
+
+        def long_tool():
+            """It comes last, since codex waits for a tool for only half a minute."""
+            others_are_ready.wait()
+            return SHELL[name]("sleep 600")
+
+        models["in-a-tool"].instead[3] = [long_tool]
         models["in-mid-stream"].instead[3] = [STALLED[name]]
         models["by-a-429"].instead[3] = [RATE_LIMITED[name]] * 50
 
@@ -49,14 +59,15 @@ def check_interruptions(fleet, name, mode):
         jobs = {way: fleet.client.submit("Do the steps", chain=way, repo="r", access="edit") for way in WAYS}
         fleet.await_job(jobs["by-a-429"], lambda job: job.attempts and job.attempts[0].error, 120)
         await_checkpoint(fleet, jobs["in-mid-stream"], name, calls=2)
-        await_checkpoint(fleet, jobs["in-a-tool"], name, calls=3)
         until(lambda: not models["in-mid-stream"].instead[3])
-        first.kill()
+        others_are_ready.set()
+        await_checkpoint(fleet, jobs["in-a-tool"], name, calls=3)
+        lose(fleet, first)
 
         calls_before = {way: len(model.calls) for way, model in models.items()}
         models["by-a-429"].instead.clear()
         start_worker()
-        fleet.redis.raw.zadd("shunter:due", {jobs["by-a-429"].id: 0})  # its wait is over
+        make_due(fleet.redis.raw, "due", jobs["by-a-429"].id)
         ended = {way: fleet.client.wait(job.id, 120) for way, job in jobs.items()}
 
     for way, job in ended.items():
@@ -102,6 +113,6 @@ def await_checkpoint(fleet, job, name, calls):
         usage = fleet.client.get(job.id).attempts[0].usage
         return usage and usage.total_tokens >= calls * TOKENS_A_CALL[name]
 
-    until(is_saved, 40, every=0.1)
-    until(is_counted, 30, every=0.1)
+    until(is_saved, 120, every=0.1)
+    until(is_counted, every=0.1)
     store.close()

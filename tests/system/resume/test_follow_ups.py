@@ -127,7 +127,7 @@ def test_the_command_line_http_and_asyncio_make_follow_ups(shared):
         assert (response.status_code, response.json()["follows"], response.json()["tags"]) == (201, first.id, ["t"])
         for body in ({}, {"prompt": "p", "job_id": "1"}, {"prompt": "p", "priority": 11}):
             problem(api.post(path, json=body), 422)
-        problem(api.post("/v1/jobs/ffff/follow-up", json={"prompt": "p"}), 404)
+        problem(api.post(f"/v1/jobs/{'f' * 24}/follow-up", json={"prompt": "p"}), 404)
 
     async def follow_up():
         async with AsyncClient(settings=shared.client.settings) as client:

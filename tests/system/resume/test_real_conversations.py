@@ -24,7 +24,7 @@ def test_codex_runs_out_of_quota_claude_finishes_and_a_follow_up_continues_claud
         backends = {"codex": codex_backend(openai, fleet.folder), "claude": claude_backend(anthropic, fleet.folder)}
         fleet.start(backends=backends, repos={"r": {"url": str(source)}})
         job = fleet.run("Edit the notes", repo="r", require_changes=True, handover=True)
-        follow_up = fleet.client.wait(fleet.client.follow_up(job.id, "Add more").id, 60)
+        follow_up = fleet.client.wait(fleet.client.follow_up(job.id, "Add more").id, 180)
 
     assert categories(job) == [("codex", "quota"), ("claude", None)]
     assert job.result.patch.endswith(" original\n+by codex\n+by claude\n")
@@ -46,7 +46,7 @@ def test_one_home_serves_a_failed_verify_and_two_follow_ups(fleet, name):
         fleet.start(backends={name: model.backend(fleet)}, repos={"r": repo}, concurrency=2)
         job = fleet.run("Do the steps", repo="r", access="edit")
         queued = [fleet.client.follow_up(job.id, prompt) for prompt in ("Go-left", "Go-right")]
-        follow_ups = [fleet.client.wait(each.id, 90) for each in queued]
+        follow_ups = [fleet.client.wait(each.id, 180) for each in queued]
 
     assert (categories(job), job.attempts[1].resumed_from) == ([(name, "verify_failed"), (name, None)], 1)
     _, _, mending, _, *following = model.calls

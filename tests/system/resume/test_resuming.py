@@ -7,6 +7,7 @@ import pytest
 from tests.support.agents import QUOTA, agent, fails
 from tests.support.api import caller, serve
 from tests.support.fleet import Fleet, categories
+from tests.support.lost_workers import lose
 from tests.support.redis_server import RedisServer
 from tests.support.repos import make_repo
 from tests.support.resumable_agent import TOKENS_A_CALL, resumable_agent
@@ -31,9 +32,10 @@ BACKENDS = {
     "searching": resumable_agent([{"search": "q"}, LIMITED], []),
     "wrong": resumable_agent([{"say": '{"prompt": 1}'}], []),
     "careless": resumable_agent([EDIT], ["echo two > two.txt"]),
-    "huge": resumable_agent([EDIT, "yes | head -c 300000 > big", LIMITED], []),
+    # A file is moved in whole, or the checkpoint of the step before might catch it half written.
+    "huge": resumable_agent([EDIT, "yes | head -c 300000 > ../big; mv ../big .", LIMITED], []),
+    "leaking": resumable_agent([EDIT, "echo $A_TOKEN > ../leak.txt; mv ../leak.txt ."], [], env={"A_TOKEN": SECRET}),
     "linking": resumable_agent(['echo private > ../canary; ln -sf "$PWD/../canary" $TRANSCRIPT', LIMITED], []),
-    "leaking": resumable_agent([EDIT, "echo $A_TOKEN > leak.txt"], [], env={"A_TOKEN": SECRET}),
     "stashing": resumable_agent([EDIT, LIMITED], ["git stash -u", LIMITED], []),
     "branching": resumable_agent([EDIT, LIMITED], ["git add .; git commit -m x; git checkout HEAD~", LIMITED], []),
     "stopping": resumable_agent([EDIT, {"fail": "Output blocked by content filtering policy"}], []),
@@ -241,14 +243,13 @@ def test_a_secret_in_a_session_is_masked_by_a_worker_that_never_had_it(fleet):
 
 
 def test_a_killed_workers_spending_counts_against_the_cap_and_the_day(fleet):
-    settings = {"backends": {"a": resumable_agent(["true", "sleep 600"])}, "lease_seconds": 3}
-    first = fleet.start(**settings)
+    first = fleet.start(backends={"a": resumable_agent(["true", "sleep 600"])})
     job = fleet.client.submit("The task", max_tokens=2 * TOKENS_A_CALL)
     fleet.await_job(
         job, lambda job: job.attempts and job.attempts[0].usage and job.attempts[0].usage.input_tokens > 100
     )
-    first.kill()
-    fleet.start(**settings)
+    lose(fleet, first)
+    fleet.worker()
     job = fleet.client.wait(job.id, 60)
 
     assert (categories(job), job.error.category) == ([("a", "worker_lost")], "limit")
@@ -257,12 +258,11 @@ def test_a_killed_workers_spending_counts_against_the_cap_and_the_day(fleet):
 
 
 def test_a_killed_command_is_handed_over(fleet):
-    settings = {"backends": {"a": agent("echo one > one.txt; echo working; sleep 600", "cat; ls")}, "lease_seconds": 3}
-    first = fleet.start(**settings)
+    first = fleet.start(backends={"a": agent("echo one > one.txt; echo working; sleep 600", "cat; ls")})
     job = fleet.client.submit("The task", handover=True, access="edit")
     until(lambda: checkpoint_keys(fleet, job), 60)
-    first.kill()
-    fleet.start(**settings)
+    lose(fleet, first)
+    fleet.worker()
     answer = fleet.client.wait(job.id, 60).result.text
     assert "Why it stopped: worker_lost" in answer
     assert answer.endswith("one.txt")

@@ -1,25 +1,8 @@
 """A batch's page where no browser is needed: an old form, and what a refresh reads."""
 
-from contextlib import closing
-
-import pytest
-
 from tests.support.busy_fleet import BusyFleet
-from tests.support.nights import Night
-from tests.support.pages import send, site_of, words
+from tests.support.pages import send, words
 from tests.support.stories import large_patch
-
-
-@pytest.fixture
-def night(fleet):
-    with closing(Night(fleet)) as night:
-        yield night
-
-
-@pytest.fixture
-def site(night):
-    with site_of(night.client.settings) as site:
-        yield site
 
 
 def test_an_old_form_cancels_no_job_that_has_been_retried_since_it_counted(night, site):

@@ -10,22 +10,9 @@ from shunter.store import Store
 from shunter_worker.background.archiver import Archiver
 from tests.support import agents
 from tests.support.archives import FolderArchive
-from tests.support.nights import Night
 from tests.support.pages import send, site_of, words
 from tests.support.stories import Story, large_patch
 from tests.support.trackers import tracker_data
-
-
-@pytest.fixture
-def night(fleet):
-    with closing(Night(fleet)) as night:
-        yield night
-
-
-@pytest.fixture
-def site(night):
-    with site_of(night.client.settings) as site:
-        yield site
 
 
 def archive_all(fleet, archive, after_seconds):
