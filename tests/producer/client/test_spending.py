@@ -15,6 +15,7 @@ from shunter.testing import FakeClient, Reply
 from tests.support.api import caller, serve
 from tests.support.nights import REPOS
 from tests.support.spending import Spender, fill_days
+from tests.support.waiting import stay_within_one_day
 
 BACKENDS = ("codex", "claude")
 CAUSES = ("timeout", "quota", "verify_failed", "cancelled", "interrupted", "worker_lost", "workspace")
@@ -23,6 +24,7 @@ EVER = timedelta(days=1000)
 
 @pytest.fixture
 def spender(night):
+    stay_within_one_day()
     return Spender(night)
 
 
@@ -229,6 +231,7 @@ def test_spending_is_kept_for_90_days_or_as_long_as_jobs_are(spender, days_ago, 
 
 
 def test_reading_90_days_of_300_repositories_again_takes_little_from_redis(night):
+    stay_within_one_day()
     fill_days(night, days=90, repos=300)
     raw = night.raw
 

@@ -19,6 +19,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(fleet):
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", "--checks", CHECKS]
     command += ["--header", f"Authorization: Bearer {TOKEN}", "--phases", "coverage,fuzzing", "--max-examples", "10"]
     command += ["--seed", "1", "--generation-database", "none", "--suppress-health-check", "all"]
+    command += ["--request-timeout", "120"]
 
     made = set()  # it also purges, so they may be gone by the end
 

@@ -202,7 +202,7 @@ def _fill(world, receiver):
     world.bystander_saw = [before, world.bystanders_view()]
 
     # These two show in a backend's state and load, which every tenant may see.
-    world.add_job(lambda job: job.attempts and job.state != "running", chain=["spent"])
+    world.add_job(lambda job: job.attempts and job.state == "waiting", chain=["spent"])
     world.add_job("running", chain=["hangs"])
     nobodys = client.submit(f"{SECRET} prompt of no tenant", delay=3600)
     world.job_ids.append(nobodys.id)

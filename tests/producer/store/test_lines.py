@@ -6,7 +6,7 @@ from shunter.model.failures import Category, Failure
 
 
 def rate_limit():
-    return Failure.of(Category.RATE_LIMIT, "Slow down", retry_at=datetime.now(UTC) + timedelta(seconds=20))
+    return Failure.of(Category.RATE_LIMIT, "Slow down", retry_at=datetime.now(UTC) + timedelta(seconds=59))
 
 
 def end_the_closure(scheduler):

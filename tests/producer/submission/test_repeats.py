@@ -6,8 +6,8 @@ from typing import Annotated
 import pytest
 
 from shunter import Conflict, InvalidInput
+from shunter.model import clock
 from tests.support.api import caller, serve
-from tests.support.waiting import until
 
 DEADLINE = datetime.fromisoformat("2090-01-01T06:00+05:30")
 SUBMITTERS = {
@@ -19,14 +19,14 @@ SUBMITTERS = {
 }
 
 
-def test_a_repeat_after_its_deadline_gives_the_same_job(fleet):
-    deadline = datetime.now(UTC) + timedelta(seconds=4)
+def test_a_repeat_after_its_deadline_gives_the_same_job(fleet, monkeypatch):
+    deadline = datetime.now(UTC) + timedelta(hours=1)
 
     def submit_each():
         return [submit(fleet.client, idempotency_key=key, deadline=deadline).id for key, submit in SUBMITTERS.items()]
 
     first = submit_each()
-    until(lambda: datetime.now(UTC) > deadline, 30)
+    monkeypatch.setattr(clock, "now", lambda: deadline + timedelta(seconds=1))
     assert submit_each() == first
     with pytest.raises(Conflict):
         fleet.client.submit("other", idempotency_key="job", deadline=deadline)

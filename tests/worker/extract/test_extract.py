@@ -116,8 +116,8 @@ def test_a_value_too_deep_to_store_is_refused():
 
 
 def test_a_pattern_is_enforced_and_one_that_backtracks_without_end_is_given_up(monkeypatch):
-    monkeypatch.setattr(in_subprocess, "CPU_SECONDS", 1)
     words = {"type": "array", "items": {"pattern": r"^(\w+ ?)+$"}}
     assert extract('Here: ["cafe au lait"]', words) == ["cafe au lait"]
     assert "$[0]: '?' does not match" in rejection('["?"]', words).feedback
+    monkeypatch.setattr(in_subprocess, "CPU_SECONDS", 1)
     assert "patterns took over 1 s" in rejection(json.dumps(["word" * 20 + "!"]), words).failure.message

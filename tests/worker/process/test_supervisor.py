@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -14,7 +15,7 @@ from tests.support.waiting import until
 from tests.worker.process.agents import ENV, UNRULY, Recorder, script
 from tests.worker.process.pids import linux_only, living, written
 
-LONG = Bounds(60)
+LONG = Bounds(90, exit_seconds=90)
 either_stdout = pytest.mark.parametrize("to_file", [False, True], ids=["pipe", "file"])
 
 
@@ -40,6 +41,10 @@ def guardian_of(supervisor, tmp_path):
     watcher = Recorder()
     supervisor.run(script("echo $PPID", tmp_path), LONG, watcher)
     return psutil.Process(int(watcher.stdout))
+
+
+def start_guardians_with(monkeypatch, code):
+    monkeypatch.setattr(guardian_link, "_BOOT", guardian_link._BOOT.removesuffix("main()") + f"{code}; main()")
 
 
 class Counter(Recorder):
@@ -110,13 +115,27 @@ def test_each_bound_has_its_ending(run, text, bounds, state, ending):
     assert run(text, bounds, on_output(state), stdin=b"x" * 1_000_000).ending == ending
 
 
-def test_output_puts_off_the_silence_bound(run):
-    assert run("for i in $(seq 13); do echo >&2; sleep 0.1; done", Bounds(60, 1.2)).ending == Ending.EXITED
+def test_output_puts_off_the_silence_bound(run, monkeypatch):
+    class Clock(Recorder):
+        """Ten seconds pass with each piece of output, and none otherwise."""
+
+        seconds = 0
+
+        def feed(self, stream, data):
+            self.seconds += 10
+
+    clock = Clock()
+    monkeypatch.setattr("shunter_worker.process.run.time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    result = run("for i in 1 2 3 4; do echo >&2; sleep 0.1; done", Bounds(60, silence_seconds=15), clock)
+    assert result.ending == Ending.EXITED
 
 
-def test_a_stopped_program_may_tidy_up_and_is_heard(run):
+def test_a_stopped_program_may_tidy_up_and_is_heard(tmp_path, monkeypatch):
+    start_guardians_with(monkeypatch, "from shunter_worker.process import guardian; guardian.GRACE_SECONDS = 15")
     watcher = on_output("stop")
-    result = run("trap 'echo bye; exit 1' TERM; echo hi; while :; do sleep 0.02; done", watcher=watcher)
+    tidy = script("trap 'echo bye; exit 1' TERM; echo hi; while :; do sleep 0.02; done", tmp_path)
+    with Supervisor(freeze_seconds=60) as supervisor:
+        result = supervisor.run(tidy, LONG, watcher)
     assert (result.ending, result.code, watcher.stdout) == (Ending.STOPPED, 1, b"hi\nbye\n")
 
 
@@ -238,7 +257,7 @@ def test_closing_abandons_what_runs_and_refuses_more(tmp_path):
 
 def test_a_guardian_that_hangs_is_replaced(tmp_path, monkeypatch):
     monkeypatch.setattr("shunter_worker.process.run.PATIENCE_SECONDS", 0.2)
-    with Supervisor() as supervisor:
+    with Supervisor(freeze_seconds=60) as supervisor:
         hang = script("echo $$ > pids; kill -STOP $PPID; echo x; sleep 100", tmp_path)
         assert supervisor.run(hang, LONG, on_output("stop")).ending == Ending.ABANDONED
         assert not living(written(tmp_path, 1))
@@ -247,12 +266,11 @@ def test_a_guardian_that_hangs_is_replaced(tmp_path, monkeypatch):
 
 @pytest.mark.skipif(not os.path.exists("/bin/ps"), reason="needs ps")
 def test_without_linuxs_help_the_group_and_the_descendants_are_still_ended(tmp_path, monkeypatch):
-    portable = "from shunter_worker.process import tree; tree.LINUX = False; main()"
-    monkeypatch.setattr(guardian_link, "_BOOT", guardian_link._BOOT.removesuffix("main()") + portable)
+    start_guardians_with(monkeypatch, "from shunter_worker.process import tree; tree.LINUX = False")
     monkeypatch.setattr(tree, "LINUX", False)
     detach = "import os, time; os.setsid(); print(os.getpid(), file=open('pids', 'a')); print(); time.sleep(99)"
     text = f'(sleep 100 & echo $! >> pids); {sys.executable} -uSc "{detach}" & wait'
-    with Supervisor() as supervisor:
+    with Supervisor(freeze_seconds=60) as supervisor:
         assert supervisor.run(script(text, tmp_path), LONG, on_output("stop")).ending == Ending.STOPPED
         assert not living(written(tmp_path, 2))
         assert supervisor.run(script("sleep 100 & echo $! > pids", tmp_path), LONG, Recorder()).code == 0

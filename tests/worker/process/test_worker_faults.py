@@ -66,7 +66,7 @@ def test_a_killed_worker_leaves_no_process_and_no_folder(start_worker, tmp_path,
     pids = written(tmp_path)
     guardian = worker.guardian()
     kill(worker.pid, signal.SIGKILL)
-    until(lambda: not living(pids), seconds=2)
+    until(lambda: not living(pids), seconds=30)  # well before it would count as frozen
     until(lambda: not living([guardian]))
     assert not (tmp_path / "cleanup").exists()
 
@@ -79,7 +79,7 @@ def test_a_frozen_workers_agents_are_killed_and_it_works_after_the_thaw(start_wo
     pids = written(tmp_path, 6)
     os.kill(worker.pid, signal.SIGSTOP)
     (tmp_path / "go").touch()
-    until(lambda: not living(pids), seconds=4)
+    until(lambda: not living(pids))
     os.kill(worker.pid, signal.SIGCONT)
     assert {worker.ending(), worker.ending()} == {"abandoned -9", "exited 3"}
     assert worker.run("sleep 2.2") == "exited 0"

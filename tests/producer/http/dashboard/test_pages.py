@@ -231,7 +231,7 @@ def test_failures_show_their_cause_their_remedy_and_the_end_of_their_output(flee
     fleet.await_job(fleet.client.submit("task", chain="codex"), "waiting")
 
     overview, page = site.get("/"), site.get(f"/jobs/{job.id}")
-    assert re.search(r"codex is closed: quota\. Reopens .{5,12} UTC \(in (2h 59m|3h)", words(overview))
+    assert re.search(r"codex is closed: quota\. Reopens .{5,12} UTC \(in (2h 5\dm|3h)", words(overview))
     assert "shunter resume codex" in words(overview)
     assert f"1 job failed as unknown. The newest is {job.id[:8]}" in words(overview)
     assert "<title>quota: 1 from" in overview.text

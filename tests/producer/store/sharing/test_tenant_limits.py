@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.waiting import stay_within_one_day
+
 
 def test_max_running_holds_across_workers_and_holds_nobody_else(shared):
     shared.join("one", tenants={"billing": {"max_running": 2}})
@@ -29,6 +31,7 @@ def test_max_running_holds_across_workers_and_holds_nobody_else(shared):
     ],
 )
 def test_spending_on_any_backend_holds_a_tenant_until_the_next_day(shared, limit, usage, words):
+    stay_within_one_day()
     shared.join(tenants={"billing": limit})
     for backend in "ab":
         shared.add(tenant="billing", chain=backend)
@@ -46,6 +49,7 @@ def test_spending_on_any_backend_holds_a_tenant_until_the_next_day(shared, limit
 
 
 def test_a_held_job_says_which_limit_holds_it_now_and_goes_when_that_is_lifted(shared):
+    stay_within_one_day()
     shared.join(tenants={"billing": {"max_running": 1, "daily_tokens": 10}})
     _, held = shared.add(2, tenant="billing")
     lease = shared.take()
