@@ -18,7 +18,7 @@ from tests.support.real_clis import BACKENDS, MOCKS, SAY, SHELL
 from tests.support.redis_server import RedisServer
 from tests.support.repos import make_repo
 from tests.support.tools import program
-from tests.support.waiting import until
+from tests.support.waiting import stay_within_one_day, until
 
 SILENCE_SECONDS = 8
 TALK_UNTIL_FILE = '(until test -e "$0"; do echo starting >&2; sleep 1; done) & exec "$@"'
@@ -26,7 +26,7 @@ LONGER_THAN_SILENCE = SILENCE_SECONDS + 2
 PRICES = {"input": 1000, "cached": 100, "output": 10_000}
 LISTEN = "import socket, time; s = socket.create_server(('127.0.0.1', 0)); open('up', 'w'); time.sleep(900)"
 SERVER = f'{sys.executable} -c "{LISTEN}"'
-AWAIT_SERVER = "until test -e up; do sleep 0.1; done; sleep 1"
+AWAIT_SERVER = "until test -e up; do sleep 0.1; done; sleep 3"  # so that the worker looks at it meanwhile
 CONNECT = f"{sys.executable} -c \"import socket; socket.create_connection(socket.create_server(('127.0.0.1', 0)).getsockname())\""  # noqa: E501
 IN_BACKGROUND = {
     "codex": lambda command: codex.shell(command, yield_time_ms=250),
@@ -56,7 +56,7 @@ def codex_delegating(*, waits):
         history = json.dumps(request["input"])
         calls = history.count('"function_call_output"')
         if "THE-JOB" not in history:
-            return codex.say("Did my part.") if waits else codex.shell("sleep 50; touch late")
+            return codex.say("Did my part.") if waits else codex.shell("sleep 500; touch late")
         if calls == 0:
             return codex.agent_tool("spawn_agent", message="Do a part.")
         if calls == 1 and waits:
@@ -95,8 +95,8 @@ CASES = {
         "claude", [claude.tool("Bash", {"command": LATE_EDIT, "timeout": 500}), *map(claude.text, ["Soon.", "Done."])]
     ),
     "claude-subagent": Case("claude", claude_delegating(f"sleep {LONGER_THAN_SILENCE}; echo late > late.txt")),
-    "codex-unfinished": Case("codex", [IN_BACKGROUND["codex"]("sleep 50; touch late"), codex.say("Done.")]),
-    "gemini-unfinished": Case("gemini", [IN_BACKGROUND["gemini"]("sleep 50; touch late"), gemini.text("Done.")]),
+    "codex-unfinished": Case("codex", [IN_BACKGROUND["codex"]("sleep 500; touch late"), codex.say("Done.")]),
+    "gemini-unfinished": Case("gemini", [IN_BACKGROUND["gemini"]("sleep 500; touch late"), gemini.text("Done.")]),
     "codex-subagent-unfinished": Case("codex", codex_delegating(waits=False)),
     **{
         f"{cli}-server": Case(
@@ -143,12 +143,12 @@ CASES = {
     "claude-cap": Case(
         "claude", [claude.tool("Bash", {"command": "sleep 50"}, output_tokens=4000)], {"max_tokens": 2000}
     ),
-    "claude-subagent-cap": Case("claude", claude_delegating("sleep 3", 4000), {"max_tokens": 2000}),
+    "claude-subagent-cap": Case("claude", claude_delegating("sleep 50", 4000), {"max_tokens": 2000}),
     "claude-answer-over-cap": Case("claude", [claude.text("Done.", output_tokens=4000)], {"max_tokens": 2000}),
     "codex-subagent": Case("codex", codex_delegating(waits=True), {"max_cost_usd": 5}),
     "gemini-subagent-cap": Case(
         "gemini",
-        [gemini.tool("invoke_agent", {"agent_name": "generalist", "prompt": "Do a part."}), SHELL["gemini"]("sleep 3")],
+        [gemini.tool("invoke_agent", {"agent_name": "generalist", "prompt": "Do a part."}), SHELL["gemini"]("sleep 9")],
         {"max_cost_usd": 0.3},
         {"prices": PRICES},
     ),
@@ -180,7 +180,7 @@ ABOUT_SILENCE = {
 
 
 def talk_while_starting(backend, api, called):
-    """On a busy machine, claude and gemini take longer than SILENCE_SECONDS to start. This fills that time alone."""
+    """On a busy machine, a CLI takes longer than SILENCE_SECONDS to start. This fills that time alone."""
     script = api.next_reply
 
     def next_reply(*request):
@@ -218,7 +218,7 @@ def runs(tmp_path_factory):
         apis = {name: stack.enter_context(MOCKS[case.cli](case.script)) for name, case in CASES.items()}
         backends = {name: BACKENDS[case.cli](apis[name], folder) | case.backend for name, case in CASES.items()}
         for name in ABOUT_SILENCE:
-            if CASES[name].cli != "codex":
+            if "sandbox" not in CASES[name].options:
                 talk_while_starting(backends[name], apis[name], folder / f"{name}-called")
         fleet = stack.enter_context(Fleet(folder / "fleet", redis, tools=[program("bwrap")]))
         fleet.configure(
@@ -327,6 +327,7 @@ def test_an_answer_that_passes_a_cap_is_kept(runs):
 
 def test_a_run_that_is_cut_off_has_an_estimated_cost_that_closes_its_backend(runs):
     until(lambda: len(runs.apis["claude-cut-off"].requests) >= 2, 240)
+    stay_within_one_day(30)
     runs.client.cancel(runs.ids["claude-cut-off"])
     usage = runs["claude-cut-off"].attempts[0].usage
     assert usage.total_tokens >= 150_000
