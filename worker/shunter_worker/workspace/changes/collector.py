@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from shunter_worker.workspace.changes.by_products import is_in_by_product, rule_by_name
+from shunter_worker.workspace.changes.hidden import bring_back, find_hidden
 from shunter_worker.workspace.changes.history import (
     Places,
     left_out_of,
@@ -111,11 +112,14 @@ class Collector:
             return [shown(path) for path in restore_patch(self._tree, self._commit, self._start_tree, patch)]
 
     def collect(self) -> Changes:
-        """The patch, once the agent has ended. Work in another work tree is first brought into the checkout."""
+        """The patch, once the agent has ended. Hidden files, and work in other work trees, are first brought in."""
         with explained(self._tree.git.action):
             snapshot = self._snapshot()
+            warnings = naming("Hidden by a sparse checkout or skip-worktree, and not taken as deleted", snapshot.hidden)
+            if snapshot.hidden:
+                bring_back(self._tree, snapshot.hidden)
+                snapshot = self._snapshot()  # they may include a .gitignore
             linked_trees = find_linked_trees(self._tree)
-            warnings = []
             stranded = []
             for linked in linked_trees:
                 name = listed([linked.path])
@@ -158,13 +162,14 @@ class Collector:
         with self._index_lock, explained(tree.git.action):
             self._reset_index()
             tree.git("read-tree", "--reset", tree_id)  # keeps the stamps of the files that are the same
-            now = take_snapshot(tree, self._commit, self._given, self._patch_bytes, with_new_files=False)
+            now = take_snapshot(tree, self._commit, self._given, self._patch_bytes, hidden={}, with_new_files=False)
             return tree.differing(tree_id, now.tree_id)
 
     def _snapshot(self) -> Snapshot:
         with self._index_lock:
             self._reset_index()
-            return take_snapshot(self._tree, self._commit, self._given, self._patch_bytes)
+            hidden = find_hidden(self._tree)
+            return take_snapshot(self._tree, self._commit, self._given, self._patch_bytes, hidden=hidden)
 
     def _reset_index(self) -> None:
         if not self._tree.is_folder(""):

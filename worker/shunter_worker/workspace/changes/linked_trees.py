@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
+from shunter_worker.workspace.changes.hidden import find_hidden
 from shunter_worker.workspace.changes.history import read_reflog, with_agents_objects
 from shunter_worker.workspace.changes.patch import make_patch
 from shunter_worker.workspace.changes.reader import TreeReader
@@ -58,7 +59,7 @@ def recover(tree: TreeReader, linked: LinkedTree, base_commit: str, snapshot_id:
     root = tree.root / linked.path
     other = TreeReader(root, replace(main.git, cwd=root)).using(GIT_WORK_TREE=root)
     other.git("read-tree", origin)
-    snapshot = take_snapshot(other, base_commit, {}, patch_bytes)
+    snapshot = take_snapshot(other, base_commit, {}, patch_bytes, hidden=find_hidden(tree, linked.record, linked.path))
 
     index.unlink()
     try:

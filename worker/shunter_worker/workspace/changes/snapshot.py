@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from shunter_worker.workspace.changes import conversions
+from shunter_worker.workspace.changes.hidden import stage_hidden
 from shunter_worker.workspace.changes.new_files import NewFiles, find_new_files
 from shunter_worker.workspace.changes.reader import Stamp, TreeReader, join_nul
 from shunter_worker.workspace.changes.sizes import heaviest
@@ -35,6 +36,8 @@ class Snapshot:
     """The files that .gitattributes will not let a checkout have byte for byte."""
     damaged_pointers: list[str]
     """The LFS files that the agent edited as pointers, without their data."""
+    hidden: list[str]
+    """The files that it has although the work tree lacks them, since the agent only hid them."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,16 @@ def take_snapshot(
     given: Mapping[str, Stamp | None],
     patch_bytes: int,
     *,
+    hidden: Mapping[str, str],
     with_new_files: bool = True,
 ) -> Snapshot:
-    """Bring git's index up to date with the files, and store it. `given` are the paths that are not the agent's."""
+    """Bring git's index up to date with the files, and store it.
+
+    `given` are the paths that are not the agent's, and `hidden` is what `find_hidden` found.
+    """
+    kept_hidden = stage_hidden(tree, hidden, given)
     entries = [entry for entry in _touched(tree) if not _is_as_given(tree, entry.path, given)]
+    entries = [entry for entry in entries if not (entry.deleted and entry.path in hidden)]
     gone = {entry.path for entry in entries if _is_gone(tree, entry)}
     _update_index(tree, gone, "--force-remove")
 
@@ -74,7 +83,7 @@ def take_snapshot(
 
     converted = conversions.keep_bytes(tree, [path for path in paths if path in attributes.converting])
     damaged = [path for path in paths if path in attributes.lfs and conversions.is_damaged_pointer(tree, path)]
-    return Snapshot(tree.git.line("write-tree"), new, converted, damaged)
+    return Snapshot(tree.git.line("write-tree"), new, converted, damaged, kept_hidden)
 
 
 def touched_paths(tree: TreeReader) -> list[str]:
