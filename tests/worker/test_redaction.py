@@ -1,10 +1,13 @@
+import base64
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shunter import Settings
 from shunter_worker import environment
 from shunter_worker.attempt.output_log import OutputLog
-from shunter_worker.redaction import Redactor
+from shunter_worker.redaction import Redactor, found_in_base64
 
 SECRET = "made-up-secret-0123456789"
 
@@ -68,3 +71,11 @@ def test_a_value_that_may_be_a_secret_is_masked_in_messages_but_not_in_answers()
     redactor = Redactor.of(Settings(backends={"a": {"type": "command", "command": ["true"], "env": env}}), {})
     text = "first-second 100000000"
     assert (redactor.mask_all(text), redactor.mask_known(text)) == ("[redacted] 100000000", text)
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+@pytest.mark.parametrize("secret", ["made-up???>>>", "made-up???>>>é", "made-up???>>>1"])
+def test_a_secret_is_found_in_base64_wherever_it_starts_and_one_that_only_looks_alike_is_not(encode, secret):
+    others = [f"M{secret[1:]}", f"{secret[:-1]}z"]
+    for before in (b"", b"\xff", b"\xff\xff"):
+        assert found_in_base64(encode(before + secret.encode() + b"\xff"), [secret, *others]) == [secret]

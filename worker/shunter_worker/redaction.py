@@ -1,6 +1,8 @@
 """Keeps secrets out of logs and stored records."""
 
+import base64
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -32,6 +34,7 @@ _KEY_STARTS = (
 _UNFINISHED_KEY = re.compile(rb"(?:\b(?:%b)|:/)\S{0,4000}\Z|:\Z" % b"|".join(map(re.escape, _KEY_STARTS)))
 _COMMON_LINE = re.compile(r"-----(BEGIN|END) [A-Z ]+-----")
 _URL_PASSWORD = re.compile(r"(://[^/@\s:]{0,200}:)[^/@\s]{1,500}(?=@)")
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 class Redactor:
@@ -117,6 +120,22 @@ class Redactor:
         if "://" in text:
             text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
         return text
+
+
+def found_in_base64(content: bytes, secrets: Iterable[str]) -> list[str]:
+    """Those of the secrets that the content has in base64 of either alphabet, even as part of a longer text."""
+    unwrapped = content.translate(_FROM_URL_SAFE, delete=b" \t\r\n")
+    return [secret for secret in secrets if any(form in unwrapped for form in base64_forms(secret))]
+
+
+def base64_forms(secret: str) -> list[bytes]:
+    """The letters that stand for it alone, for each of the three places in a group of bytes at which it may start."""
+    forms = []
+    for offset in range(3):
+        shifted = bytes(offset) + secret.encode(errors="surrogateescape")
+        # A letter holds 6 bits, and one at either end may share them with a neighbouring byte.
+        forms.append(base64.b64encode(shifted)[math.ceil(offset * 8 / 6) : len(shifted) * 8 // 6])
+    return forms
 
 
 def setup_secrets(repo: RepoSettings, source: Mapping[str, str]) -> dict[str, str]:

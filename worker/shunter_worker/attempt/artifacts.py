@@ -18,6 +18,7 @@ from shunter_worker.attempt.context import AttemptContext
 from shunter_worker.attempt.given_files import new_in_follow_up, read_part, write_inside
 from shunter_worker.checkpoints.agent_files import Allowance, read_beneath
 from shunter_worker.checkpoints.checkpoint import Unusable
+from shunter_worker.redaction import found_in_base64
 from shunter_worker.workspace.changes.wording import naming
 from shunter_worker.workspace.globs import matching
 from shunter_worker.workspace.setups.files import is_file_in
@@ -138,6 +139,7 @@ def _read(context: AttemptContext, root: Path, path: str, room_bytes: int) -> by
         raise Unusable(f"they would pass limits.artifact_bytes ({limit_bytes:,} bytes)") from None
     if content is None:
         raise Unusable("they are links or special files")
-    if context.services.redactor.found_in([content, path.encode()]):
+    redactor = context.services.redactor
+    if redactor.found_in([content, path.encode()]) or found_in_base64(content, redactor.names_by_spelling):
         raise Unusable("they hold one of the worker's secrets")
     return content
