@@ -22,8 +22,8 @@ def start(fleet, backends, repo=None, env=None, attempts=1):
 def test_a_patch_is_never_rewritten_and_one_that_adds_a_secret_is_withheld(fleet):
     backends = {
         "exact": agent(r"printf 'import postgres_driver\r\n' >> calc.py; printf 'caf\351' > latin; echo done"),
-        "leaks": agent("echo $MY_TOKEN > config.py; cp config.py x$MY_TOKEN; echo done", "cat", pass_env=["MY_TOKEN"]),
-        "crashes": agent('echo "$MY_TOKEN" > config.py; exit 1', pass_env=["MY_TOKEN"]),
+        "leaks": agent("echo $MY_TOKEN | tee config.py a.bak > x$MY_TOKEN; echo done", "cat", pass_env=["MY_TOKEN"]),
+        "crashes": agent('echo "$MY_TOKEN" | tee a.bak > config.py; exit 1', pass_env=["MY_TOKEN"]),
     }
     env = {"MY_TOKEN": SECRET, "POSTGRES_PASSWORD": "postgres"}
     source = start(fleet, backends, {"verify_pass_env": ["POSTGRES_PASSWORD"]}, env, attempts=2)
@@ -40,6 +40,8 @@ def test_a_patch_is_never_rewritten_and_one_that_adds_a_secret_is_withheld(fleet
     for job in (leaked, crashed):
         assert "withheld, as it adds a secret: the value of MY_TOKEN in config.py" in job.attempts[0].error.message
         assert job.attempts[0].patch is None
+        assert job.attempts[0].why_no_patch.startswith("The patch is withheld")
+        assert job.attempts[0].warnings == ("Left out of the patch, as by-products: a.bak",)
         assert SECRET not in json.dumps(job.model_dump(mode="json"))
 
 

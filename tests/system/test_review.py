@@ -38,13 +38,15 @@ def closed(fleet):
 
 def test_objections_go_back_to_the_author_for_some_rounds_and_use_up_no_retry(fleet):
     reviewers = {"twice": agent("", OBJECTS, "", OBJECTS, "", APPROVES), "never": agent(OBJECTS)}
-    start(fleet, reviewers, retry={"attempts": 1})
+    stashing = agent(f"echo idea >> calc.py; git stash -q; {WRITES}")
+    start(fleet, {**reviewers, "author": stashing}, retry={"attempts": 1})
+    stash = "Left out of the patch, as work that is only in stash@{0}: calc.py"
 
     job = reviewed(fleet, "twice", rounds=3)
     assert (job.state, job.result.backend, job.result.changed_files) == ("succeeded", "author", ("work.txt",))
     assert [attempt.role for attempt in job.attempts] == ["author", "reviewer"] * 3
     assert [(verdict.round, verdict.approved) for verdict in job.verdicts] == [(1, False), (2, False), (3, True)]
-    assert "+5\n" in job.result.patch
+    assert ("+5\n" in job.result.patch, job.result.warnings) == (True, (stash,))
     assert "objects:\n- work.txt lacks a test" in job.result.text
     assert "Review 3: approved. Fine." in [step.text for step in fleet.client.steps(job.id)]
 
@@ -52,7 +54,9 @@ def test_objections_go_back_to_the_author_for_some_rounds_and_use_up_no_retry(fl
     assert (failed.state, failed.result, len(failed.attempts)) == ("failed", None, 4)
     assert (failed.error.category, "work.txt lacks a test" in failed.error.message) == ("verify_failed", True)
     assert "+3\n" in fleet.cli("show", failed.id, "--patch").stdout
-    assert "Review 2: 1 objection. Not yet.\n- work.txt lacks a test" in fleet.cli("show", failed.id).stdout
+    shown = fleet.cli("show", failed.id).stdout
+    assert "Review 2: 1 objection. Not yet.\n- work.txt lacks a test" in shown
+    assert f"warning: {stash}" in shown
 
 
 def test_the_reviews_chain_falls_back_and_closes_only_its_own_backends(fleet):

@@ -111,9 +111,8 @@ def explain(job: Job) -> None:
         elif job.repo and job.access == "read-only":
             output.note("The job was read-only. To let the agent change files, add --access edit.")
     if job.error:
-        for attempt in job.attempts[-1:]:
-            for warning in attempt.warnings:
-                output.note(f"warning: {warning}", "yellow")
+        for warning in _latest_warnings(job):
+            output.note(f"warning: {warning}", "yellow")
         output.note(f"error: {job.error.message}", "red")
         hint = _hint(job, job.error)
         if _found_no_usable_backend(job) and "demo" not in hint:  # some hints give the first steps themselves
@@ -188,7 +187,7 @@ def job_page(job: Job) -> None:
         for attempt in job.attempts:
             if attempt.checkpoint_error:
                 output.say(f"Attempt {attempt.number}: {attempt.checkpoint_error}", "yellow")
-        for warning in job.attempts[-1].warnings:
+        for warning in _latest_warnings(job):
             output.say(f"warning: {warning}", "yellow")
         for check in job.authors_attempts[-1].checks:
             output.say(_check_line(check), "" if check.passed else "red")
@@ -210,6 +209,14 @@ def job_page(job: Job) -> None:
         output.say(job.result.text.rstrip("\n"))
         for source in job.result.sources:
             output.say(f"- {source.title}: {source.url}")
+
+
+def _latest_warnings(job: Job) -> list[str]:
+    """Those of the latest work and of its review, unless a result has them."""
+    if job.result:
+        return []
+    attempts = [*job.authors_attempts[-1:], *job.attempts[-1:]]
+    return list(dict.fromkeys(warning for attempt in attempts for warning in attempt.warnings))
 
 
 def _facts(job: Job) -> dict[str, str]:

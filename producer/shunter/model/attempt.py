@@ -100,6 +100,8 @@ class Attempt(StoredRecord):
     """The CLI's own id for the conversation, if it gave one."""
     patch: str | None = None
     """What a failed attempt had changed when it ended; or the patch that it put to review, or objected to."""
+    why_no_patch: str | None = None
+    """Why a failed attempt's changes were withheld or could not be read, if that is so."""
     verdict: ReviewVerdict | None = None
     """What a reviewer decided. An objection is no `error`, since the review itself went well."""
     feedback: str | None = None
@@ -115,7 +117,7 @@ class Attempt(StoredRecord):
     refused_hosts: tuple[str, ...] = ()
     """The first twenty of the hosts that its sandboxes were not allowed to reach, each as HOST:PORT."""
     warnings: tuple[str, ...] = ()
-    """For a failed attempt, what else went wrong, such as a denied action. A result has its own."""
+    """For an attempt that failed or was put to review, what else went wrong, such as a denied action."""
     checks: tuple[Check, ...] = ()
     """The repository's set-up and verify commands that it ran or reused, in order."""
 

@@ -40,24 +40,19 @@ def require_changes(context: AttemptContext) -> None:
     )
 
 
-def keep_rejected_patch(context: AttemptContext, rejected: Rejected) -> None:
-    """Saves what a failed attempt had changed, for the operator and for the next attempt's prompt.
-
-    If that cannot be done, the failure's message says why.
-    """
+def keep_rejected_patch(context: AttemptContext) -> None:
+    """Saves what a failed attempt had changed, for the operator and for the next attempt's prompt, or why not."""
     repository = context.repository
     if not repository:
         return
     try:
         danger = _danger(context, repository)
     except WorkspaceError as error:
-        _add_to_message(rejected, f"No patch was kept. {error.message}")
+        context.why_no_patch = f"No patch was kept. {error.message}"
         return
     if danger:
-        _add_to_message(rejected, danger.failure.message)
-        return
-    context.warnings += repository.changes().warnings
-    if repository.changes().patch:
+        context.why_no_patch = danger.failure.message
+    elif repository.changes().patch:
         context.rejected_patch = repository.changes().patch
 
 
@@ -78,9 +73,3 @@ def _danger(context: AttemptContext, repository: Repository) -> Rejected | None:
             hint="Make the repository's LFS data available to the worker.",
         )
     return None
-
-
-def _add_to_message(rejected: Rejected, sentence: str) -> None:
-    failure = rejected.failure
-    if sentence != failure.message:
-        rejected.failure = failure.model_copy(update={"message": f"{failure.message.rstrip('.')}. {sentence}"})

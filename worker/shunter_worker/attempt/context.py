@@ -57,6 +57,11 @@ class Repository:
             return self.start_patch
         return None
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What the patch lacks, if it has been read."""
+        return self._changes.warnings if self._changes else ()
+
     def changes(self) -> Changes:
         """What the agent changed. The first call reads the files, so nothing that runs after it adds to the patch."""
         if self._changes is None:
@@ -129,12 +134,14 @@ class AttemptContext:
 
     failure: Failure | None = None
     """Why the attempt failed, with secrets masked."""
-    failure_warnings: tuple[str, ...] = ()
-    """The warnings that a result would have carried, with secrets masked."""
+    attempt_warnings: tuple[str, ...] = ()
+    """The warnings of an attempt that gives the job no result, with secrets masked."""
     feedback: str | None = None
     """What the next attempt is told about this one's rejected work."""
     rejected_patch: str | None = None
     """What the agent had changed when its work was rejected, or was put to review."""
+    why_no_patch: str | None = None
+    """Why a failed attempt has no `rejected_patch`, whatever its agent had changed."""
 
     @property
     def job(self) -> Job:
@@ -183,12 +190,13 @@ class AttemptContext:
                 "usage": self.outcome.usage,
                 "session_id": self.outcome.session_id,
                 "patch": self.rejected_patch,
+                "why_no_patch": self.why_no_patch,
                 "verdict": self.verdict,
                 "feedback": self.feedback,
                 "resumed_from": progress.get("resumed_from"),
                 "prompt_extended": bool(progress.get("prompt_extended")),
                 "checkpoint_error": progress.get("checkpoint_error"),
-                "warnings": self.failure_warnings,
+                "warnings": self.attempt_warnings,
                 "without_agent": not self.needs_agent,
                 "checks": tuple(self.checks),
                 "refused_hosts": tuple(self.refused_hosts),

@@ -20,12 +20,17 @@ def note_failure(context: AttemptContext, error: Exception) -> None:
     """Sets the context's failure and its warnings, and the feedback for the next attempt if there is any."""
     failure = _classify(context, error)
     message = failure.message
+    if context.why_no_patch:
+        if context.why_no_patch != message:
+            message = f"{message.rstrip('.')}. {context.why_no_patch}"
+        context.why_no_patch = _storable(context, context.why_no_patch)
     for note in context.network_notes[-_NOTES_QUOTED:]:
         message = f"{message.rstrip('.')}. {note}"
     hint = naming_backend(failure.hint, context.backend_name)
     context.failure = failure.model_copy(update={"message": _storable(context, message), "hint": hint})
-    warnings = dict.fromkeys([*context.outcome.warnings, *context.warnings, *uncounted_spending(context)])
-    context.failure_warnings = tuple(_storable(context, warning) for warning in warnings)
+    of_patch = context.repository.warnings if context.repository else ()
+    warnings = dict.fromkeys([*context.outcome.warnings, *context.warnings, *of_patch, *uncounted_spending(context)])
+    context.attempt_warnings = tuple(_storable(context, warning) for warning in warnings)
     if isinstance(error, Rejected) and error.feedback:
         context.feedback = _storable(context, error.feedback)
 

@@ -59,7 +59,7 @@ def recall_objections(context: AttemptContext) -> None:
 
 
 def make_draft(context: AttemptContext) -> None:
-    """Turns the author's result into a draft, and keeps its patch on the attempt, whatever the verdict."""
+    """Turns the author's result into a draft, and keeps its patch and warnings on the attempt, whatever the verdict."""
     if not (context.job.review and context.repository and context.result):
         return
     if not context.needs_agent:  # a clean merge has only what was reviewed already
@@ -69,6 +69,7 @@ def make_draft(context: AttemptContext) -> None:
         own_patch = context.repository.checkout.collector.own_patch(context.repository.changes())
     context.result = Draft(**context.result.model_dump(), own_patch=own_patch)
     context.rejected_patch = context.result.patch or None
+    context.attempt_warnings = context.result.warnings
 
 
 def load_draft(context: AttemptContext) -> None:
@@ -112,7 +113,7 @@ def take_verdict(context: AttemptContext) -> None:
     _add_step(context, verdict)
     if not verdict.approved:
         context.rejected_patch = context.draft.patch or None
-        context.failure_warnings = tuple(uncounted_spending(context))
+        context.attempt_warnings = tuple(uncounted_spending(context))
         return
 
     warnings = [f"The reviewer approved, but noted: {objection}" for objection in verdict.objections]

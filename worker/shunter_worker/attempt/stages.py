@@ -110,6 +110,6 @@ def _run_in_order(context: AttemptContext) -> None:
     try:
         for stage in STAGES:
             stage(context)
-    except Rejected as rejected:
-        changes.keep_rejected_patch(context, rejected)  # now, while the checkout still exists
+    except Rejected:
+        changes.keep_rejected_patch(context)  # now, while the checkout still exists
         raise

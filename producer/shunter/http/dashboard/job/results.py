@@ -7,7 +7,7 @@ from typing import Any
 from shunter.http.dashboard.endpoint import PageRequest
 from shunter.http.dashboard.results.answers import Answer, answer_of
 from shunter.http.dashboard.results.diffs import DiffPage, page_of_files
-from shunter.http.dashboard.results.work import Patch, patch_of, patches_by_attempt, why_no_patch
+from shunter.http.dashboard.results.work import Patch, patch_of, patches_by_attempt
 from shunter.model.attempt import Attempt
 from shunter.model.job import Job
 
@@ -39,7 +39,7 @@ async def page_values(request: PageRequest, job: Job) -> dict[str, Any]:
 def _results_of(job: Job) -> Results:
     checked = next((attempt for attempt in reversed(job.authors_attempts) if attempt.ended_at), None)
     reviews = [attempt for attempt in job.attempts if attempt.verdict and checked and attempt.number > checked.number]
-    withheld = why_no_patch(checked) if checked else None
+    withheld = checked.why_no_patch if checked else None
     patch = None if withheld else patch_of(job)
     warnings = job.warnings
     if job.result:

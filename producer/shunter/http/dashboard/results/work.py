@@ -1,14 +1,10 @@
 """The patches that a job and its attempts kept."""
 
-import re
 from dataclasses import dataclass
 
 from shunter.model.attempt import Attempt
 from shunter.model.failures import Category
 from shunter.model.job import Job
-
-# How a worker ends a failure's message when it keeps no patch.
-_WHY_NO_PATCH = re.compile(r"(?:The patch is withheld, |No patch was kept\. ).*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -38,14 +34,6 @@ def patch_of(job: Job) -> Patch | None:
     if job.result is None:
         return next(reversed(patches_by_attempt(job).values()), None)
     return Patch(job.result.patch) if job.result.patch else None
-
-
-def why_no_patch(attempt: Attempt) -> str | None:
-    """Why nobody may have what the attempt changed, if that is so."""
-    if attempt.error is None or attempt.patch:
-        return None
-    found = _WHY_NO_PATCH.search(attempt.error.message)
-    return found[0] if found else None
 
 
 def _title(attempt: Attempt) -> str:
