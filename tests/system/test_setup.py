@@ -1,5 +1,6 @@
 """Set-up, clean verify, the untouched commit and protected paths, on a real worker."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -46,6 +47,7 @@ NODE_PROJECT = {
     "checker/run.js": "#!/usr/bin/env node\nprocess.exit(require(process.cwd() + '/index.js') ? 0 : 1)\n",
     "index.js": "module.exports = 0\n",
 }
+BUILD = "mkdir -p out; echo '#!/bin/sh' | cat - main.sh > out/app; chmod +x out/app"
 
 
 def sh(script):
@@ -65,6 +67,10 @@ def repositories(log):
         "linked": (
             {"pkg/index.js": "good\n", "lock": ""},
             {"setup": sh("cp -r pkg copies"), "setup_inputs": ["lock"], "verify": sh("grep good copies/*")},
+        ),
+        "built": (
+            {"main.sh": "true\n"},
+            {"setup": sh(BUILD), "verify": sh(f"if [ -e rebuild ]; then {BUILD}; fi; out/app")},
         ),
         "node": (
             NODE_PROJECT,
@@ -179,6 +185,16 @@ def test_verify_never_tests_set_up_s_copy_of_an_older_file_whichever_tool_made_i
     commit(fleet.folder / "linked" / "source", {"pkg/index.js": "good 4\n"})
     unrelated = run(fleet, "linked", "touch other.js")
     assert checks(unrelated.attempts[0]) == [("setup", True, False), ("verify", True, False)]
+
+
+def test_a_verify_that_may_have_run_a_build_of_older_code_says_so(fleet):
+    broken = run(fleet, "built", "echo false > main.sh")
+    assert re.match("Verify may have tested old code.*: out/app. ", broken.result.warnings[0])
+    assert run(fleet, "built", "touch README").result.warnings == ()
+
+    commit(fleet.folder / "built" / "source", {"main.sh": "true again\n"})
+    assert run(fleet, "built", "touch README").result.warnings == broken.result.warnings
+    assert run(fleet, "built", "touch rebuild").result.warnings == ()
 
 
 @pytest.mark.parametrize("sandbox", [False, True])

@@ -10,7 +10,7 @@ from shunter_worker.process import Supervisor
 from shunter_worker.workspace import WorkspaceError, Workspaces
 from shunter_worker.workspace.host_cache import HostCache
 from shunter_worker.workspace.selection import differing
-from shunter_worker.workspace.setups import files, rewriting
+from shunter_worker.workspace.setups import built, files, rewriting
 from tests.support.repos import commit, git, make_repo
 
 
@@ -103,3 +103,13 @@ def test_every_kind_of_change_to_a_matching_path_is_seen(tmp_path, pattern, edit
     with Supervisor() as supervisor, Workspaces(Settings(work_dir=tmp_path), supervisor) as workspaces:
         before, after = (workspaces.select(repo, base, each, repo.protected, lambda: False) for each in (None, patch))
     assert differing(before, after) == touched
+
+
+def test_built_code_is_told_from_installed_packages_and_from_data(tmp_path):
+    builds = ["app", "dist/index.js", "pkg/fast.cpython-313.so", "target/classes/Main.class"]
+    installed = ["web/node_modules/p/i.js", "env/pyvenv.cfg", "env/x.py", "deps/six.py", "deps/six-1.dist-info/RECORD"]
+    for path in (*builds, *installed, ".env", "data.json", "pkg/_version.py", ".husky/_/husky.sh"):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).touch()
+    (tmp_path / "app").chmod(0o755)
+    assert sorted(built.built_code(tmp_path)) == builds

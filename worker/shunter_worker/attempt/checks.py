@@ -33,6 +33,8 @@ class Tree:
     repo: RepoSettings
     folder: Folder
     checkout: Checkout
+    old_builds: Sequence[str] = ()
+    """The code and programs in it that set-up made from other source files than it has now."""
 
 
 def run_setup(context: AttemptContext, tree: Tree, name: CheckName) -> CheckRun:

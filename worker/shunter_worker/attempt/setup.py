@@ -29,18 +29,16 @@ from shunter_worker.workspace.errors import is_transient
 from shunter_worker.workspace.host_cache import Entry, cache_key
 from shunter_worker.workspace.selection import differing
 from shunter_worker.workspace.setups import Manifest, files, manifest, rewriting
+from shunter_worker.workspace.setups.built import SOURCES
 from shunter_worker.workspace.sources import location
 
-_LAYOUT = 1  # raise it when the saved form changes, so that two releases on one host keep apart
+_LAYOUT = 2  # raise it when the saved form changes, so that two releases on one host keep apart
 _NODE_NETWORK_ERROR = re.compile(r"\b(ECONNRESET|ECONNREFUSED|ETIMEDOUT|EAI_AGAIN|E429|E50[234])\b")
 _PROJECT_COPY = (
     "Set-up installs a copy of the repository's own code, so it runs again for every commit and patch, and the agent's "
     "own test runs may miss its edits. Make the install editable"
 )
 _OUTDATED_COPIES = "Set-up ran again for verify, and the agent's own test runs may have used set-up's old copies of"
-# What tests may import from a copy. Other files that set-up copies, such as a lock file, are for `setup_inputs`.
-_CODE_SUFFIXES = "py js mjs cjs jsx ts mts cts tsx rb php pm lua sh go rs c h"
-_CODE = tuple(f"*.{suffix}" for suffix in _CODE_SUFFIXES.split())
 _UNTOUCHED_INSTEAD = "Set-up failed on the work that this job started from, so the agent had the untouched commit's"
 
 
@@ -122,7 +120,7 @@ def clean_tree(context: AttemptContext, source: Source) -> Iterator[Tree]:
         if saved.manifest.executables:  # or they would pass for changes that verify made
             checkout.collector.disown_present_files()
         try:
-            yield Tree(source.repo, folder, checkout)
+            yield Tree(source.repo, folder, checkout, _built_from_other_code(context, source, saved.manifest))
         finally:
             context.services.setups.remove_later(folder)
 
@@ -211,7 +209,13 @@ def _copied_code_in(context: AttemptContext, source: Source, saved: _Saved) -> d
     copied = saved.manifest.copied_code
     if not copied:
         return {}
-    return {path: version for path, version in _versions(context, source, _CODE).items() if path in copied}
+    return {path: version for path, version in _versions(context, source, SOURCES).items() if path in copied}
+
+
+def _built_from_other_code(context: AttemptContext, source: Source, found: Manifest) -> Sequence[str]:
+    if found.built_code and cache_key(_versions(context, source, SOURCES)) != found.sources_digest:
+        return found.built_code
+    return ()
 
 
 def _versions(context: AttemptContext, source: Source, patterns: Sequence[str]) -> dict[str, str]:
@@ -257,7 +261,7 @@ def _run_and_save(context: AttemptContext, source: Source, tree: Tree, entry: En
     # Kept, such a change would enter the patch with the agent's next edit, or overwrite a later commit's file.
     warnings = naming("Set-up's changes to tracked files were discarded", edited)
     made = files.new_in_checkout(folder.cwd, before)
-    code = _versions(context, source, _CODE)
+    code = _versions(context, source, SOURCES)
 
     def describe(saved: Path) -> Manifest:
         for variable, paths in manifest.blank_secrets(saved, setup_secrets(source.repo, os.environ)).items():
@@ -274,6 +278,8 @@ def _run_and_save(context: AttemptContext, source: Source, tree: Tree, entry: En
             folder_names=rewriting.find(saved, manifest.random_parts(folder)),
             has_project_copy=has_project_copy,
             copied_code={path: code[path] for path in sorted(manifest.copied_among(code, folder.cwd, saved))},
+            built_code=manifest.built_in(saved),
+            sources_digest=cache_key(code),
             fingerprint=files.fingerprint(saved),
         )
 

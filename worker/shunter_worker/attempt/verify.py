@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from shunter.model.failures import Category
 from shunter.settings.repos import RepoSettings
@@ -16,6 +16,11 @@ from shunter_worker.rejection import Rejected
 from shunter_worker.workspace import WorkspaceError
 from shunter_worker.workspace.changes.wording import naming
 
+_OLD_BUILDS = (
+    "Verify may have tested old code, as set-up made these from other source files and verify built none again"
+)
+_BUILD_AGAIN = "Have `verify` build them, or list their sources in `setup_inputs`"
+
 
 def run_verify(context: AttemptContext) -> None:
     """Rejects the work unless the repository's `verify` command exits with 0."""
@@ -26,11 +31,14 @@ def run_verify(context: AttemptContext) -> None:
         return  # a question about the code can be answered while its tests fail
 
     with _tree_to_verify(context, repository) as tree:
+        built_at = _times_of_old_builds(tree)
         started_at = time.monotonic()
         run = checks.run_verify(context, tree, "verify")
         checks.record(context, "verify", tree.repo.verify, run.output, started_at, passed=run.exit.succeeded)
         if run.exit.succeeded:
             _note_what_it_rewrote(context, repository, tree)
+            if _times_of_old_builds(tree) == built_at:  # a verify command that builds knows best what is out of date
+                context.warnings += [f"{found}. {_BUILD_AGAIN}" for found in naming(_OLD_BUILDS, built_at)]
             return
     raise _failure(context, repository, run)
 
@@ -45,6 +53,15 @@ def _tree_to_verify(context: AttemptContext, repository: Repository) -> Iterator
     source = Source(repo, repository.base_commit, repository.verified_patch, repository.changes().patch)
     with clean_tree(context, source) as tree:
         yield tree
+
+
+def _times_of_old_builds(tree: Tree) -> dict[str, int]:
+    """When each of those that are there was last written."""
+    times = {}
+    for path in tree.old_builds:
+        with suppress(OSError):
+            times[path] = (tree.folder.cwd / path).lstat().st_mtime_ns
+    return times
 
 
 def _note_what_it_rewrote(context: AttemptContext, repository: Repository, tree: Tree) -> None:

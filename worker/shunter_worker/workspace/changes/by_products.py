@@ -58,7 +58,8 @@ def _as_regex(name: str) -> str:
     return re.escape(name).replace(r"\*", "[^/]*")
 
 
-_NAMED = [Rule(name, harmless=False) for name in (_INSTALLED + _LITTER).split()]
+_INSTALLED_RULES = [Rule(name, harmless=False) for name in _INSTALLED.split()]
+_NAMED = _INSTALLED_RULES + [Rule(name, harmless=False) for name in _LITTER.split()]
 _NAMED += [Rule(name, harmless=True) for name in _CACHES.split()]
 _ENDS_IN_NAME = re.compile("(?:^|/)(?:" + "|".join(f"({_as_regex(rule.name)})" for rule in _NAMED) + r")\Z")
 _MARKS = [Rule(name, harmless=False) for name in _ENVIRONMENT_MARKS]
@@ -76,6 +77,13 @@ def rule_by_name(path: str) -> Rule | None:
 def is_in_by_product(path: str) -> bool:
     """Whether the path, or a folder above it, has a by-product's name."""
     return any(rule_by_name(str(part)) for part in (path, *PurePath(path).parents))
+
+
+def holds_installed_packages(root: Path, folder: str) -> bool:
+    """Whether a folder is a package manager's, by its name or by what is in it."""
+    if rule_by_name(folder) in _INSTALLED_RULES or any((root / folder).glob("*.dist-info")):
+        return True
+    return any(os.path.lexists(root / folder / mark) for mark in _ENVIRONMENT_MARKS)
 
 
 def walk_without_by_products(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from shunter_worker.workspace.checkout import Checkout
 from shunter_worker.workspace.folders import Folder
-from shunter_worker.workspace.setups import files, rewriting
+from shunter_worker.workspace.setups import built, files, rewriting
 
 # The two parts of a saved set-up.
 _CHECKOUT = "checkout"
@@ -39,6 +39,10 @@ class Manifest(BaseModel):
     """It installed a copy of the repository's own code, so it is right for no other commit or patch."""
     copied_code: dict[str, str]
     """The source files that it holds copies of, each with its version. It is right only while they stay the same."""
+    built_code: list[str]
+    """The code and programs that it made in the checkout. Nothing shows which source files went into them."""
+    sources_digest: str
+    """Of all the source files that it ran on."""
     fingerprint: str
     """Of its files, to tell whether anything has touched them."""
 
@@ -101,6 +105,11 @@ def blank_secrets(saved: Path, secrets: Mapping[str, str]) -> dict[str, list[str
             part, _, rest = path.partition("/")
             places.setdefault(secrets[mentions.text], []).append(f"~/{rest}" if part == _HOME else rest)
     return places
+
+
+def built_in(saved: Path) -> list[str]:
+    """The saved set-up's `built_code`."""
+    return built.built_code(saved / _CHECKOUT)
 
 
 def has_project_copy(saved: Path, checkout: Path) -> bool:
