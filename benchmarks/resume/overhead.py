@@ -10,7 +10,7 @@ from tests.support.resuming import checkpoint_keys
 
 _FILES = 5000
 _STEPS = 12
-_PAIRS = 3
+_PAIRS = 7  # the checkout and the patch alone vary by more than the target from one attempt to the next
 _STEP = "sleep 2; echo edited >>src/0/$STEP.txt; echo new >step-$STEP; echo step $STEP"
 
 
