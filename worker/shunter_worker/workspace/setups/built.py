@@ -8,7 +8,8 @@ from shunter_worker.workspace.changes.by_products import holds_installed_package
 from shunter_worker.workspace.setups import files
 
 _SOURCE_SUFFIXES = """
-    py pyx js mjs cjs jsx ts mts cts tsx vue svelte rb php pm lua sh go rs c h cc cpp cxx hpp java kt scala cs swift proto
+    py pyx js mjs cjs jsx ts mts cts tsx vue svelte rb php pm lua sh
+    go rs c h cc cpp cxx hpp java kt scala cs swift proto
 """
 SOURCES = tuple(f"*.{suffix}" for suffix in _SOURCE_SUFFIXES.split())
 """What tests may run a copy or a build of. Other files that set-up reads, such as a lock file, are `setup_inputs`."""
