@@ -13,13 +13,14 @@ from tests.support.tools import program
 from tests.support.waiting import until
 
 # Each of pytest's processes has ports of its own, below those that the kernel gives to whoever asks for any.
-_FIRST_PORT = 20_000 + 300 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 300))
+_PORT_COUNT = 300
+_FIRST_PORT = 20_000 + _PORT_COUNT * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + _PORT_COUNT))
 
 
 def free_port():
     """A loopback port that no other test takes in the time until its server listens."""
-    for port in _ports:
+    for port in itertools.islice(_ports, _PORT_COUNT):
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
