@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from shunter.submission.intake import CHUNK_JOBS
 from tests.support.redis_server import RedisServer
 from tests.support.scheduling import Scheduler
-
-_CHUNK = 250  # as in a batch
 
 
 class Meter:
@@ -60,8 +59,8 @@ def run(scheduler: Scheduler, meter: Meter, count: int) -> None:
     [parent] = scheduler.submit(chain="b")
     ids = []
     with meter.scene("Submit the dependents"):
-        for _ in range(count // _CHUNK):
-            ids += scheduler.submit(_CHUNK, after=[parent])
+        for _ in range(count // CHUNK_JOBS):
+            ids += scheduler.submit(CHUNK_JOBS, after=[parent])
     with meter.scene("Cancel their parent"):
         jobs.cancel(parent, "Cancelled")
     with meter.scene("Retry it"):

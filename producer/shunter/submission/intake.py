@@ -33,7 +33,7 @@ from shunter.submission.tenant_limits import attributed, check_limits, limits_of
 from shunter.submission.webhook_hosts import check_webhook
 
 # One Lua call stores a chunk, and Redis does nothing else meanwhile.
-_CHUNK_JOBS = 250
+CHUNK_JOBS = 125
 _CHUNK_CHARS = 4_000_000
 
 # How long a batch that is partly stored waits for Redis to come back.
@@ -277,7 +277,7 @@ def _chunks(jobs: Sequence[NewJob]) -> Iterator[list[NewJob]]:
     for job in jobs:
         chunk.append(job)
         chars += len(job.prompt) + len(job.files)
-        if len(chunk) == _CHUNK_JOBS or chars > _CHUNK_CHARS:
+        if len(chunk) == CHUNK_JOBS or chars > _CHUNK_CHARS:
             yield chunk
             chunk = []
             chars = 0
