@@ -53,3 +53,21 @@ def test_a_job_on_a_path_is_not_retried_where_it_cannot_run_and_the_advice_works
     assert client.get(failed.id).error == failed.error
     _shunter, *arguments = refusal.value.hint.split("`")[1].split()
     assert laptop.cli(*arguments).stdout.strip() == "ok"
+
+
+def test_a_repository_is_counted_and_found_under_its_name_however_a_job_gave_it(laptop, tmp_path):
+    repo = make_repo(tmp_path / "app", {"a.txt": "a"})
+    link = tmp_path / "link"
+    link.symlink_to(repo)
+    client = laptop.configure(backends={"a": agent(ANSWER)}, repos={"billing": {"url": str(link)}}).client
+
+    def run(*arguments):
+        return json.loads(laptop.cli(*arguments, "--json").stdout)["id"]
+
+    by_name = run("run", "task", "--repo", "billing")
+    by_path = run("run", "task", "--repo", repo)
+    follow_up = run("follow-up", by_path, "more")
+
+    assert [(row.repo, row.attempts) for row in client.usage(by=["repo"])] == [("billing", 3)]
+    assert set(client.ids(repo="billing")) == {by_name, by_path, follow_up}
+    assert set(client.ids(repo=str(repo))) == {by_path, follow_up}

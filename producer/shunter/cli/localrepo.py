@@ -43,8 +43,7 @@ def has_uncommitted_changes(path: Path) -> bool:
 def allowing(settings: Settings, path: str) -> Settings:
     """Settings in which the path names a repository. If one already has it as its URL, its settings apply."""
     repo = RepoSettings(url=path)
-    for configured in settings.repos.values():
-        if Path(configured.url).expanduser().resolve() == Path(path):
-            repo = configured.model_copy(update={"url": path, "ref": None})  # a path means its current HEAD
-            break
+    name = settings.name_of_folder(path)
+    if name:
+        repo = settings.repos[name].model_copy(update={"url": path, "ref": None})  # a path means its current HEAD
     return settings.model_copy(update={"repos": {**settings.repos, path: repo}})

@@ -269,7 +269,9 @@ class Job(StoredRecord):
     """For a team job: each `$name`, and the job whose output it stands for."""
 
     repo: str | None = None
-    """The name, in the workers' settings, of the repository that it works on."""
+    """The name, in the workers' settings, of the repository that it works on, or the path of a local one."""
+    repo_name: str | None = None
+    """If `repo` is a path that the settings also name: that name, under which it is counted and can be found."""
     ref: str | None = None
     """The branch, tag or commit to start from; null for the repository's default."""
     base_commit: str | None = None

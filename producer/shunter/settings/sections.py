@@ -112,6 +112,13 @@ class Settings(Section):
         """Each pool's members, by its name."""
         return {name: pool.members for name, pool in self.pools.items()}
 
+    def name_of_folder(self, path: str) -> str | None:
+        """The name of the first repository whose URL is the folder at this absolute path, if there is one."""
+        for name, repo in self.repos.items():
+            if name != path and Path(repo.url).expanduser().resolve() == Path(path):
+                return name
+        return None
+
     @model_validator(mode="before")
     @classmethod
     def _complete_backends(cls, values: Any) -> Any:

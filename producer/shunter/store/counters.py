@@ -64,7 +64,7 @@ def usage(attempt: Attempt, tags: Sequence[str]) -> dict[str, float]:
 
 def breakdown(job: Job, attempt: Attempt, *, awaits_review: bool = False) -> dict[str, dict[str, float]]:
     """What an attempt adds to `breakdown:DAY`. Work that `awaits_review` gets its outcome with the verdict."""
-    owner = f"{job.tenant or ''}|{job.repo or ''}"
+    owner = f"{job.tenant or ''}|{job.repo_name or job.repo or ''}"
     amounts = _used(attempt)
     added = {f"{attempt.backend}|{attempt.role}|{owner}": amounts}
     if attempt.verdict:

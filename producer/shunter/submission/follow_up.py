@@ -8,6 +8,7 @@ from shunter.errors import Conflict, InvalidInput, unknown_name
 from shunter.model.job import Job
 from shunter.model.pools import Pools, backends_of
 from shunter.settings.values import LOCAL_QUEUE_PREFIX
+from shunter.store.index import own_labels
 from shunter.store.new_jobs import NewJob
 from shunter.store.parts import FILES
 from shunter.submission.features import FOLLOW_UP, check_features
@@ -34,11 +35,14 @@ def prepare_follow_up(intake: Intake, followed: Job, prompt: str, options: Mappi
     spec = {**job.spec, "features": [*job.spec.get("features", ()), FOLLOW_UP]}
     if followed.repo:
         spec["repo"] = followed.repo
+    if followed.repo_name:
+        spec["repo_name"] = followed.repo_name
+    labels = [*job.labels, *own_labels(followed.repo, ()), *own_labels(followed.repo_name, ())]
     if followed.pydantic_rules and options.get("schema") is None:
         spec["pydantic_rules"] = followed.pydantic_rules
     if job.fingerprint:  # the same words after another job are another request
         job = replace(job, fingerprint=f"{followed.id}:{job.fingerprint}")
-    return replace(job, spec=spec, follows=followed.id)
+    return replace(job, spec=spec, labels=labels, follows=followed.id)
 
 
 def check_option_names(options: Mapping[str, Any]) -> None:

@@ -169,6 +169,9 @@ class Intake:
             spec["features"] = features
         resolved = {"agent": agent, "team": team, "models": models, "input": input, "tags": _unique(request.tags)}
         spec |= {name: value for name, value in resolved.items() if value}
+        repo_name = self._repo_name(request.repo)
+        if repo_name:
+            spec["repo_name"] = repo_name
         if request.merge:  # not a copied option, since a follow-up must not inherit it
             spec["merge"] = True
         if request.files:
@@ -185,6 +188,7 @@ class Intake:
         if request.tenant:
             labels.append("has_tenant")
         labels += own_labels(request.repo, request.tags)
+        labels += own_labels(repo_name, ())
 
         # A job is given the output of those that it comes after, so they must be its tenant's, whoever submits it.
         earlier_jobs = self.store.for_tenant(request.tenant).jobs
@@ -204,6 +208,11 @@ class Intake:
             webhook_url=request.webhook,
             files=json.dumps(request.files) if request.files else "",
         )
+
+    def _repo_name(self, repo: str | None) -> str | None:
+        if repo and repo.startswith("/"):
+            return self.settings.name_of_folder(repo)
+        return None
 
     def _lifetime_seconds(self, request: JobRequest) -> float:
         """From the end of the delay to the deadline."""
