@@ -28,6 +28,17 @@ _EVENT_STYLES = {
     "failed": "red",
     "cancelled": "red",
 }
+# The details of these events say by themselves what happened.
+_TOLD_BY_DETAIL = (
+    "queued",
+    "waiting",
+    "started",
+    "attempt_succeeded",
+    "attempt_failed",
+    "agent_gone",
+    "publish_failed",
+    "cancelled",
+)
 
 
 def short(job_id: str) -> str:
@@ -66,8 +77,6 @@ def _progress_text(job: Job, line: Event) -> str:
     match line.event:
         case "submitted":
             return f"job {job.id}: {' → '.join(job.chain)}"
-        case "succeeded":
-            return f"succeeded {line.detail}"
         case "objected":
             return f"objections from {line.detail}"
         case "retried":
@@ -76,8 +85,12 @@ def _progress_text(job: Job, line: Event) -> str:
             return "failed"  # `explain` gives the error
         case "cancel_requested":
             return ""
-        case _:
+        case event if event in _TOLD_BY_DETAIL:
             return line.detail
+        case "started_afresh":
+            return f"started afresh: {line.detail}"
+        case event:  # its detail goes on from its name, as in "resumed from ..."
+            return f"{event.replace('_', ' ')} {line.detail}".strip()
 
 
 def conclude(job: Job, *, as_json: bool) -> None:
