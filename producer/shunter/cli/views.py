@@ -9,12 +9,10 @@ import typer
 from shunter.cli import output
 from shunter.model.attempt import Attempt, Check, Usage
 from shunter.model.failures import Category, Failure, naming_backend
-from shunter.model.fleet import WorkerInfo
 from shunter.model.job import Event, Job, State, Waiting
 from shunter.model.kinds import KINDS
 from shunter.model.publication import Publication
 from shunter.model.summary import JobSummary
-from shunter.settings.values import LOCAL_QUEUE_PREFIX
 from shunter.team import AgentStatus
 from shunter.text import preview, rough_span
 
@@ -141,18 +139,6 @@ def _hint(job: Job, error: Failure) -> str:
 def _found_no_usable_backend(job: Job) -> bool:
     categories = {attempt.error.category for attempt in job.attempts if attempt.error}
     return bool(categories) and categories <= {Category.CONFIG, Category.AUTH}
-
-
-def warn_if_unserved(jobs: Iterable[Job | JobSummary], workers: Iterable[WorkerInfo]) -> None:
-    """Notes the queues on which these jobs would wait for a worker."""
-    served = {queue for worker in workers for queue in worker.queues}
-    stranded = [job for job in jobs if not job.ended and job.queue not in served]
-    for job in stranded:
-        if job.queue.startswith(LOCAL_QUEUE_PREFIX):
-            output.note(f"Stored. Run it with `shunter wait {short(job.id)}`.", "yellow")
-    unserved = sorted({job.queue for job in stranded if not job.queue.startswith(LOCAL_QUEUE_PREFIX)})
-    if unserved:
-        output.note(f"Stored. No live worker serves queue {', '.join(unserved)} yet: see `shunter worker`.", "yellow")
 
 
 def job_table(jobs: Iterable[JobSummary]) -> None:

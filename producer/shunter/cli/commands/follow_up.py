@@ -6,6 +6,7 @@ import typer
 
 from shunter.cli import output, views
 from shunter.cli.commands.submit import Prompt, read_prompt
+from shunter.cli.held_jobs import warn_if_held
 from shunter.cli.job_flags import job_options
 from shunter.cli.options import AsJson, JobId, including
 from shunter.cli.session import open_session
@@ -40,4 +41,4 @@ def _queue(job_id: str, text: str, options: dict[str, Any], *, as_json: bool) ->
             output.print_json(job)
         else:
             print(job.id)
-        views.warn_if_unserved([job], client.workers())
+        warn_if_held(client, [job])

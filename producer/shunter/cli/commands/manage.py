@@ -8,6 +8,7 @@ import typer
 
 from shunter.cli import output, views
 from shunter.cli.choosing import Choice, DryRun, Everything, Ids, Yes, confirm, full_ids
+from shunter.cli.held_jobs import warn_if_held
 from shunter.cli.options import AsJson, Chain, filter_options, including
 from shunter.cli.session import open_session
 from shunter.client.bulk import BulkOutcome, check_backend_filter
@@ -108,7 +109,7 @@ def retry(
         _report(client, "Retried", outcome, ids, as_json)
         if outcome.resumed:
             output.note(f"{len(outcome.resumed)} job(s) that come after them resumed too.")
-        views.warn_if_unserved(outcome.jobs, client.workers())
+        warn_if_held(client, outcome.jobs)
 
 
 def _retry_and_wait(job_id: str, chain: Chain, chain_dependents: bool, as_json: bool) -> None:
@@ -201,7 +202,7 @@ def approve(
                 output.say(f"{job_id} approved")
         if as_json:
             output.print_json(jobs[0] if len(ids) == 1 else jobs)
-        views.warn_if_unserved(jobs, client.workers())
+        warn_if_held(client, jobs)
 
 
 def delete(

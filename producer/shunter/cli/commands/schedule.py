@@ -9,6 +9,7 @@ import typer
 from shunter.cli import output, views
 from shunter.cli.commands.submit import Prompt, read_prompt
 from shunter.cli.durations import seconds
+from shunter.cli.held_jobs import warn_if_held
 from shunter.cli.job_flags import job_options
 from shunter.cli.options import AsJson, including
 from shunter.client.sync import Client
@@ -119,7 +120,7 @@ def run(name: Name, as_json: AsJson = False) -> None:
             output.print_json(job)
         else:
             print(job.id)
-        views.warn_if_unserved([job], client.workers())
+        warn_if_held(client, [job])
 
 
 @subcommands.command()

@@ -11,6 +11,7 @@ import typer
 
 from shunter.cli import output, views
 from shunter.cli.durations import seconds
+from shunter.cli.held_jobs import warn_if_held
 from shunter.cli.job_flags import job_options
 from shunter.cli.options import AsJson, JobId, including, read_stdin
 from shunter.cli.session import open_session
@@ -67,7 +68,7 @@ def submit(
             print("\n".join(job.id for job in jobs))
         if file and jobs and sys.stderr.isatty():
             output.note(f"To wait for them: `shunter batch {views.short(jobs[-1].batch or '')} --wait`.")
-        views.warn_if_unserved(jobs, client.workers())
+        warn_if_held(client, jobs)
 
 
 def _submit_file(client: Client, file: Path, defaults: dict[str, Any]) -> list[Job]:
