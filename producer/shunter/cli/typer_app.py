@@ -1,10 +1,42 @@
 """Typer's part: the application to which commands are added, and running it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from shunter.errors import InvalidInput
+
+
+def _without_types_on_switches(parameters: list[Any]) -> list[Any]:
+    """Typer's help shows `--json <bool>`, but a switch takes no value: `run --sandbox true` would ask about "true"."""
+    for parameter in parameters:
+        if isinstance(parameter, TyperOption) and parameter.is_flag:
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    """A command whose help shows no value after a switch."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types_on_switches(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    """The same for a command that has subcommands."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types_on_switches(super().get_params(ctx))
+
+
+def _use_own_classes(app: typer.Typer) -> None:
+    app.info.cls = _Group
+    for command in app.registered_commands:
+        command.cls = _Command
+    for group in app.registered_groups:
+        if group.typer_instance:
+            _use_own_classes(group.typer_instance)
 
 
 def create() -> typer.Typer:
@@ -19,6 +51,7 @@ def create() -> typer.Typer:
 
 def run(app: typer.Typer, arguments: list[str], help_command: str) -> int:
     """Returns the exit code. A usage error is raised as `InvalidInput`, with a pointer to `help_command`."""
+    _use_own_classes(app)
     try:
         # Outside standalone mode, typer raises usage errors, so that they are reported like any other bad input.
         code = app(arguments, prog_name="shunter", standalone_mode=False)

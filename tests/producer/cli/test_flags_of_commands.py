@@ -3,6 +3,8 @@
 import inspect
 import json
 
+import pytest
+
 from shunter.cli.commands.follow_up import follow_up
 from shunter.cli.options import filter_options
 from shunter.client.filters import Filters
@@ -24,3 +26,10 @@ def test_a_search_with_a_schema_prints_only_json(fleet):
     fleet.start(backends={"local": agent("""echo 'It is {"mm": 1600}'""")})
     done = fleet.cli("search", "Which gauge?", "--chain", "local", "--schema", "gauge.json")
     assert json.loads(done.stdout) == {"mm": 1600}
+
+
+@pytest.mark.parametrize("command", ["", "list", "schedule", "schedule add"])
+def test_help_shows_no_value_after_a_switch(fleet, command):
+    shown = fleet.cli(*command.split(), "--help").stdout
+    assert "--help" in shown
+    assert "bool" not in shown
