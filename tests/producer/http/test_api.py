@@ -80,6 +80,27 @@ def test_a_repeated_idempotency_key_gets_the_first_job_and_other_content_conflic
     assert "differ" in problem(send(prompt="review", idempotency_key="another"), 422)["detail"]
 
 
+def test_many_jobs_form_a_batch_that_a_repeat_completes(running, api):
+    jobs = [{"prompt": name, "idempotency_key": f"night-{name}"} for name in ("one", "two")]
+    jobs[1]["tags"] = ["own"]
+    body = {"jobs": jobs, "batch_name": "night", "tags": ["default"]}
+    first = api.post("/v1/batches", json=body).json()
+
+    response = api.post("/v1/batches", json=body | {"jobs": [*jobs, "three"]})
+
+    assert response.status_code == 201
+    batch = ended(api, response.headers["location"])
+    assert (batch["id"], batch["name"], batch["counts"]["succeeded"]) == (first["batch"], "night", 3)
+    assert response.json()["job_ids"] == batch["job_ids"] == [*first["job_ids"], batch["job_ids"][2]]
+    stored = [running.client.get(job_id) for job_id in batch["job_ids"]]
+    assert [(job.prompt, *job.tags) for job in stored] == [("one", "default"), ("two", "own"), ("three", "default")]
+
+
+def test_a_batch_refuses_a_key_in_the_header_which_it_could_not_honour(api):
+    response = api.post("/v1/batches", json={"jobs": ["task"]}, headers={"Idempotency-Key": "night"})
+    assert "no idempotency key" in problem(response, 422)["detail"]
+
+
 @pytest.mark.parametrize(
     ("path", "body", "status", "words"),
     [
@@ -98,6 +119,11 @@ def test_a_repeated_idempotency_key_gets_the_first_job_and_other_content_conflic
         ("searches", b'{"query": 7}', 422, "query"),
         ("searches", b'{"query": "news", "prompt": "x"}', 422, "takes query, not prompt"),
         ("team", b'{"line": "@nobody work"}', 422, "Unknown agent"),
+        ("batches", b'{"jobs": ["x", {"prompt": "y", "chian": 1}, 7]}', 422, "job 2: Invalid job: chian"),
+        ("batches", b'{"jobs": ["x"], "progress": 1}', 422, "progress: unknown field"),
+        ("batches", b'{"jobs": ["x"], "idempotency_key": "k"}', 422, "Give each job an idempotency_key"),
+        ("batches", b'{"jobs": "x"}', 422, "jobs"),
+        ("batches", b'{"jobs": []}', 422, "at least 1 item"),
     ],
     ids=lambda value: str(value)[:40],
 )

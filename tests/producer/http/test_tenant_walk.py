@@ -43,6 +43,7 @@ REQUIRED = {
     "prd_text": "# Plan",
     "line": "@ba go on from $pm",
     "tracker": tracker_data(),
+    "jobs": ["task"],
 }
 """A value for each field or parameter that some route requires."""
 ALWAYS_SENT = {"confirm": True, "every": 3600}

@@ -22,6 +22,7 @@ MANY_KEYS = dict.fromkeys(map(str, MANY), 1)
 # Their limits depend on settings or belong to `Client`, so the schema cannot state them. They are tried below.
 LIMITED_BY_CODE = {"files", "metadata", "prompt", "schema", "prd_text", "query", "line", "limit", "context"}
 LIMITED_BY_CODE.add("tracker")  # by the size of the body, and then by that of each feature's prompt
+LIMITED_BY_CODE.add("jobs")  # by limits.jobs_per_file, and each as a request of its own
 
 
 def request_models():

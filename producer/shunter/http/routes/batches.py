@@ -1,17 +1,19 @@
-"""Routes that read batches."""
+"""Routes that submit and read batches."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Path, Query, Request
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from shunter.client.batches import MOST_BATCHES
-from shunter.http import problems
+from shunter.errors import InvalidInput
+from shunter.http import bodies, problems
 from shunter.http.auth import require_caller
 from shunter.http.dependencies import SharedClient, disconnected, first_of, stopping
 from shunter.http.routes.jobs import LONGEST_WAIT_SECONDS
 from shunter.model.batch import Batch, BatchSummary
+from shunter.model.bounds import BoundedRequest, ShortText
 
 router = APIRouter(
     prefix="/v1",
@@ -21,10 +23,43 @@ router = APIRouter(
 )
 
 
+class BatchRequest(BoundedRequest):
+    """Many jobs. Each option beside them is a default for every one."""
+
+    # The client checks each, and names its place. Pydantic would first build an error for every bad one.
+    jobs: list[Any] = Field(min_length=1, description="Each is a prompt, or a body as for `POST /v1/jobs`.")
+    batch_name: ShortText | None = Field(default=None, description="What lists of batches call it.")
+
+
+class SubmittedBatch(BaseModel):
+    """Where to find the jobs that were submitted together."""
+
+    batch: str | None = Field(description="Its id. Null if each job repeats one that was submitted by itself.")
+    job_ids: list[str] = Field(description="One for each job of the request, in its order.")
+
+
 class BatchList(BaseModel):
     """Recent batches."""
 
     batches: list[BatchSummary] = Field(description="Newest first.")
+
+
+@router.post(
+    "/batches",
+    status_code=201,
+    responses=problems.documented(400, 404, 409, 413, 415),
+    openapi_extra=bodies.documented(BatchRequest, with_options=True, without=["idempotency_key"]),
+)
+async def submit_batch(body: bodies.Body, client: SharedClient, request: Request, response: Response) -> SubmittedBatch:
+    """Checks every job before it stores any. If each has an `idempotency_key`, a repeat completes the same batch."""
+    if "idempotency_key" in body or "Idempotency-Key" in request.headers:
+        raise InvalidInput("A batch has no idempotency key of its own", hint="Give each job an idempotency_key.")
+    asked = bodies.parse(BatchRequest, body)
+    jobs = await client.submit_many(asked.jobs, batch_name=asked.batch_name, **bodies.options(body, BatchRequest))
+    batch_id = next((job.batch for job in jobs if job.batch), None)
+    if batch_id:
+        response.headers["Location"] = request.url_for("get_batch", id=batch_id).path
+    return SubmittedBatch(batch=batch_id, job_ids=[job.id for job in jobs])
 
 
 @router.get("/batches")
