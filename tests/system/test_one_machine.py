@@ -100,10 +100,6 @@ def test_the_demo_shows_a_retry_a_fallback_a_retried_failure_and_a_build(request
     assert outcomes == [["empty_output", "empty_output", None], ["quota", None], ["auth", None]]
     assert "One patch has cards.py, redeeming.py, stamps.py." in done.stderr
     assert (done.returncode, "no model is called" in done.stderr, laptop.leftovers()) == (0, True, [])
-    if machine == "laptop":
-        assert (laptop.client.list(), laptop.client.stats(), laptop.client.errors()) == ([], [], [])
-        demo_home = {"SHUNTER_HOME": laptop.env["SHUNTER_HOME"] + "/demo"}
-        assert "scripted-flaky" in laptop.cli("stats", env=demo_home).stdout
 
 
 def test_a_home_too_long_for_a_socket_path_works(laptop):

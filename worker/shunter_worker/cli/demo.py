@@ -1,6 +1,5 @@
 """demo: the real queue, worker and store, with scripted agents in place of the paid ones."""
 
-import shlex
 import shutil
 import sys
 import tempfile
@@ -28,33 +27,25 @@ _SCRIPTS = {
 }
 
 
-def _settings(home: Path, project: str) -> Settings:
-    """Always an embedded Redis, and none of the user's backends."""
+def _settings(project: str) -> Settings:
+    """Always the embedded Redis, and none of the user's backends."""
     agent = [sys.executable, "-I", "-S", str(Path(__file__).with_name("scripted_agent.py"))]
     backends = {name: {"type": "command", "command": agent + steps} for name, steps in _SCRIPTS.items()}
     repos = {"demo": {"url": project}}
     return Settings.model_validate(
-        {"home": home, "backends": backends, "repos": repos, "retry": {"backoff_seconds": 1}}
+        {"home": load_settings().home, "backends": backends, "repos": repos, "retry": {"backoff_seconds": 1}}
     )
 
 
 def demo(as_json: AsJson = False) -> None:
     """Watch a retry, a fallback, an operator's retry and a build. The agents are scripted, so it needs no account."""
     output.note("The queue, the worker and the store are real. The agents are scripts: no model is called.", "bold")
-    # A store of its own, since counts of errors and usage outlast their jobs and would mix with those of real work.
-    own_settings = load_settings()
-    home = own_settings.home / "demo"
-    with (
-        tempfile.TemporaryDirectory(prefix="shunter-demo-") as project,
-        open_session(_settings(home, project)) as session,
-    ):
+    with tempfile.TemporaryDirectory(prefix="shunter-demo-") as project, open_session(_settings(project)) as session:
         for backend in _SCRIPTS:  # an earlier demo left some closed
             session.client.resume(backend)
         jobs = [_retry(session), _fallback(session), _operator_retry(session)]
         build = _build(session, Path(project))
         summaries = [session.client.summary(job.id) for job in jobs]
-        # With a Redis URL set, `shunter serve` would open that store whatever its home.
-        can_be_served = not session.in_memory and own_settings.redis_url is None
     if as_json:
         output.print_json(jobs)
     else:
@@ -63,15 +54,9 @@ def demo(as_json: AsJson = False) -> None:
         if build:
             output.say("\nIts build:", "bold")
             show_features(build)
-        if can_be_served:
-            output.note(f"\nThey are kept apart from your own jobs: `{_dashboard_command(home)}` shows them.", "")
         output.note('\nNext: `shunter doctor` checks your real agents, and `shunter run "PROMPT"` uses them.', "")
     if any(job.state is not State.SUCCEEDED for job in jobs) or (build and not build.succeeded):
         raise typer.Exit(output.FAILED)
-
-
-def _dashboard_command(home: Path) -> str:
-    return f"SHUNTER_HOME={shlex.quote(str(home))} shunter serve"
 
 
 def _retry(session: Session) -> Job:
