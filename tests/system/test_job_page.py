@@ -247,7 +247,6 @@ def test_a_job_is_approved_followed_up_once_and_deleted(site, fleet, page):
     expect(page.locator("#attempt-1 .mark")).to_contain_text(f"Handed over from job {job.id}")
 
     page.locator("#before").get_by_role("link").click()
-    page.get_by_role("button", name="Live").click()  # a refresh would take the link away
     waiting_id = by_hand(site, after=[job.id])
     page.get_by_role("link", name="Delete").click()
     expect(page.locator("#refusal")).to_contain_text(waiting_id)

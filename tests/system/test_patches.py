@@ -20,10 +20,11 @@ def start(fleet, backends, repo=None, env=None, attempts=1):
 
 
 def test_a_patch_is_never_rewritten_and_one_that_adds_a_secret_is_withheld(fleet):
+    leak = "echo $MY_TOKEN > config.py; cp config.py a.bak"
     backends = {
         "exact": agent(r"printf 'import postgres_driver\r\n' >> calc.py; printf 'caf\351' > latin; echo done"),
-        "leaks": agent("echo $MY_TOKEN | tee config.py a.bak > x$MY_TOKEN; echo done", "cat", pass_env=["MY_TOKEN"]),
-        "crashes": agent('echo "$MY_TOKEN" | tee a.bak > config.py; exit 1', pass_env=["MY_TOKEN"]),
+        "leaks": agent(f"{leak}; cp config.py x$MY_TOKEN; echo done", "cat", pass_env=["MY_TOKEN"]),
+        "crashes": agent(f"{leak}; exit 1", pass_env=["MY_TOKEN"]),
     }
     env = {"MY_TOKEN": SECRET, "POSTGRES_PASSWORD": "postgres"}
     source = start(fleet, backends, {"verify_pass_env": ["POSTGRES_PASSWORD"]}, env, attempts=2)

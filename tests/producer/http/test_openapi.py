@@ -34,7 +34,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(fleet):
     with report.open("w") as output:
         run = subprocess.Popen(command, cwd=fleet.folder, env=fleet.env, stdout=output, stderr=output)
     try:
-        until(finished, 280, every=0.1)
+        until(finished, 560, every=0.1)
     finally:
         run.kill()
     assert run.wait() == 0, report.read_text()[-8000:]

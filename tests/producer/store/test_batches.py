@@ -6,6 +6,7 @@ import pytest
 
 from shunter import AsyncClient, Client, JobNotFound
 from shunter.store.batches import BatchEnd
+from shunter.submission.intake import CHUNK_JOBS
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def test_a_batch_does_not_end_between_the_chunks_of_its_submission(client):
         client.cancel_many(state="queued")
         endings.append(client.batches()[0].ended)
 
-    jobs = client.submit_many(["task"] * 260, progress=end_all)
+    jobs = client.submit_many(["task"] * (CHUNK_JOBS + 10), progress=end_all)
     assert endings == [False, True]
     assert client.batch(jobs[0].batch).job_ids == tuple(job.id for job in jobs)
 

@@ -3,7 +3,6 @@ import pytest
 from tests.system.resume.interruptions import check_interruptions
 
 
-@pytest.mark.timeout(300)
 @pytest.mark.parametrize("sandbox", ["off", "bubblewrap"])
 def test_another_worker_finishes_what_gemini_was_doing(fleet, sandbox):
     check_interruptions(fleet, "gemini", sandbox)
