@@ -10,7 +10,7 @@ from tests.support.agents import agent
 from tests.support.fleet import Fleet, categories
 from tests.support.real_clis import BACKENDS, MOCKS, SAY, SHELL
 from tests.support.redis_server import RedisServer
-from tests.support.repos import commit, make_repo
+from tests.support.repos import commit, git, make_repo
 from tests.support.tools import program
 from tests.support.waiting import until
 
@@ -71,6 +71,10 @@ def repositories(log):
         "built": (
             {"main.sh": "true\n"},
             {"setup": sh(BUILD), "verify": sh(f"if [ -e rebuild ]; then {BUILD}; fi; out/app")},
+        ),
+        "vendored": (
+            {"a": ""},
+            {"setup": sh("cat lib/code > installed"), "setup_inputs": ["*.lock"], "verify": sh("grep good installed")},
         ),
         "node": (
             NODE_PROJECT,
@@ -195,6 +199,21 @@ def test_a_verify_that_may_have_run_a_build_of_older_code_says_so(fleet):
     commit(fleet.folder / "built" / "source", {"main.sh": "true again\n"})
     assert run(fleet, "built", "touch README").result.warnings == broken.result.warnings
     assert run(fleet, "built", "touch rebuild").result.warnings == ()
+
+
+def test_set_up_runs_again_for_a_patch_or_a_commit_that_moves_a_submodule(fleet):
+    source = fleet.folder / "vendored" / "source"
+    library = make_repo(source / "lib", {"code": "good 1\n"})
+    commit(library, {"code": "good 2\n"})
+    commit(source, {".gitmodules": '[submodule "lib"]\npath = lib\nurl = ./lib\n'})
+
+    moved = run(fleet, "vendored", "git -C lib checkout -q HEAD~")
+    assert moved.attempts[0].checks[-1].output == "good 1\n"
+    assert moved.result.warnings[0].startswith("No committed file matches setup_inputs")
+
+    commit(library, {"code": "good 3\n"})
+    git(source, "commit", "-am", "move the submodule")
+    assert run(fleet, "vendored", "cat installed").result.text.startswith("good 3")
 
 
 @pytest.mark.parametrize("sandbox", [False, True])

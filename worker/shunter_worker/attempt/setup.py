@@ -156,7 +156,8 @@ def _setup_for(context: AttemptContext, source: Source, name: CheckName) -> _Sav
     """Jobs share only what ran on an untouched commit. What ran on an agent's patch is kept for that very patch."""
     untouched = Source(source.repo, source.commit)
     inputs = _inputs(context, untouched)
-    if source.repo.setup_inputs and not inputs and name == "setup":
+    has_match = any(not path.endswith("/") for path in inputs)  # the others are there as submodules
+    if source.repo.setup_inputs and not has_match and name == "setup":
         context.warnings.append("No committed file matches setup_inputs, so set-up is reused whatever changes")
 
     patched_inputs = inputs
@@ -201,7 +202,12 @@ def _own_setup(context: AttemptContext, source: Source, name: CheckName) -> _Sav
 
 
 def _inputs(context: AttemptContext, source: Source) -> dict[str, str]:
-    return _versions(context, source, source.repo.setup_inputs)
+    """Submodules always count: set-up may build or install them, and no pattern is matched against their files."""
+    repo = source.repo
+    should_stop = context.running.should_stop
+    return context.services.workspaces.select(
+        repo, source.commit, source.patch, repo.setup_inputs, should_stop, with_submodules=repo.submodules
+    )
 
 
 def _copied_code_in(context: AttemptContext, source: Source, saved: _Saved) -> dict[str, str]:

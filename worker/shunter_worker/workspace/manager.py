@@ -22,7 +22,7 @@ from shunter_worker.workspace.large_files import LargeFiles
 from shunter_worker.workspace.login import login_config
 from shunter_worker.workspace.mirror_cache import MirrorCache
 from shunter_worker.workspace.mirrors import COMMIT_ID, Mirror
-from shunter_worker.workspace.selection import selected_files
+from shunter_worker.workspace.selection import selected_files, submodule_commits
 from shunter_worker.workspace.sources import location
 from shunter_worker.workspace.start_patch import is_in_history, patched_tree
 from shunter_worker.workspace.work_tree import WorkTreeBuilder
@@ -136,9 +136,14 @@ class Workspaces:
         patch: str | None,
         patterns: Sequence[str],
         should_stop: Callable[[], bool],
+        *,
+        with_submodules: bool = False,
     ) -> dict[str, str]:
-        """For each file that the patterns match in the commit, with the patch applied: a text that changes with it."""
-        if not patterns:
+        """For each file that the patterns match in the commit, with the patch applied: a text that changes with it.
+
+        `with_submodules` adds every submodule, under its path and a slash.
+        """
+        if not patterns and not with_submodules:
             return {}
         git = self._git_for(repo, "list the repository's files", should_stop)
         using_mirror = self._cache.using(location(repo.url), again_soon=True)
@@ -156,7 +161,10 @@ class Workspaces:
                 tree = patched_tree(git, tree, patch)
             else:
                 git("read-tree", tree)
-            return selected_files(git, tree, patterns)
+            selected = selected_files(git, tree, patterns)
+            if with_submodules:
+                selected |= submodule_commits(git)
+            return selected
 
     def has_merged(self, repo: RepoSettings, commit: str, earlier: Result, should_stop: Callable[[], bool]) -> bool:
         """Whether an earlier job's patch is already part of the commit's history."""

@@ -30,6 +30,16 @@ def selected_files(git: Git, tree: str, patterns: Sequence[str]) -> dict[str, st
     return files
 
 
+def submodule_commits(git: Git) -> dict[str, str]:
+    """The commit of each submodule in git's index. Its path ends with a slash, unlike any of `selected_files`."""
+    commits = {}
+    for entry in split_nul(git("ls-files", "--stage", "-z")):
+        identity, _, path = os.fsdecode(entry).partition("\t")
+        if identity.startswith(SUBMODULE_MODE):
+            commits[f"{path}/"] = identity
+    return commits
+
+
 def differing(old: dict[str, str], new: dict[str, str]) -> list[str]:
     """The paths that were added, removed or changed between two selections."""
     return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
