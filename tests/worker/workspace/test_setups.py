@@ -113,3 +113,18 @@ def test_built_code_is_told_from_installed_packages_and_from_data(tmp_path):
         (tmp_path / path).touch()
     (tmp_path / "app").chmod(0o755)
     assert sorted(built.built_code(tmp_path)) == builds
+
+
+@pytest.mark.parametrize(
+    ("changed", "outdated"),
+    [
+        ([], []),
+        (["pkg/errors.py", "tests/test_fast.py"], ["app"]),
+        (["pkg/fast.py"], ["app", "pkg/fast.c", "pkg/fast.cpython-313.so"]),
+        (["src/parse.ts"], ["app", "dist/index.js"]),
+        (["pkg/shared.pxi"], ["app", "dist/index.js", "pkg/api_pb2.py", "pkg/fast.c", "pkg/fast.cpython-313.so"]),
+    ],
+)
+def test_a_build_is_outdated_only_by_a_source_file_that_may_have_gone_into_it(changed, outdated):
+    builds = ["app", "dist/index.js", "pkg/api_pb2.py", "pkg/fast.c", "pkg/fast.cpython-313.so"]
+    assert built.outdated_by(changed, builds) == outdated

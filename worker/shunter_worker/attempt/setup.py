@@ -29,10 +29,10 @@ from shunter_worker.workspace.errors import is_transient
 from shunter_worker.workspace.host_cache import Entry, cache_key
 from shunter_worker.workspace.selection import differing
 from shunter_worker.workspace.setups import Manifest, files, manifest, rewriting
-from shunter_worker.workspace.setups.built import SOURCES
+from shunter_worker.workspace.setups.built import SOURCES, outdated_by
 from shunter_worker.workspace.sources import location
 
-_LAYOUT = 2  # raise it when the saved form changes, so that two releases on one host keep apart
+_LAYOUT = 3  # raise it when the saved form changes, so that two releases on one host keep apart
 _NODE_NETWORK_ERROR = re.compile(r"\b(ECONNRESET|ECONNREFUSED|ETIMEDOUT|EAI_AGAIN|E429|E50[234])\b")
 _PROJECT_COPY = (
     "Set-up installs a copy of the repository's own code, so it runs again for every commit and patch, and the agent's "
@@ -219,9 +219,9 @@ def _copied_code_in(context: AttemptContext, source: Source, saved: _Saved) -> d
 
 
 def _built_from_other_code(context: AttemptContext, source: Source, found: Manifest) -> Sequence[str]:
-    if found.built_code and cache_key(_versions(context, source, SOURCES)) != found.sources_digest:
-        return found.built_code
-    return ()
+    if not found.built_code:
+        return ()
+    return outdated_by(differing(found.sources, _versions(context, source, SOURCES)), found.built_code)
 
 
 def _versions(context: AttemptContext, source: Source, patterns: Sequence[str]) -> dict[str, str]:
@@ -275,6 +275,7 @@ def _run_and_save(context: AttemptContext, source: Source, tree: Tree, entry: En
         has_project_copy = manifest.has_project_copy(saved, WORKSPACE if is_sandboxed(context) else folder.cwd)
         if has_project_copy:
             warnings.append(_PROJECT_COPY)
+        built_code = manifest.built_in(saved)
         return Manifest(
             commit=source.commit,
             output=run.output,
@@ -284,8 +285,8 @@ def _run_and_save(context: AttemptContext, source: Source, tree: Tree, entry: En
             folder_names=rewriting.find(saved, manifest.random_parts(folder)),
             has_project_copy=has_project_copy,
             copied_code={path: code[path] for path in sorted(manifest.copied_among(code, folder.cwd, saved))},
-            built_code=manifest.built_in(saved),
-            sources_digest=cache_key(code),
+            built_code=built_code,
+            sources=code if built_code else {},
             fingerprint=files.fingerprint(saved),
         )
 

@@ -16,7 +16,10 @@ _REQUIREMENTS = re.compile(r"((dev|tests?)[-_])?requirements([-_/](base|dev|test
 _PYTHON_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _COMPILES = re.compile(r"ext[-_]modules|[Cc]ython|maturin|setuptools[-_]rust|scikit[-_]build|mesonpy|pybind11")
 _BUILDS = re.compile(r"build|bundle|compile|\b(prepare|tsc|tshy|tsup|babel|rollup|webpack|make)\b")
-_COMPILED_SOURCES = ("*.c", "*.cc", "*.cpp", "*.h", "*.hpp", "*.pyx", "*.pxd", "*.rs")
+_COMPILED_SOURCES = (
+    *("*.c", "*.cc", "*.cpp", "*.cxx", "*.h", "*.hh", "*.hpp", "*.hxx"),
+    *("*.pyx", "*.pxd", "*.pxi", "*.rs", "*.cu", "*.f90"),
+)
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,8 @@ class Manifest(BaseModel):
     """The source files that it holds copies of, each with its version. It is right only while they stay the same."""
     built_code: list[str]
     """The code and programs that it made in the checkout. Nothing shows which source files went into them."""
-    sources_digest: str
-    """Of all the source files that it ran on."""
+    sources: dict[str, str]
+    """The version of each source file that it ran on. Empty if it built nothing."""
     fingerprint: str
     """Of its files, to tell whether anything has touched them."""
 
