@@ -184,6 +184,21 @@ def test_files_that_were_there_before_the_agent_are_not_its_work(check_out, sour
     assert said(changes).endswith("given to the agent: gen/two")
 
 
+def test_by_products_in_an_ignored_folder_are_named_only_if_they_are_the_agents(check_out, source):
+    source.commit("echo /build > .gitignore")
+    checkout = check_out()
+    sh(checkout.path, WRITE + "write build/temp/a.o build/a.abi3.so build/node_modules/p.js build/.coverage")
+    checkout.collector.disown_present_files()
+    sh(checkout.path, "echo more >> build/.coverage; echo x > build/temp/b.o")
+    assert checkout.changes().warnings == ("Left out of the patch, as ignored: build/temp/b.o",)
+
+
+def test_a_cache_that_ignores_itself_is_not_named_but_such_an_environment_is(attempt):
+    script = "write .pytest_cache/v/x .venv/x; echo '*' | tee .venv/.gitignore > .pytest_cache/.gitignore"
+    changes, _ = attempt(WRITE + script)
+    assert changes.warnings == ("Left out of the patch, as by-products: .venv/",)
+
+
 def test_a_look_while_the_agent_runs_changes_nothing_in_the_checkout(check_out):
     checkout = check_out()
     sh(checkout.path, f"{FIX}; git worktree add -q w; echo x > w/x")

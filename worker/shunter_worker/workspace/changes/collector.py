@@ -80,7 +80,7 @@ class Collector:
             new = find_new_files(tree, self._commit, (), self._given)
             paths = [*touched_paths(tree), *new.wanted, *new.by_products, *new.host_links, *new.copies]
             for ignored in new.ignored:
-                paths += tree.files(ignored, skip=rule_by_name)
+                paths += _files_and_by_products(tree, ignored)
             self._given.update({path: tree.stamp(path) for path in paths})
             self._submodules = Submodules(tree, self._start_tree)
 
@@ -246,3 +246,17 @@ class Collector:
 
     def _with_slash_if_folder(self, path: str) -> str:
         return f"{path}/" if self._tree.is_folder(path) else path
+
+
+def _files_and_by_products(tree: TreeReader, folder: str) -> list[str]:
+    """What an ignored folder holds, other than caches. A by-product that is a folder is listed, and not opened."""
+    by_products = []
+
+    def skip(path: str) -> bool:
+        rule = rule_by_name(path)
+        if rule and not rule.harmless:
+            by_products.append(path)
+        return rule is not None
+
+    files = list(tree.files(folder, skip=skip))
+    return files + by_products

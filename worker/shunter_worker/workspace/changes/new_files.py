@@ -24,7 +24,7 @@ class NewFiles:
     wanted: list[str] = field(default_factory=list)
     """The files and links for the patch."""
     by_products: list[str] = field(default_factory=list)
-    """Files and whole folders. A cache that the repository ignores is not worth a mention, and is not here."""
+    """Files and whole folders. A cache that git ignores is not worth a mention, and is not here."""
     host_links: list[str] = field(default_factory=list)
     """Links that would lead nowhere on another machine."""
     ignored: list[str] = field(default_factory=list)
@@ -54,7 +54,8 @@ def find_new_files(tree: TreeReader, base_commit: str, gone: Sequence[str], give
             is_ignored = bool(ignore_line) and not ignore_line.startswith("!")
             rule = judge.rule_for(path, wanted_by="" if is_ignored else ignore_line)
             if rule:
-                if not (is_ignored and rule.harmless):
+                is_ignored_cache = rule.harmless and (is_ignored or _ignores_itself(tree, path))
+                if not is_ignored_cache:
                     found.by_products.append(path)
             elif is_ignored:
                 found.ignored.append(path)
@@ -93,6 +94,11 @@ def _ignore_lines(tree: TreeReader, paths: Sequence[str]) -> list[str]:
     fields = tree.names("check-ignore", "--no-index", "--verbose", "--non-matching", "-z", "--stdin", stdin=request)
     lines = fields[2::4]  # each path has a file, a line's number, that line and the path
     return lines[1:]
+
+
+def _ignores_itself(tree: TreeReader, folder: str) -> bool:
+    """The caches of pytest, mypy and ruff do, so a repository has no need to list them."""
+    return "*" in tree.read(f"{folder}/.gitignore").splitlines()
 
 
 def _is_copy(tree: TreeReader, folder: str, base_commit: str) -> bool:
