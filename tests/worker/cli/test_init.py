@@ -111,3 +111,24 @@ def test_init_writes_settings_that_run_uses_and_never_overwrites_them(tmp_path):
     assert [check["output"] for check in job["attempts"][0]["checks"]] == ["fetch\n", "fetch\ntest\n"]
     assert job["result"]["changed_files"] == ["b"]
     assert "uncommitted" not in ran.stderr
+
+
+@pytest.mark.parametrize("linked", [["bin"], ["bin", "uv"]])
+def test_a_tool_starts_in_the_sandbox_though_it_is_a_relative_link_in_a_linked_folder(tmp_path, linked):
+    source = make_repo(tmp_path / "project", {"uv.lock": "", "pyproject.toml": ""})
+    for folder in ("real/bin", "real/uv", "tools"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "real/uv/uv").write_text("#!/bin/sh\necho synced\n")  # that it needs /bin adds no mount
+    (tmp_path / "real/uv/uv").chmod(0o755)
+    (tmp_path / "real/bin/uv").symlink_to("../uv/uv")
+    for name in linked:
+        (tmp_path / "tools" / name).symlink_to(tmp_path / "real" / name)
+
+    with Fleet(tmp_path / "fleet", tools=["bwrap"]) as fleet:
+        env = {"PATH": f"{tmp_path}/tools/bin:{fleet.bin}"}
+        fleet.cli("init", cwd=source, env=env)
+        env |= {"SHUNTER_BACKENDS__A": json.dumps(agent("echo done")), "SHUNTER_CHAIN": "a"}
+        ran = fleet.cli("run", "task", "--repo", ".", "--sandbox", "--json", cwd=source, env=env)
+
+    assert ran.returncode == 0, ran.stderr
+    assert json.loads(ran.stdout)["attempts"][0]["checks"][0]["output"] == "synced\n"

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from shunter.cli import localrepo, output
@@ -80,22 +81,41 @@ def _programs(projects: list[Project]) -> list[str]:
 
 def _tool_paths(projects: list[Project]) -> list[str]:
     """The sandbox finds a command's first word by itself, but not what a shell line or a compiler goes on to run."""
-    from shunter_worker.sandbox.programs import paths_for
-
     paths: list[Path] = []
     for name in _programs(projects):
         program = shutil.which(name)
         if not program:
             continue
-        for path in paths_for([name], os.environ.get("PATH", os.defpath)):
-            # Mounted alone, a link would become a plain file, and its program would not find its own code.
-            paths.append(path.parent if path.is_symlink() else path)
+        paths += _mounts_for(name, set())
         if name == "cargo":
             paths.append(Path(program).parent)  # rustc is beside it
         elif name == "go":
             paths.append(Path(program).resolve().parent.parent)  # its compiler and standard library
-    outside = {path for path in paths if not any(path.is_relative_to(folder) for folder in _SYSTEM_FOLDERS)}
+    outside = {path for path in paths if not _is_always_shown(path)}
     return sorted(str(path) for path in outside if outside.isdisjoint(path.parents))
+
+
+def _mounts_for(program: str, seen: set[Path]) -> Iterator[Path]:
+    from shunter_worker.sandbox.programs import paths_for
+
+    for path in paths_for([program], os.environ.get("PATH", os.defpath)):
+        if path in seen or _is_always_shown(path):  # /bin is often a link, and its parent cannot be mounted
+            continue
+        seen.add(path)
+        if not path.is_symlink():
+            yield path
+            continue
+        # A mount is a plain folder even where the host has a link to one, so `..` may lead elsewhere in the sandbox.
+        target = Path(os.path.normpath(path.parent / path.readlink()))
+        if target.resolve() == path.resolve():
+            yield path.parent  # mounted alone, a link becomes a plain file, and its program may not find its own code
+            yield from _mounts_for(str(target), seen)
+        else:
+            yield path
+
+
+def _is_always_shown(path: Path) -> bool:
+    return any(path.is_relative_to(folder) for folder in _SYSTEM_FOLDERS)
 
 
 def _summary(found: Findings) -> list[str]:
