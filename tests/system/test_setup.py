@@ -116,7 +116,7 @@ def repositories(log):
                 "require_green_base": True,
             },
         ),
-        "broken": ({"a": ""}, {"setup": sh("echo no such package; exit 3")}),
+        "broken": ({"a": ""}, {"setup": sh(r"printf 'no \033[31msuch\033[0m package'; exit 3")}),
         "red": ({"a": ""}, {"verify": sh(f"test -s a || echo >> {log}/red.runs; echo 1 test failed; exit 1")}),
         "green": ({"a": ""}, {"verify": sh(f"test -e {log}/green.ok"), "require_green_base": True}),
         "guarded": ({".github/ci.yml": "ci\n", "a": "a\n"}, {"protected": [".github/**"]}),

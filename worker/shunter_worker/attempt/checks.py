@@ -10,11 +10,12 @@ from pathlib import Path
 from shunter.model.attempt import Check, CheckName
 from shunter.model.failures import Category, Failure
 from shunter.settings.repos import RepoSettings
-from shunter.text import preview
+from shunter.text import strip_escapes
 from shunter_worker import environment
 from shunter_worker.attempt import homes
 from shunter_worker.attempt.confinement import Role
 from shunter_worker.attempt.context import AttemptContext, Repository
+from shunter_worker.attempt.last_words import last_words
 from shunter_worker.attempt.launcher import launch
 from shunter_worker.attempt.missing_tools import CheckRun
 from shunter_worker.process import Bounds, Command, Ending
@@ -22,7 +23,6 @@ from shunter_worker.rejection import Rejected
 from shunter_worker.sandbox.plan import Mount
 from shunter_worker.workspace import AGENT_GIT_ENV, Checkout, Folder
 
-_QUOTED_CHARS = 200  # of the output's end, in a failure's message; the next attempt is shown more
 _RECORDED_CHARS = 500  # the log has the rest
 
 
@@ -86,7 +86,7 @@ def summary(argv: Sequence[str] | None, run: CheckRun) -> str:
 
 def with_last_words(argv: Sequence[str] | None, run: CheckRun) -> str:
     """The summary and the end of the output, on one line."""
-    return f"{summary(argv, run)}: {preview(run.output[-_QUOTED_CHARS:])}".rstrip(": ")
+    return f"{summary(argv, run)}: {last_words(run.output)}".rstrip(": ")
 
 
 def _command(tree: Tree, argv: Sequence[str], pass_env: Sequence[str]) -> Command:
@@ -117,6 +117,8 @@ def _run(
     if exit.ending is Ending.NOT_STARTED and exit.transient:
         message = f"The {name} command did not start: {exit.detail}"
         raise Rejected(Failure.of(Category.WORKSPACE, message, retryable=True))
+    # Some tools print colours even into a pipe. One inside a secret has kept that from being masked so far.
+    plain = context.services.redactor.mask_all(strip_escapes(context.running.output.tail(name)))
     # Two runs are compared by what they print, so neither may name its own folder.
-    output = context.running.output.tail(name).replace(f"{tree.folder.cwd}/", "./")
+    output = plain.replace(f"{tree.folder.cwd}/", "./")
     return CheckRun(command.argv[0], exit, output)
