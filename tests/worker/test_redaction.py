@@ -79,3 +79,9 @@ def test_a_secret_is_found_in_base64_wherever_it_starts_and_one_that_only_looks_
     others = [f"mA{secret[2:]}", f"{secret[:-2]}z{secret[-1]}"]  # the outer bytes share letters with their neighbours
     for before in (b"", b"\xff", b"\xff\xff"):
         assert found_in_base64(encode(before + secret.encode() + b"\xff"), [secret, *others]) == [secret]
+
+
+@pytest.mark.parametrize("joint", [b"\r\n  ", b'" +\n  "', b"', '", b" \\\n", b"\n# "])
+def test_a_secret_is_found_in_base64_that_is_split_into_pieces(joint):
+    encoded = base64.b64encode(b"user:made-up-password")
+    assert found_in_base64(encoded[:15] + joint + encoded[15:], ["made-up-password"]) == ["made-up-password"]

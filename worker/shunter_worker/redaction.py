@@ -34,7 +34,7 @@ _KEY_STARTS = (
 _UNFINISHED_KEY = re.compile(rb"(?:\b(?:%b)|:/)\S{0,4000}\Z|:\Z" % b"|".join(map(re.escape, _KEY_STARTS)))
 _COMMON_LINE = re.compile(r"-----(BEGIN|END) [A-Z ]+-----")
 _URL_PASSWORD = re.compile(r"(://[^/@\s:]{0,200}:)[^/@\s]{1,500}(?=@)")
-_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+_NOT_ALPHANUMERIC = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 
 
 class Redactor:
@@ -123,9 +123,16 @@ class Redactor:
 
 
 def found_in_base64(content: bytes, secrets: Iterable[str]) -> list[str]:
-    """Those of the secrets that the content has in base64 of either alphabet, even as part of a longer text."""
-    unwrapped = content.translate(_FROM_URL_SAFE, delete=b" \t\r\n")
-    return [secret for secret in secrets if any(form in unwrapped for form in base64_forms(secret))]
+    """Those of the secrets that the content has in base64, even as part of a longer text.
+
+    Only letters and digits are compared. So it may be in either alphabet, wrapped, or split into quoted strings.
+    """
+    letters = _alphanumerics(content)
+    return [secret for secret in secrets if any(_alphanumerics(form) in letters for form in base64_forms(secret))]
+
+
+def _alphanumerics(content: bytes) -> bytes:
+    return content.translate(None, delete=_NOT_ALPHANUMERIC)
 
 
 def base64_forms(secret: str) -> list[bytes]:
