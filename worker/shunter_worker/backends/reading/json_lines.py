@@ -131,7 +131,8 @@ class EventReader(BaseReader):
             self._on_tool_step(step)
         elif step.type == "said":
             self._is_using_tools = False
-        if self._is_using_tools:  # an answer that is on its way is paid for, so it is let through
+        # An answer that is on its way is paid for, so it is let through. None is while a sub-agent's tool still runs.
+        if self._is_using_tools or (step.type == "usage" and self.open_calls.foreground):
             self.enforce_caps()
         super().emit(step)
 
