@@ -19,7 +19,10 @@ Address = IPv4Address | IPv6Address
 _REDIS_PORT = 6379
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 # Where a company's own servers are. Loopback and link-local addresses, with the clouds' metadata, are not.
-_LAN = tuple(map(ipaddress.ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")))
+_PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
+# These are reserved for benchmarks and examples. Since they clash with nothing, sites give them to proxies and mirrors.
+_BORROWED = ("198.18.0.0/15", "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32")
+_LAN = tuple(map(ipaddress.ip_network, _PRIVATE + _BORROWED))
 # Metadata services that lie outside the link-local range.
 _METADATA = frozenset(map(ipaddress.ip_address, ("100.100.100.200", "168.63.129.16", "fd00:ec2::254", "fd20:ce::254")))
 _PLAIN_PATH = re.compile(r"(/(?!\.\.?(/|$))[\w.:@~-]+)+", re.ASCII)
