@@ -23,7 +23,7 @@ expect.set_options(timeout=_PATIENCE_MILLISECONDS)
 
 @contextmanager
 def chromium():
-    executable = program("chromium")
+    executable = program("chromium-headless-shell")  # the full browser takes far more CPU for each page
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, sync_playwright() as playwright:
         env = {"HOME": home, "PATH": "/usr/bin:/bin"}
         with playwright.chromium.launch(executable_path=executable, args=_QUIET, env=env) as browser:
